@@ -1,0 +1,1 @@
+"""Plan a question, ask it of each chunk, merge the notes and check the quotes."""

@@ -1,0 +1,1 @@
+"""The only code that knows Google's API and its SDK."""

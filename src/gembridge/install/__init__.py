@@ -1,0 +1,1 @@
+"""Setup, checks, client entries, extensions and deployment."""

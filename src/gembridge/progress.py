@@ -1,0 +1,31 @@
+"""How running work tells its caller what it is doing."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    message: str
+    done: int = 0
+    total: int | None = None
+
+
+Reporter: TypeAlias = Callable[[Progress], Awaitable[None]]
+
+
+async def unreported(progress: Progress) -> None:
+    """The reporter for a caller that does not listen."""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

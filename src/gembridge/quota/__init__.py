@@ -1,0 +1,1 @@
+"""The ledger, and the router that picks a key and a model."""

@@ -1,0 +1,1 @@
+"""MCP: tools, results and transports."""

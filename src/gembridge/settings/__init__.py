@@ -1,0 +1,183 @@
+"""The only code that reads the environment and `config.yaml`."""
+
+import io
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from pydantic import ValidationError
+
+from gembridge.errors import UsageError
+from gembridge.settings.config import Config
+from gembridge.settings.keys import KEY_PAGE, ApiKey, keys_in, parse_keys
+from gembridge.settings.variables import AgentVariables, Proxies, VisionVariables, read_agent, read_proxies, read_vision
+
+GOOGLE = "https://generativelanguage.googleapis.com"
+_CONFIG_VARIABLES = {
+    "GEMINI_MCP_BACKEND": "backend",
+    "GEMBRIDGE_LANG": "language",
+    "GEMBRIDGE_LOG_LEVEL": "log_level",
+    "GEMBRIDGE_DATABASE_URL": "database_url",
+    "GEMBRIDGE_SERVER_URL": "server_url",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    home: Path
+    user_home: Path
+    cwd: Path
+    project_dir: Path
+    config: Config
+    keys: tuple[ApiKey, ...]
+    keys_file: Path | None
+    base_url: str
+    token: str | None = field(repr=False)
+    tools_file: Path | None
+    proxies: Proxies
+    vision: VisionVariables
+    agent: AgentVariables
+    # The process's own environment, without `.env`: the start of a child's, and the place of other programs' files.
+    environ: Mapping[str, str] = field(repr=False)
+
+    @property
+    def backend(self) -> Literal["direct", "router"]:
+        """`router` where the ledger is shared with other machines."""
+        if self.config.backend != "auto":
+            return self.config.backend
+        return "router" if self.config.database_url or self.config.server_url else "direct"
+
+    @property
+    def database_url(self) -> str | None:
+        return self.config.database_url if self.backend == "router" else None
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """Values that must never be shown, whatever their shape."""
+        urls = (self.config.database_url or "", *self.proxies.by_scheme.values())
+        passwords = [urlsplit(url).password or "" for url in urls if "@" in url]
+        values = (*(key.secret for key in self.keys), self.token or "", *passwords, *map(unquote, passwords))
+        # A very short value would mask ordinary words.
+        return tuple(value for value in values if len(value) >= 6)
+
+    def make_home(self, *folders: str) -> Path:
+        """Create the home, or a folder in it, for the owner only."""
+        path = self.home
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in folders:
+                path /= folder
+                path.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise UsageError(
+                "home_unusable", f"Cannot create {path}: {error.strerror}.", "Set GEMBRIDGE_HOME to a writable folder."
+            ) from error
+        return path
+
+    def require_keys(self) -> None:
+        if not self.keys:
+            raise UsageError(
+                "no_api_key",
+                "There is no Gemini API key.",
+                f"Get a free one at {KEY_PAGE}, then run `gembridge keys add` or set GEMINI_API_KEY.",
+            )
+
+
+def find_home(environ: Mapping[str, str] | None = None) -> Path:
+    named = (os.environ if environ is None else environ).get("GEMBRIDGE_HOME", "").strip()
+    if named:
+        return Path(named).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_config_path("gembridge", appauthor=False)
+
+
+def load_settings(
+    environ: Mapping[str, str] | None = None, *, cwd: Path | None = None, keys_file: Path | None = None, **flags: Any
+) -> Settings:
+    """Flags outrank the environment, which outranks `.env` and `config.yaml`. `flags` are keys of `config.yaml`."""
+    environ = dict(os.environ if environ is None else environ)
+    home = find_home(environ)
+    given, saved = _without_blanks(environ), read_dotenv(home / ".env")
+    variables = {**saved, **given}
+    cwd = cwd or Path.cwd()
+
+    def path_in(name: str) -> Path | None:
+        return cwd / Path(variables[name]).expanduser() if name in variables else None
+
+    keys_file = keys_file or path_in("GEMINI_MCP_KEYS_FILE")
+    overrides = {key: variables[name] for name, key in _CONFIG_VARIABLES.items() if name in variables}
+    overrides |= {key: value for key, value in flags.items() if value is not None}
+    return Settings(
+        home=home,
+        user_home=path_in("USERPROFILE" if os.name == "nt" else "HOME") or Path.home(),
+        cwd=cwd,
+        project_dir=path_in("CLAUDE_PROJECT_DIR") or cwd,
+        config=_read_config(home / "config.yaml", overrides),
+        keys=parse_keys(read_text(keys_file)) if keys_file else keys_in(given, saved),
+        keys_file=keys_file,
+        base_url=variables.get("GOOGLE_GEMINI_BASE_URL", GOOGLE).rstrip("/"),
+        token=variables.get("GEMINI_MCP_TOKEN"),
+        tools_file=path_in("GAMECODE_TOOLS_FILE"),
+        proxies=read_proxies(variables),
+        vision=read_vision(variables),
+        agent=read_agent(variables),
+        environ=environ,
+    )
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    from dotenv import dotenv_values
+
+    return _without_blanks(dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False))
+
+
+def read_text(path: Path) -> str:
+    """A file of settings or keys."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError("bad_config", f"Cannot read {path}: {error.strerror}.", "Check its path and owner.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError("bad_config", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
+def _without_blanks(variables: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value.strip() for name, value in variables.items() if value and value.strip()}
+
+
+def _read_config(path: Path, overrides: Mapping[str, Any]) -> Config:
+    written = _read_yaml(path) if path.exists() else {}
+    try:
+        return Config.model_validate({**written, **overrides})
+    except ValidationError as invalid:
+        problem = invalid.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        origin = "a flag or variable" if problem["loc"] and problem["loc"][0] in overrides else str(path)
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise UsageError(
+            "bad_config",
+            f"In {origin}: {f'{key}: ' if key else ''}{reason}{'' if reason.endswith('?') else '.'}",
+            "Correct it; docs/configuration.md lists every setting.",
+        ) from None
+
+
+def _read_yaml(path: Path) -> dict[Any, Any]:
+    import yaml
+
+    try:
+        written = yaml.safe_load(read_text(path)) or {}
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}:{mark.line + 1}" if mark else str(path)
+        problem = getattr(error, "problem", "unreadable character")
+        raise UsageError("bad_config", f"{where} is not valid YAML: {problem}.", "Correct that line.") from None
+    if not isinstance(written, dict):
+        raise UsageError("bad_config", f"{path} does not hold settings.", "Write one `key: value` to a line.")
+    return written

@@ -1,0 +1,145 @@
+"""What `config.yaml` may hold."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+Tier: TypeAlias = Literal["free", "paid"]
+Approval: TypeAlias = Literal["read_only", "edit", "all"]
+Language: TypeAlias = Literal["en", "zh"]
+Count: TypeAlias = Annotated[int, Field(ge=0)]
+Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+MODEL_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+ModelId: TypeAlias = Annotated[str, Field(pattern=MODEL_ID)]
+MIB = 1 << 20
+
+
+def _absolute(path: Path) -> Path:
+    expanded = path.expanduser()
+    if not expanded.is_absolute():
+        raise ValueError("write the whole path, or start it with ~")
+    return expanded
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given.keys() - cls.model_fields.keys():
+            nearest = get_close_matches(str(key), cls.model_fields, n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class LimitOverride(Section):
+    rpm: Count | None = None
+    tpm: Count | None = None
+    rpd: Count | None = None
+
+
+class ModelOverride(Section):
+    window: Annotated[int, Field(ge=2048)] | None = None
+    max_output: Annotated[int, Field(ge=1)] | None = None
+    thinking_levels: tuple[Literal["minimal", "low", "medium", "high", "xhigh"], ...] | None = None
+
+
+class OverflowModels(Section):
+    lite: tuple[ModelId, ...] = ("gemini-3.5-flash-lite", "gemini-3.1-flash-lite")
+    gemma: tuple[ModelId, ...] = ("gemma-4-31b-it",)
+
+
+class Project(Section):
+    """Keys that share one Google project, and so one quota."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    keys: tuple[str, ...]
+    tier: Tier | None = None
+
+
+class InputLimits(Section):
+    max_file_mb: Positive = 256
+    max_total_mb: Positive = 1024
+    max_unpacked_mb: Positive = 512
+    max_files: Annotated[int, Field(ge=1)] = 100_000
+
+
+class Retention(Section):
+    cache_days: Positive = 7
+    cache_mb: Positive = 256
+    job_days: Positive = 7
+    job_mb: Positive = 256
+    blob_mb: Positive = 2048
+    call_days: Positive = 30
+    conversation_days: Positive = 30
+
+
+class AgentConfig(Section):
+    approval: Approval = "edit"
+    idle_seconds: Positive = 600
+    max_memory_mb: Positive = 700
+
+
+class RemoteAccess(Section):
+    """What callers from other machines may do on this one."""
+
+    paths: bool = False
+    images: bool = False
+    urls: bool = False
+    agent: bool = False
+    commands: bool = False
+
+
+class ServeConfig(Section):
+    bind: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8790
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    public_url: str | None = None
+    scp_target: str | None = None
+    max_body_mb: Positive = 32
+    drain_seconds: Positive = 20
+    ticket_seconds: Positive = 900
+    upload_hours: Positive = 24
+
+
+class Config(Section):
+    chain: Annotated[tuple[ModelId, ...], Field(min_length=1)] = (
+        "gemini-helium",
+        "gemini-4-hydrogen",
+        "gemini-3.8-flash",
+        "gemini-3.6-flash",
+    )
+    overflow_models: OverflowModels = Field(default_factory=OverflowModels)
+    limits: dict[str, LimitOverride] = Field(default_factory=dict)
+    models: dict[str, ModelOverride] = Field(default_factory=dict)
+    tier: Tier = "free"
+    projects: dict[str, Project] = Field(default_factory=dict)
+    window_seconds: Positive = 60
+    request_timeout_seconds: Positive = 300
+    roots: tuple[Annotated[Path, AfterValidator(_absolute)], ...] = ()
+    consent: Literal["handshake", "human", "off"] = "handshake"
+    screen_secrets: bool = True
+    language: Language = "en"
+    input: InputLimits = Field(default_factory=InputLimits)
+    retention: Retention = Field(default_factory=Retention)
+    agent: AgentConfig = Field(default_factory=AgentConfig)
+    backend: Literal["auto", "direct", "router"] = "auto"
+    server_url: str | None = None
+    database_url: Annotated[str | None, Field(repr=False)] = None
+    max_jobs: Annotated[int, Field(ge=1)] = 200
+    serve: ServeConfig = Field(default_factory=ServeConfig)
+    remote: RemoteAccess = Field(default_factory=RemoteAccess)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _off_is_a_word(cls, given: Any) -> Any:
+        # YAML reads a bare `off` as false.
+        return {**given, "consent": "off"} if isinstance(given, dict) and given.get("consent") is False else given

@@ -1,0 +1,1 @@
+"""Paths, URLs and uploads become documents: resolve, extract, screen."""

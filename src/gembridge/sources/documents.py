@@ -1,0 +1,54 @@
+"""What reading an input gives: text or media that is ready to send, or the reason why there is none."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """Where a page, sheet or slide begins in extracted text."""
+
+    line: int
+    kind: Literal["page", "sheet", "slide"]
+    name: int | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextDocument:
+    # The name that Google sees and citations give: relative, unique in its job, and never an absolute path or a URL.
+    label: str
+    # Where it came from, for the person's own records: a real path, a URL without its query, or an upload's name.
+    origin: str
+    # Screened UTF-8 with LF line ends. Bytes, because one emoji makes a str take four bytes a character.
+    text: bytes = field(repr=False)
+    landmarks: tuple[Landmark, ...] = ()
+    # The leading line or lines of a table, with their line end, to repeat in every later part.
+    header: bytes = b""
+    redactions: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class MediaDocument:
+    label: str
+    origin: str
+    mime_type: str
+    data: bytes = field(repr=False)
+    # The pages of the original PDF that `data` holds, from 1, ends included.
+    pages: tuple[int, int] | None = None
+    # A PDF's own text, for checking quotes only, with a landmark for each page. It is never sent.
+    text: bytes = field(default=b"", repr=False)
+    landmarks: tuple[Landmark, ...] = ()
+    # The pages that have no text to check a quote against.
+    scanned_pages: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+    withheld: bool = False
+
+
+Document: TypeAlias = TextDocument | MediaDocument

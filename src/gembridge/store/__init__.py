@@ -1,0 +1,1 @@
+"""The only code that knows SQL. The same queries run on SQLite and Postgres."""
