@@ -1,0 +1,140 @@
+"""One input becomes documents, by what its bytes say that it is."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from gembridge.errors import UsageError
+from gembridge.redact import mask
+from gembridge.settings.config import MIB, InputLimits
+from gembridge.sources import tables
+from gembridge.sources.credentials import is_private_key
+from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument
+from gembridge.sources.images import clean_image
+from gembridge.sources.kinds import HEAD_BYTES, Kind, kind_of, media_type
+from gembridge.sources.listing import Reach
+from gembridge.sources.pdf import pdf_parts
+from gembridge.sources.text import Extracted, decode
+from gembridge.sources.unreadable import binary, too_large
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    label: str
+    origin: str
+    open: Callable[[], BinaryIO]
+    size: int
+    reach: Reach
+    # It lies outside the roots.
+    image_only: bool = False
+
+
+class Extractor:
+    """Reads the inputs of one job, and keeps count of what they come to."""
+
+    def __init__(self, limits: InputLimits, screen_secrets: bool, max_pdf_pages: int) -> None:
+        self._limits = limits
+        self._max_file = int(limits.max_file_mb * MIB)
+        self._max_unpacked = int(limits.max_unpacked_mb * MIB)
+        self._screen_secrets = screen_secrets
+        self._max_pdf_pages = max_pdf_pages
+        self._total = 0
+
+    @staticmethod
+    def check_total(total: int, limits: InputLimits) -> None:
+        if total > limits.max_total_mb * MIB:
+            raise UsageError(
+                "input_too_large",
+                f"The input is larger than the limit of {limits.max_total_mb:g} MiB for one job.",
+                "Name fewer files, or raise `input.max_total_mb` in config.yaml.",
+                max_bytes=int(limits.max_total_mb * MIB),
+            )
+
+    def documents(self, item: Input) -> Iterator[Document | Skipped]:
+        with item.open() as file:
+            for document in self._read(item, file, self._max_file):
+                if not isinstance(document, Skipped):
+                    self._total += len(document.data if isinstance(document, MediaDocument) else document.text)
+                    self.check_total(self._total, self._limits)
+                yield document
+
+    def _read(self, item: Input, file: BinaryIO, limit: int) -> Iterator[Document | Skipped]:
+        head = file.read(HEAD_BYTES)
+        kind = "image" if item.image_only else kind_of(head)
+        if kind == "binary":
+            raise binary()
+        if kind in ("image", "audio", "video") and item.reach == "walked":
+            yield Skipped(item.label, f"{kind} in a folder: name it by path or glob to send it")
+            return
+        size = max(file.seek(0, io.SEEK_END), len(head))
+        if size > limit:
+            raise too_large(size, limit)
+
+        def load() -> bytes:
+            # No further than its size just now: a log may be growing.
+            file.seek(0)
+            return file.read(size)
+
+        if kind == "pdf":
+            yield from self._pdf(item, load())
+        elif kind == "image":
+            image = clean_image(load(), max_unpacked=self._max_unpacked)
+            warnings = _about(item.label, image.warnings)
+            yield MediaDocument(
+                label=item.label, origin=item.origin, mime_type=image.mime_type, data=image.data, warnings=warnings
+            )
+        elif kind in ("audio", "video"):
+            yield MediaDocument(label=item.label, origin=item.origin, mime_type=media_type(head), data=load())
+        else:
+            yield self._text(item, self._extract(item, kind, load()))
+
+    def _extract(self, item: Input, kind: Kind, data: bytes) -> Extracted:
+        return decode(data)
+
+    def _text(self, item: Input, extracted: Extracted) -> TextDocument | Skipped:
+        if not extracted.text or extracted.text.isspace():
+            return Skipped(item.label, "no text" if item.size else "empty")
+        if self._screen_secrets and is_private_key(extracted.text):
+            return Skipped(item.label, "credential file", withheld=True)
+        return screened(
+            extracted,
+            label=item.label,
+            origin=item.origin,
+            screen_secrets=self._screen_secrets,
+            maybe_table=item.reach == "named",
+        )
+
+    def _pdf(self, item: Input, data: bytes) -> Iterator[MediaDocument]:
+        for part in pdf_parts(data, max_pages=self._max_pdf_pages):
+            secrets = mask(part.text)[1] if self._screen_secrets else 0
+            warning = f"it holds {secrets} key-shaped string(s), which cannot be masked in a PDF"
+            yield MediaDocument(
+                label=item.label,
+                origin=item.origin,
+                mime_type="application/pdf",
+                data=part.data,
+                pages=part.pages,
+                text=part.text,
+                landmarks=part.landmarks,
+                scanned_pages=part.scanned_pages,
+                warnings=_about(item.label, (warning,) if secrets else ()),
+            )
+
+
+def screened(extracted: Extracted, *, label: str, origin: str, screen_secrets: bool, maybe_table: bool) -> TextDocument:
+    text, redactions = mask(extracted.text) if screen_secrets else (extracted.text, 0)
+    named_as_table = label.lower().removesuffix(".gz").endswith(tables.SUFFIXES)
+    return TextDocument(
+        label=label,
+        origin=origin,
+        text=text,
+        landmarks=extracted.landmarks,
+        header=tables.header_of(text, named_as_table=named_as_table) if named_as_table or maybe_table else b"",
+        redactions=redactions,
+        warnings=_about(label, extracted.warnings),
+    )
+
+
+def _about(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{label}: {warning}." for warning in warnings)

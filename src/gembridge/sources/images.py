@@ -1,0 +1,85 @@
+"""An image is decoded and written anew, so that only its pixels leave the machine."""
+
+import io
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gembridge.sources.kinds import HEAD_BYTES, kind_of
+from gembridge.sources.unreadable import Unreadable, damaged, unpacks_too_large
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_PHOTOS = ("JPEG", "MPO", "HEIF", "AVIF")
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_BYTES_A_PIXEL = 4
+
+
+@dataclass(frozen=True)
+class CleanImage:
+    mime_type: str
+    data: bytes = field(repr=False)
+    warnings: tuple[str, ...] = ()
+
+
+def is_image(path: Path) -> bool:
+    """By its header. Whether every pixel decodes shows when it is read."""
+    from PIL import Image
+
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return kind_of(file.read(HEAD_BYTES)) == "image" and bool(Image.open(file, formats=_formats()))
+    except Exception:  # Decoders raise all sorts.
+        return False
+
+
+def clean_image(data: bytes, *, max_unpacked: int) -> CleanImage:
+    from PIL import Image
+
+    if kind_of(data[:HEAD_BYTES]) != "image":
+        raise Unreadable("not_an_image", "not an image", "Give a PNG, JPEG, WebP, GIF, BMP, TIFF, HEIC or AVIF file.")
+    try:
+        with Image.open(io.BytesIO(data), formats=_formats()) as image:
+            if image.width * image.height * _BYTES_A_PIXEL > max_unpacked:
+                raise unpacks_too_large(max_unpacked)
+            return _rewrite(image)
+    except Unreadable:
+        raise
+    except Image.DecompressionBombError:
+        raise Unreadable("file_too_large", "too many pixels", "Scale it down.") from None
+    except Exception as error:  # Decoders raise all sorts.
+        raise damaged("image") from error
+
+
+def _rewrite(image: "Image") -> CleanImage:
+    from PIL import ImageOps
+
+    photo = image.format in _PHOTOS
+    # A photo's further frames are previews and depth maps.
+    several = not photo and getattr(image, "is_animated", False)
+    ImageOps.exif_transpose(image, in_place=True)
+    as_jpeg = photo and image.mode in ("L", "RGB", "CMYK")
+    if image.mode in ("I", "I;16B"):
+        image = image.convert("I").convert("I;16")
+    pixels = image.convert(image.mode if image.mode in _PNG_MODES else "RGBA" if "A" in image.mode[-1] else "RGB")
+    pixels.info = {key: value for key, value in pixels.info.items() if key == "transparency"}
+    written = io.BytesIO()
+    if as_jpeg:
+        pixels.save(written, "JPEG", quality=92, subsampling=0)
+    else:
+        pixels.save(written, "PNG", compress_level=3)
+    warnings = ("only its first frame or page was sent",) if several else ()
+    return CleanImage("image/jpeg" if as_jpeg else "image/png", written.getvalue(), warnings)
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    """Pillow knows many more, and starts Ghostscript for one of them."""
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+    return ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")

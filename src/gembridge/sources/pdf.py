@@ -1,0 +1,92 @@
+"""A PDF goes whole if one request can hold it, and otherwise in even runs of pages."""
+
+import io
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gembridge.sources.documents import Landmark
+from gembridge.sources.text import encode
+from gembridge.sources.unreadable import Unreadable, damaged, encrypted
+
+# Google's limits for one PDF.
+MAX_BYTES = 50_000_000
+MAX_PAGES = 1000
+# PDFium may not be called from two threads at once, even for different documents.
+_PDFIUM = threading.RLock()
+
+
+@dataclass(frozen=True)
+class PdfPart:
+    data: bytes = field(repr=False)
+    pages: tuple[int, int]
+    text: bytes = field(repr=False)
+    landmarks: tuple[Landmark, ...]
+    scanned_pages: int
+
+
+def pdf_parts(data: bytes, *, max_pages: int) -> Iterator[PdfPart]:
+    import pypdfium2
+    from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
+
+    try:
+        with _PDFIUM:
+            pdf = pypdfium2.PdfDocument(data)
+            count = len(pdf)
+        try:
+            parts = math.ceil(count / max(1, min(max_pages, MAX_PAGES)))
+            for part in range(parts):
+                yield from _fitting(pdf, range(count * part // parts, count * (part + 1) // parts), count, data)
+        finally:
+            with _PDFIUM:
+                pdf.close()
+    except pypdfium2.PdfiumError as error:
+        locked = error.err_code in (FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY)
+        raise (encrypted("PDF") if locked else damaged("PDF")) from error
+
+
+def _fitting(pdf: Any, pages: range, count: int, whole: bytes) -> Iterator[PdfPart]:
+    data = whole if len(pages) == count else _copy(pdf, pages)
+    if len(data) <= MAX_BYTES:
+        yield _with_text(pdf, pages, data)
+        return
+    if len(pages) == 1:
+        reason = f"page {pages.start + 1} alone is over Google's limit of {MAX_BYTES // 10**6} MB"
+        fix = "Export the PDF with smaller images."
+        raise Unreadable("pdf_too_large", reason, fix, bytes=len(data), max_bytes=MAX_BYTES)
+    del data
+    yield from _fitting(pdf, pages[: len(pages) // 2], count, whole)
+    yield from _fitting(pdf, pages[len(pages) // 2 :], count, whole)
+
+
+def _copy(pdf: Any, pages: range) -> bytes:
+    import pypdfium2
+
+    saved = io.BytesIO()
+    with _PDFIUM, pypdfium2.PdfDocument.new() as part:
+        part.import_pages(pdf, list(pages))
+        part.save(saved)
+    return saved.getvalue()
+
+
+def _with_text(pdf: Any, pages: range, data: bytes) -> PdfPart:
+    texts = [_page_text(pdf, index) for index in pages]
+    landmarks, line = [], 1
+    for index, text in zip(pages, texts, strict=True):
+        landmarks.append(Landmark(line, "page", index + 1))
+        line += text.count(b"\n")
+    scanned = sum(text.isspace() for text in texts)
+    return PdfPart(data, (pages.start + 1, pages.stop), b"".join(texts), tuple(landmarks), scanned)
+
+
+def _page_text(pdf: Any, index: int) -> bytes:
+    with _PDFIUM:
+        page = pdf[index]
+        try:
+            text = page.get_textpage().get_text_range()
+        finally:
+            page.close()
+    # PDFium's mark for a hyphen that breaks a word at the end of a line.
+    return encode(text.replace("\ufffe", "") + "\n")

@@ -1,0 +1,164 @@
+"""The one path that all input takes: list, withhold, extract, screen."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from typing import BinaryIO
+
+from gembridge.errors import UsageError
+from gembridge.redact import scrub
+from gembridge.settings.config import MIB, InputLimits
+from gembridge.sources.credentials import is_credential_file
+from gembridge.sources.documents import Document, Skipped, TextDocument
+from gembridge.sources.extract import Extractor, Input, screened
+from gembridge.sources.kinds import HEAD_BYTES, kind_of
+from gembridge.sources.listing import Found, list_files, open_regular, too_many_files
+from gembridge.sources.resolve import Source
+from gembridge.sources.roots import Roots, printable, real_path
+from gembridge.sources.text import Extracted, encode
+from gembridge.sources.unreadable import Unreadable, inaccessible, too_large
+
+_LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "packages.lock.json")
+_LOCK_SUFFIXES = (".lock", ".lockb", ".lockfile", ".lock.hcl")
+_LONGEST_LABEL = 200
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Input that is not a path: stdin, an upload, a download, a command's output."""
+
+    # Untrusted, and only a label, though a credential file's name withholds it.
+    label: str
+    origin: str
+    # Gives a seekable file at its start. It is called once, and the file is closed afterwards.
+    open: Callable[[], BinaryIO]
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadPolicy:
+    limits: InputLimits
+    screen_secrets: bool
+    roots: Roots | None
+    # The pages that fit one request.
+    max_pdf_pages: int
+    # Our own home and keys file, which are withheld even when screening is off.
+    private: tuple[Path, ...] = ()
+    # With no roots, labels are relative to this.
+    cwd: Path = field(default_factory=Path.cwd)
+
+
+def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Document | Skipped]:
+    """Files in sorted order, then streams as given, one in memory at a time. Parts of a split PDF share a label."""
+    inputs = _inputs(sources, policy)
+    _refuse_by_size([item for item in inputs if isinstance(item, Input)], policy.limits)
+    extractor = Extractor(policy.limits, policy.screen_secrets, policy.max_pdf_pages)
+    for item in inputs:
+        if isinstance(item, Skipped):
+            yield item
+            continue
+        try:
+            yield from extractor.documents(item)
+        except (Unreadable, OSError) as error:
+            problem = inaccessible(error) if isinstance(error, OSError) else error
+            if item.reach == "named":
+                raise problem.about(item.label) from error
+            yield Skipped(item.label, problem.reason)
+
+
+def from_text(label: str, text: str, *, screen_secrets: bool) -> TextDocument:
+    return screened(Extracted(encode(text)), label=label, origin=label, screen_secrets=screen_secrets, maybe_table=True)
+
+
+def refuse_raw_document(field: str, text: str) -> None:
+    """A document's own bytes, pasted into a text argument, would spend quota on noise."""
+    kind = kind_of(text[:256].encode(errors="replace"))
+    if kind in ("pdf", "rtf", "zip"):
+        raise UsageError(
+            "raw_document_inlined",
+            f"`{field}` holds the raw bytes of a {kind.upper()} file, not its text.",
+            "Give the file's path to `analyze_files`, or upload it with `file_upload_ticket`.",
+            detected=kind,
+            field=field,
+        )
+
+
+def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Input | Skipped]:
+    paths = [source for source in sources if isinstance(source, Source)]
+    streams = [source for source in sources if isinstance(source, Stream)]
+    files = list_files(paths, roots=policy.roots, cwd=real_path(policy.cwd), max_files=policy.limits.max_files)
+    if len(files) + len(streams) > policy.limits.max_files:
+        raise too_many_files(policy.limits.max_files)
+    private = tuple(os.path.normcase(os.path.join(real_path(path), "")) for path in policy.private)
+    labels = _Labels()
+    return [
+        *(_file(file, labels.claim(file.label, file.anchor.name), policy, private) for file in files),
+        *(_stream(stream, labels.claim(_stream_label(stream.label)), policy) for stream in streams),
+    ]
+
+
+def _file(file: Found, label: str, policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
+    if file.problem:
+        return Skipped(label, file.problem)
+    if os.path.normcase(f"{file.path}{os.sep}").startswith(private):
+        return Skipped(label, "gembridge's own keys or state", withheld=True)
+    if policy.screen_secrets and any(is_credential_file(path) for path in (file.path, file.alias) if path):
+        return Skipped(label, "credential file", withheld=True)
+    if file.reach == "walked" and (file.path.name in _LOCK_FILES or file.path.name.endswith(_LOCK_SUFFIXES)):
+        return Skipped(label, "lock file")
+    if file.reach == "named" and policy.roots and not policy.roots.holding(file.path):
+        return Input(label, printable(file.path), partial(open_regular, file.path), file.size, "named", image_only=True)
+    return Input(label, printable(file.path), partial(open_regular, file.path), file.size, file.reach)
+
+
+def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
+    if policy.screen_secrets and is_credential_file(PurePosixPath(stream.label.replace("\\", "/"))):
+        return Skipped(label, "credential file", withheld=True)
+    return Input(label, stream.origin, stream.open, stream.size, "named")
+
+
+def _stream_label(given: str) -> str:
+    path: PurePath = PureWindowsPath(given)
+    label = path.name if path.anchor or ".." in path.parts else given.replace("\\", "/")
+    return scrub(printable(label)).strip()[-_LONGEST_LABEL:].lstrip("/") or "input"
+
+
+class _Labels:
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def claim(self, wanted: str, folder: str = "") -> str:
+        """A label that is taken gets its folder's name in front, or failing that a number."""
+        label = printable(f"{folder}/{wanted}") if folder and wanted in self._uses else wanted
+        while label in self._uses:
+            self._uses[wanted] += 1
+            stem, suffix = os.path.splitext(wanted)
+            label = f"{stem} ({self._uses[wanted]}){suffix}"
+        self._uses[label] = 1
+        return label
+
+
+def _refuse_by_size(inputs: list[Input], limits: InputLimits) -> None:
+    max_file, max_total = int(limits.max_file_mb * MIB), int(limits.max_total_mb * MIB)
+    for item in inputs:
+        if item.reach == "named" and item.size > max_file:
+            raise too_large(item.size, max_file).about(item.label)
+    counted = [item for item in inputs if item.size <= max_file]
+    if sum(item.size for item in counted) <= max_total:
+        return
+    # A folder's videos and binaries will be skipped, so they must not get the rest refused.
+    total = 0
+    for item in sorted(counted, key=lambda item: -item.size):
+        total += item.size if item.reach == "named" or _will_be_read(item) else 0
+        Extractor.check_total(total, limits)
+
+
+def _will_be_read(item: Input) -> bool:
+    try:
+        with item.open() as file:
+            kind = kind_of(file.read(HEAD_BYTES))
+    except OSError:
+        return False
+    return kind in ("text", "pdf", "rtf") or (item.reach == "matched" and kind in ("image", "audio", "video"))

@@ -1,0 +1,46 @@
+"""Why a file gives no document."""
+
+from gembridge.errors import UsageError
+from gembridge.settings.config import MIB
+
+
+class Unreadable(Exception):
+    """A skip for a file that was found in a folder, and an error for one that was named."""
+
+    def __init__(self, code: str, reason: str, fix: str, **details: int) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+        self.fix = fix
+        self.details = details
+
+    def about(self, label: str) -> UsageError:
+        return UsageError(self.code, f"{label} cannot be read: {self.reason}.", self.fix, path=label, **self.details)
+
+
+def damaged(what: str) -> Unreadable:
+    return Unreadable("damaged_file", f"damaged {what}", "Save or download it again.")
+
+
+def encrypted(what: str) -> Unreadable:
+    return Unreadable("encrypted_file", f"encrypted {what}", "Save a copy without the password, and name that.")
+
+
+def binary(what: str = "binary file") -> Unreadable:
+    fix = "Unpack it, or convert it to text, PDF, DOCX, XLSX or PPTX."
+    return Unreadable("binary_file_needs_conversion", what, fix)
+
+
+def too_large(size: int, limit: int, setting: str = "`input.max_file_mb` in config.yaml") -> Unreadable:
+    reason = f"larger than the limit of {limit / MIB:g} MiB"
+    return Unreadable("file_too_large", reason, f"Send a smaller one, or raise {setting}.", bytes=size, max_bytes=limit)
+
+
+def unpacks_too_large(limit: int) -> Unreadable:
+    reason = f"unpacks to more than the limit of {limit / MIB:g} MiB"
+    fix = "Send a part of it, or raise `input.max_unpacked_mb` in config.yaml."
+    return Unreadable("file_too_large", reason, fix, max_bytes=limit)
+
+
+def inaccessible(error: OSError) -> Unreadable:
+    return Unreadable("unreadable_file", (error.strerror or "unreadable").lower(), "Check the file's permissions.")

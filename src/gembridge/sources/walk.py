@@ -1,0 +1,102 @@
+"""List a folder as git would, and find what a glob matches."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+_CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_MOST_CHOICES = 256
+
+
+def walk(folder: Path, *, ignored_too: bool = False, depth: int | None = None) -> Iterator[Path]:
+    """Everything below a folder, folders included, in no order. Links are listed and not followed."""
+    import ignore
+    from ignore.overrides import OverrideBuilder
+
+    # Outside a repository the folder's own .gitignore files still count, but not those of folders above it.
+    in_repository = any(os.path.lexists(above / ".git") for above in (folder, *folder.parents))
+    entries = (
+        ignore.WalkBuilder(folder)
+        .hidden(False)
+        .ignore(False)
+        .git_ignore(not ignored_too)
+        .git_exclude(not ignored_too)
+        .git_global(in_repository and not ignored_too)
+        .parents(in_repository)
+        .require_git(in_repository)
+        .overrides(OverrideBuilder(folder).add("!.git").add("!.hg").add("!.svn").add("!.jj").build())
+        .max_depth(depth)
+        .build()
+    )
+    while True:
+        try:
+            entry = next(entries)
+        except StopIteration:
+            return
+        except (ignore.Error, ignore.IOError):
+            # A folder that cannot be opened has been listed itself, and the caller reports it.
+            continue
+        if entry.depth():
+            yield entry.path()
+
+
+def has_wildcard(name: str) -> bool:
+    return any(char in name for char in "*?[") or bool(_CHOICES.search(name))
+
+
+@dataclass(frozen=True)
+class Glob:
+    folder: Path
+    parts: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, pattern: Path) -> Self:
+        """Folders that exist are taken literally, so `app/[id]/*.tsx` means what it says."""
+        folder = next((above for above in pattern.parents if os.path.isdir(above)), pattern.parent)
+        return cls(folder, pattern.relative_to(folder).parts)
+
+    def matches(self) -> Iterator[Path]:
+        """A shell's matches, except that `**` gives only files, and ignored ones only if no other matches."""
+        if "**" not in self.parts:
+            yield from filter(self._fits, walk(self.folder, ignored_too=True, depth=len(self.parts)))
+            return
+        for ignored_too in (False, True):
+            found = False
+            for path in filter(self._fits, walk(self.folder, ignored_too=ignored_too)):
+                if not os.path.isdir(path):
+                    found = True
+                    yield path
+            if found:
+                return
+
+    def _fits(self, path: Path) -> bool:
+        names = path.parts[len(self.folder.parts) :]
+        # How many names the parts so far may have taken.
+        taken = {0}
+        for part in self.parts:
+            if part == "**":
+                taken = set(range(min(taken), len(names) + 1))
+            else:
+                taken = {count + 1 for count in taken if count < len(names) and _name_fits(names[count], part)}
+            if not taken:
+                return False
+        return len(names) in taken
+
+
+def _name_fits(name: str, part: str) -> bool:
+    return name == part or any(fnmatch(name, choice) for choice in _choices(part))
+
+
+@cache
+def _choices(part: str) -> list[str]:
+    """`*.{ts,tsx}` as `*.ts` and `*.tsx`."""
+    choices = [""]
+    for index, piece in enumerate(_CHOICES.split(part)):
+        endings = piece.split(",") if index % 2 else [piece]
+        choices = [start + ending for start in choices for ending in endings][:_MOST_CHOICES]
+    return choices
