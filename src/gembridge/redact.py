@@ -1,20 +1,125 @@
-"""Mask secrets in text."""
+"""Mask secrets in text. One RE2 pass finds the candidates, so the time is linear in the text."""
 
-from collections.abc import Iterable
+import io
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
 
-import re2
+MASK = b"[REDACTED]"
 
-_SECRET = re2.compile(rb"AIza[\w-]{20,}|AQ\.[\w-]{20,}")
+# Shapes that nothing else has. Those with no `\b` are also found after a `\n` or `%3D` escape.
+_PROVIDER_KEYS = (
+    rb"AIza[\w-]{20,}",  # Google
+    rb"AQ\.[\w-]{20,}",
+    rb"ya29\.[\w.-]{20,}",
+    rb"GOCSPX-[\w-]{20,}",
+    rb"\b1//0[\w-]{40,}",
+    rb"\b(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",  # AWS
+    rb"gh[pousr]_[A-Za-z0-9]{30,}",  # GitHub
+    rb"github_pat_[A-Za-z0-9]{20,}\w*",
+    rb"gl(?:pat|rt|dt|ptt)-[\w.-]{19,}\w",  # GitLab
+    rb"xox[abeprs]-\d[A-Za-z0-9-]{10,}",  # Slack
+    rb"xapp-\d-[A-Za-z0-9-]{20,}",
+    rb"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",  # Stripe
+    rb"whsec_[A-Za-z0-9+/]{24,}",
+    rb"sk-(?:ant|proj|svcacct|admin|or-v1)-[\w-]{24,}",  # Anthropic, OpenAI, OpenRouter
+    rb"\b(?:sk-|gsk_|xai-|pplx-|r8_|hf_|npm_|lin_api_|ntn_|sbp_|dop_v1_|shp(?:at|ca|pa|ss)_)[A-Za-z0-9]{30,}",
+    rb"pypi-AgE[\w-]{40,}",
+    rb"dckr_pat_[\w-]{20,}",
+    rb"\bhv[sb]\.[\w-]{24,}",  # Vault
+    rb"\bSG\.[\w-]{22}\.[\w-]{40,}",  # SendGrid
+    rb"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
+    rb"\d{8,10}:AA[\w-]{33}",  # Telegram
+    rb"eyJ[\w-]{10,250}\.eyJ[\w-]{10,}(?:\.[\w-]*)?",  # JSON Web Tokens
+)
+# Each has one group: the part that may be secret.
+_IN_CONTEXT = {
+    "private_key": rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?----(-)",
+    "url_password": rb"""://[^\x00- :/"'<>]{0,80}:([^\x00- @"'<>]{1,200}(?:@[\w!$%&*+=^~#-]{0,40})?)@""",
+    "webhook": rb"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{30,})",
+    "basic": rb"""(?i:authorization\\?["']?[:=] ?\\?["']?basic) ([A-Za-z0-9+/]{8,}=*)""",
+    "bearer": rb"(?i:bearer) ([\w.~+/-]{20,}=*)",
+    "assigned": rb"(?i:(?:api|access|account|private|secret)[_-]?key(?:_base)?|secret|token|passw(?:or)?d"
+    rb"|[?&](?:x-amz-|x-goog-)?sig(?:nature)?)"
+    rb"""\\?["']?[ \t]{0,20}(?::|=|:=|=>)[ \t]{0,20}\\?["']?([\w+/~%.-]{16,}=*)""",
+}
+_RULES = ("provider_key", *_IN_CONTEXT)
+
+# Runs of base64 with whatever a log, a string literal or a comment puts between them, and then the last short line.
+# A header with no such body, as in code that parses keys, is left alone.
+_KEY_BODY = re.compile(
+    rb"(?:(?:(?!-----).){0,160}?[A-Za-z0-9+/]{40,}){1,1000}(?:(?:(?!-----).){0,300}(?=-----END))?"
+    rb"|(?=[\s\\n]{0,8}[A-Za-z0-9+/]{8})[A-Za-z0-9+/=\s\\.]{8,4000}(?=-----END)",
+    re.DOTALL,
+)
+_PLACEHOLDER = re.compile(rb"[$%#]?[{(\[].*[})\]]|\$[A-Z_a-z]+|%s|%\w+%|%\(\w+\)s|\*+|\.{3}", re.DOTALL)
+# What follows the colon is a port and a path, or a repository.
+_NO_PASSWORD = re.compile(rb"(\d{1,5}|\$?\{[^}]*\}|\$\w+|%[sd])([/,\\]|[?#].*=)|[^/]*\][:/]")
+_DIGIT_THEN_LETTER = re.compile(rb"\d[A-Za-z]")
+_NAME_OF_A_SECRET = re.compile(rb"key|token|secret|passw", re.IGNORECASE)
+_WORD = re.compile(rb"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z0-9])")
 
 
 def mask(text: bytes) -> tuple[bytes, int]:
     """UTF-8 text with its secrets masked, and how many there were. Every line keeps its number."""
-    masked, count = _SECRET.subn(b"[REDACTED]", text)
-    return masked, count
+    masked, view = io.BytesIO(), memoryview(text)
+    done = count = 0
+    for start, end in _secrets(text):
+        masked.write(view[done:start])
+        masked.write(MASK + b"\n" * text.count(b"\n", start, end))
+        done, count = end, count + 1
+    if not count:
+        return text, 0
+    masked.write(view[done:])
+    return masked.getvalue(), count
 
 
 def scrub(text: str, known: Iterable[str] = ()) -> str:
     """Text that is safe to log or show: without the `known` secrets, or anything shaped like one."""
-    for secret in known:
-        text = text.replace(secret, "[REDACTED]")
+    for secret in sorted(filter(None, known), key=len, reverse=True):
+        text = text.replace(secret, MASK.decode())
     return mask(text.encode(errors="replace"))[0].decode()
+
+
+def _secrets(text: bytes) -> Iterator[tuple[int, int]]:
+    position = 0
+    while found := _candidates().search(text, position):
+        rule = _RULES[found.lastindex - 1]
+        start, end = found.span(found.lastindex)
+        if rule == "private_key":
+            body = _KEY_BODY.match(text, end)
+            start, end = body.span() if body else (end, end)
+        if end > start and _is_secret(rule, text[start:end]):
+            yield start, end
+            position = end
+        else:
+            # A key may still stand inside what was passed over.
+            position = start
+
+
+def _is_secret(rule: str, value: bytes) -> bool:
+    if rule == "url_password":
+        return not (_PLACEHOLDER.fullmatch(value) or _NO_PASSWORD.match(value))
+    return _looks_random(value) if rule in ("assigned", "bearer") else True
+
+
+def _looks_random(value: bytes) -> bool:
+    """Names and paths are mostly words; generated keys mix in digits and are not."""
+    if len(_DIGIT_THEN_LETTER.findall(value)) >= 3:
+        return True
+    if _NAME_OF_A_SECRET.search(value) or value.lower() == value.upper():
+        return False
+    has_digits = len(value.translate(None, b"0123456789")) < len(value)
+    in_words = sum(map(len, _WORD.findall(value)))
+    return (has_digits or len(value) >= 32) and 2 * in_words < len(value.translate(None, b"_-./"))
+
+
+@cache
+def _candidates() -> Any:
+    import re2
+
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.log_errors = False
+    return re2.compile(b"|".join((b"(%s)" % b"|".join(_PROVIDER_KEYS), *_IN_CONTEXT.values())), options)

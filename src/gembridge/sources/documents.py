@@ -49,6 +49,8 @@ class Skipped:
     path: str
     reason: str
     withheld: bool = False
+    # It holds what the person would expect to be read, unlike a binary, a lock file or an empty one.
+    lost: bool = False
 
 
 Document: TypeAlias = TextDocument | MediaDocument

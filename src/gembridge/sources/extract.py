@@ -2,19 +2,22 @@
 
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from gembridge.errors import UsageError
 from gembridge.redact import mask
 from gembridge.settings.config import MIB, InputLimits
-from gembridge.sources import tables
+from gembridge.sources import office, tables
+from gembridge.sources.archives import gunzip
 from gembridge.sources.credentials import is_private_key
 from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument
+from gembridge.sources.html import is_page, read_page
 from gembridge.sources.images import clean_image
 from gembridge.sources.kinds import HEAD_BYTES, Kind, kind_of, media_type
 from gembridge.sources.listing import Reach
 from gembridge.sources.pdf import pdf_parts
+from gembridge.sources.rtf import read_rtf
 from gembridge.sources.text import Extracted, decode
 from gembridge.sources.unreadable import binary, too_large
 
@@ -28,6 +31,8 @@ class Input:
     reach: Reach
     # It lies outside the roots.
     image_only: bool = False
+    # It came out of a gzip file.
+    packed: bool = False
 
 
 class Extractor:
@@ -86,15 +91,30 @@ class Extractor:
             )
         elif kind in ("audio", "video"):
             yield MediaDocument(label=item.label, origin=item.origin, mime_type=media_type(head), data=load())
+        elif kind == "gzip":
+            if item.packed:
+                raise binary("gzip file inside a gzip file")
+            with gunzip(file, self._max_unpacked) as unpacked:
+                yield from self._read(replace(item, packed=True), unpacked, self._max_unpacked)
         else:
             yield self._text(item, self._extract(item, kind, load()))
 
     def _extract(self, item: Input, kind: Kind, data: bytes) -> Extracted:
-        return decode(data)
+        if kind == "zip":
+            return office.read_zip(data, self._max_unpacked)
+        if kind == "ole":
+            return office.read_ole(data, self._max_unpacked)
+        if kind == "rtf":
+            return read_rtf(data)
+        extracted = decode(data)
+        # In a folder, HTML is somebody's source code, and its tags and scripts matter.
+        return read_page(extracted) if item.reach != "walked" and is_page(extracted.text) else extracted
 
     def _text(self, item: Input, extracted: Extracted) -> TextDocument | Skipped:
         if not extracted.text or extracted.text.isspace():
-            return Skipped(item.label, "no text" if item.size else "empty")
+            return Skipped(
+                item.label, "no text, only pictures" if extracted.warnings else "empty", lost=bool(extracted.warnings)
+            )
         if self._screen_secrets and is_private_key(extracted.text):
             return Skipped(item.label, "credential file", withheld=True)
         return screened(
@@ -125,6 +145,9 @@ class Extractor:
 def screened(extracted: Extracted, *, label: str, origin: str, screen_secrets: bool, maybe_table: bool) -> TextDocument:
     text, redactions = mask(extracted.text) if screen_secrets else (extracted.text, 0)
     named_as_table = label.lower().removesuffix(".gz").endswith(tables.SUFFIXES)
+    if extracted.landmarks:
+        # One header cannot serve several sheets.
+        named_as_table = maybe_table = [mark.kind for mark in extracted.landmarks] == ["sheet"]
     return TextDocument(
         label=label,
         origin=origin,

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeAlias
 
@@ -27,6 +27,7 @@ class Found:
     alias: Path | None = None
     # Why it will not be opened.
     problem: str | None = None
+    lost: bool = False
 
     @property
     def label(self) -> str:
@@ -66,7 +67,7 @@ def _either(first: Found, second: Found) -> Found:
     stronger = min(first, second, key=lambda file: _STRONGEST_FIRST.index(file.reach))
     aliases = [alias for alias in (first.alias, second.alias) if alias]
     alias = next(filter(is_credential_file, aliases), None)
-    return Found(stronger.path, stronger.anchor, stronger.reach, stronger.size, alias, stronger.problem)
+    return replace(stronger, alias=alias)
 
 
 def _expand(source: Source, roots: Roots | None, cwd: Path) -> Iterator[Found]:
@@ -107,7 +108,7 @@ def _folder(folder: Path, anchor: Path, bounds: Roots) -> Iterator[Found]:
     if empty:
         readable = os.access(folder, os.R_OK | os.X_OK)
         problem = "no files, or only ones that git ignores: name them by path or glob"
-        yield Found(folder, anchor, "walked", problem=problem if readable else "permission denied")
+        yield Found(folder, anchor, "walked", problem=problem if readable else "permission denied", lost=True)
 
 
 def _entry(path: Path, anchor: Path, reach: Reach, bounds: Roots) -> Iterator[Found]:
@@ -122,7 +123,7 @@ def _entry(path: Path, anchor: Path, reach: Reach, bounds: Roots) -> Iterator[Fo
             status = real.stat()
     except OSError as error:
         problem = "broken link" if os.path.islink(path) else (error.strerror or "unreadable").lower()
-        yield Found(path, anchor, reach, problem=problem)
+        yield Found(path, anchor, reach, problem=problem, lost=not os.path.islink(path))
         return
     if stat.S_ISREG(status.st_mode):
         if real is path:
@@ -134,4 +135,4 @@ def _entry(path: Path, anchor: Path, reach: Reach, bounds: Roots) -> Iterator[Fo
     elif real is not path:
         yield Found(path, anchor, reach, problem="link to a folder")
     elif not os.access(path, os.R_OK | os.X_OK):
-        yield Found(path, anchor, reach, problem="permission denied")
+        yield Found(path, anchor, reach, problem="permission denied", lost=True)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ MAX_BYTES = 50_000_000
 MAX_PAGES = 1000
 # PDFium may not be called from two threads at once, even for different documents.
 _PDFIUM = threading.RLock()
+# It stamps each copy with the time and a random id. Overwritten, the same pages give the same bytes and are cached.
+_STAMPS = re.compile(rb"\(D:[^)]{1,30}(?=\)/Creator\(PDFium)|\[<\w{32}><\w{32}>(?=\]>>\s+startxref)")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def _copy(pdf: Any, pages: range) -> bytes:
     with _PDFIUM, pypdfium2.PdfDocument.new() as part:
         part.import_pages(pdf, list(pages))
         part.save(saved)
-    return saved.getvalue()
+    return _STAMPS.sub(lambda stamp: stamp[0][:2] + re.sub(rb"[0-9A-F]", b"1", stamp[0][2:]), saved.getvalue())
 
 
 def _with_text(pdf: Any, pages: range, data: bytes) -> PdfPart:

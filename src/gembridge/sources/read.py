@@ -65,7 +65,7 @@ def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Doc
             problem = inaccessible(error) if isinstance(error, OSError) else error
             if item.reach == "named":
                 raise problem.about(item.label) from error
-            yield Skipped(item.label, problem.reason)
+            yield Skipped(item.label, problem.reason, lost=problem.lost)
 
 
 def from_text(label: str, text: str, *, screen_secrets: bool) -> TextDocument:
@@ -101,7 +101,7 @@ def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Inpu
 
 def _file(file: Found, label: str, policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
     if file.problem:
-        return Skipped(label, file.problem)
+        return Skipped(label, file.problem, lost=file.lost)
     if os.path.normcase(f"{file.path}{os.sep}").startswith(private):
         return Skipped(label, "gembridge's own keys or state", withheld=True)
     if policy.screen_secrets and any(is_credential_file(path) for path in (file.path, file.alias) if path):
@@ -114,9 +114,9 @@ def _file(file: Found, label: str, policy: ReadPolicy, private: tuple[str, ...])
 
 
 def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
-    if policy.screen_secrets and is_credential_file(PurePosixPath(stream.label.replace("\\", "/"))):
+    if policy.screen_secrets and is_credential_file(PurePosixPath(stream.label[-_LONGEST_LABEL:].replace("\\", "/"))):
         return Skipped(label, "credential file", withheld=True)
-    return Input(label, stream.origin, stream.open, stream.size, "named")
+    return Input(label, printable(stream.origin), stream.open, stream.size, "named")
 
 
 def _stream_label(given: str) -> str:

@@ -2,10 +2,11 @@
 
 import io
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gembridge.sources.documents import Landmark
 from gembridge.sources.kinds import HEAD_BYTES, kind_of
-from gembridge.sources.unreadable import binary
+from gembridge.sources.unreadable import binary, unpacks_too_large
 
 PIECE = 1 << 18
 
@@ -17,6 +18,32 @@ class Extracted:
     text: bytes = field(repr=False)
     landmarks: tuple[Landmark, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+class Lines:
+    """Gathers extracted text, and counts its lines for the landmarks."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._text = io.BytesIO()
+        self._line = 1
+        self._landmarks: list[Landmark] = []
+
+    def add(self, line: str | bytes) -> None:
+        written = encode(line) if isinstance(line, str) else line
+        self._text.write(written)
+        self._text.write(b"\n")
+        self._line += written.count(b"\n") + 1
+        if self._text.tell() > self._limit:
+            raise unpacks_too_large(self._limit)
+
+    def begin(self, kind: Literal["sheet", "slide"], name: int | str) -> None:
+        self._landmarks.append(Landmark(self._line, kind, name))
+        self.add(f"[{kind} {name}]")
+
+    def done(self, *warnings: str) -> Extracted:
+        only_landmarks = self._line == len(self._landmarks) + 1
+        return Extracted(b"" if only_landmarks else self._text.getvalue(), tuple(self._landmarks), warnings)
 
 
 def decode(data: bytes) -> Extracted:

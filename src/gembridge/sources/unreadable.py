@@ -3,6 +3,8 @@
 from gembridge.errors import UsageError
 from gembridge.settings.config import MIB
 
+OLD_OFFICE = "Word or PowerPoint 97-2003 file"
+
 
 class Unreadable(Exception):
     """A skip for a file that was found in a folder, and an error for one that was named."""
@@ -13,6 +15,11 @@ class Unreadable(Exception):
         self.reason = reason
         self.fix = fix
         self.details = details
+
+    @property
+    def lost(self) -> bool:
+        """Nobody expects a plain binary to be read."""
+        return self.code != "binary_file_needs_conversion" or self.reason == OLD_OFFICE
 
     def about(self, label: str) -> UsageError:
         return UsageError(self.code, f"{label} cannot be read: {self.reason}.", self.fix, path=label, **self.details)
