@@ -1,0 +1,1 @@
+"""Measures gembridge against its targets, and against gemini-mcp-gateway. docs/performance.md has the methods."""

@@ -1,0 +1,1 @@
+"""One module a measure. Each has `measure(bench)`, which yields its figures."""
