@@ -1,0 +1,123 @@
+"""What a tools file may hold. `tools.schema.json` is generated from this, docstrings included."""
+
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, WithJsonSchema, model_validator
+
+TYPES = ("string", "number", "integer", "boolean", "array")
+_SCALAR = {"type": ["string", "number", "boolean"]}
+
+Word: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]*$"), WithJsonSchema(_SCALAR)]
+Name: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]+$"), WithJsonSchema({"type": "string", "minLength": 1})]
+VariableName: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00=]+$"), WithJsonSchema({"type": "string"})]
+
+
+class Section(BaseModel):
+    # Unknown keys are kept so that the loader can warn of them: the format has always let them pass.
+    model_config = ConfigDict(frozen=True, extra="allow", use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class Argument(Section):
+    """A value that the caller supplies."""
+
+    name: Name
+    description: str = ""
+    required: bool = False
+    type: Annotated[str, WithJsonSchema({"enum": list(TYPES)})] = "string"
+    cli_flag: Word | None = None
+    """The option that comes before the value; ending in = joins them. Without one the value is positional."""
+    default: Annotated[Any, WithJsonSchema({"type": [*_SCALAR["type"], "array", "null"]})] = None
+    """Used when the caller gives nothing."""
+    enum: Annotated[tuple[Word, ...], Field(min_length=1)] | None = None
+    """The only values allowed."""
+    minimum: FiniteFloat | None = None
+    maximum: FiniteFloat | None = None
+    min_length: NonNegativeInt | None = None
+    """In characters; for an array, of each item."""
+    max_length: NonNegativeInt | None = None
+    """In characters; for an array, of each item."""
+    min_items: NonNegativeInt | None = None
+    max_items: NonNegativeInt | None = None
+    is_path: bool | None = None
+    """True: a path, which must stay in the working directory. False: never taken for a path."""
+    allow_options: bool | None = None
+    """Whether a positional value may start with a dash. True if the default does."""
+    ask_only: bool = False
+    """The value fills a placeholder in `ask`, and stays off the command line."""
+
+
+class Rule(Section):
+    """Restrictions on the argument of this name."""
+
+    allow_relative: bool | None = None
+    allow_absolute: bool | None = None
+    deny_patterns: tuple[Name, ...] = ()
+    """Text that the value must not contain."""
+    require_extension: Name | None = None
+    allowed_values: Annotated[tuple[Word, ...], Field(min_length=1)] | None = None
+
+
+class Validation(Section):
+    """Checks on a tool's arguments. Any other key is an argument's name."""
+
+    validate_paths: bool | None = None
+    """Keep paths in the working directory. On for `is_path` arguments unless set to false."""
+    allow_absolute_paths: bool | None = None
+    validate_args: bool = False
+    """Refuse a value that is not text for a string argument, instead of converting it."""
+
+
+class Security(Section):
+    """Restrictions on every tool of this file and of the files that it includes."""
+
+    working_directory_only: bool = False
+    deny_parent_directory_access: bool = False
+    """Refuse any path with `..` in it."""
+    max_file_size: NonNegativeInt | None = None
+    """The most bytes that an internal handler may write to a file."""
+    allowed_write_extensions: tuple[Name, ...] | None = None
+
+
+class Entry(Section):
+    """One MCP tool."""
+
+    name: Name
+    description: str
+    """What the model is told about the tool."""
+    command: Word = ""
+    """One program, found on PATH or from the working directory. It is never split, and no shell runs it."""
+    static_flags: tuple[Word, ...] = ()
+    """Words that come straight after the command."""
+    args: tuple[Argument, ...] = ()
+    """In the order that they take on the command line."""
+    internal_handler: str | None = None
+    """A built-in action, used instead of the command."""
+    validation: Validation = Field(default_factory=Validation)
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 600
+    """Seconds until the command and all that it started are ended."""
+    cwd: Name | None = None
+    """The tool's working directory, from the server's own."""
+    env: dict[VariableName, Word] = Field(default_factory=dict)
+    """Variables added to the command's environment."""
+    read_only: bool | None = None
+    """Tells clients that the tool changes nothing."""
+    ask: Name | None = None
+    """A question for Gemini about the command's output, or about `paths`, with {argument} placeholders."""
+    paths: tuple[Name, ...] = ()
+    """Files, folders or globs for `ask`, with {argument} placeholders."""
+    example_output: Any = None
+    """For readers of the file; not used."""
+
+
+class ToolsFile(Section):
+    """Tools for gembridge to serve over MCP."""
+
+    include: tuple[Name, ...] = ()
+    """Files to load first, from this file's folder. A later tool replaces an earlier one of its name."""
+    tools: tuple[Entry, ...] = ()
+    security: Security | None = None

@@ -1,0 +1,97 @@
+"""Run a checked call, shape its result, and log it."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import anyio
+
+from gembridge.commands.call import Call
+from gembridge.commands.diagrams import Rendering, render
+from gembridge.commands.handlers import HANDLERS
+from gembridge.errors import GembridgeError, JsonObject
+from gembridge.processes import Finished
+
+log = logging.getLogger(__name__)
+
+_LOGGED_CHARACTERS = 2000
+
+
+async def run(call: Call) -> Any:
+    """The result, as JSON values."""
+    if not call.tool.handler:
+        finished = await run_command(call)
+        call.require_success(call.tool.name, finished)
+        return await anyio.to_thread.run_sync(_result, call, finished)
+    handler = HANDLERS[call.tool.handler]
+    target = [str(call.values[handler.path_argument])] if handler.path_argument else []
+    with _logged(call, [f"internal:{call.tool.handler}", *target]):
+        outcome = await anyio.to_thread.run_sync(handler.act, call)
+        return await render(call, outcome) if isinstance(outcome, Rendering) else outcome
+
+
+async def run_command(call: Call, *, for_analysis: bool = False) -> Finished:
+    """For analysis, both streams are kept as one, up to the size of the largest file that can be read."""
+    with _logged(call, call.argv) as entry:
+        if for_analysis:
+            limits = call.host.settings.config.input
+            # Less a little, for the lines that are added to it.
+            room = int(min(limits.max_file_mb, limits.max_total_mb) * (1 << 20) * 0.99)
+            finished = await call.start(call.argv, max_bytes=room, merged=True)
+        else:
+            finished = await call.start(call.argv)
+        entry["outcome"] = call.ending(finished)
+        return finished
+
+
+def rehearse(call: Call) -> JsonObject:
+    """What `run` would start, with nothing run or written. Blocks on the disk."""
+    argv = call.argv
+    if call.tool.handler and (rendering := HANDLERS[call.tool.handler].rehearse(call)):
+        argv = rendering.argv
+    return {"argv": list(argv), "handler": call.tool.handler, "cwd": str(call.tool.cwd), "timeout": call.tool.timeout}
+
+
+def _result(call: Call, finished: Finished) -> Any:
+    text = call.shown(finished.stdout)
+    if finished.stdout.dropped:
+        return {"output": text.strip(), "status": "success", "truncated": True}
+    try:
+        value = json.loads(text)
+        # Python reads NaN, 1e999 and half a surrogate pair, none of which a client could; nor deep nesting.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        if _is_shallow(value):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    return {"output": text.strip(), "status": "success"}
+
+
+def _is_shallow(value: Any, room: int = 50) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    return room > 0 and all(
+        _is_shallow(item, room - 1) for item in (value.values() if isinstance(value, dict) else value)
+    )
+
+
+@contextmanager
+def _logged(call: Call, words: Sequence[str]) -> Iterator[dict[str, str]]:
+    """The start is logged too, so that a run which takes the server down with it still leaves a trace."""
+    from gembridge.redact import scrub
+
+    # Masked before it is cut, or half of a secret would no longer be recognised.
+    shown = json.dumps([scrub(word, call.host.settings.secrets) for word in words])[:_LOGGED_CHARACTERS]
+    log.info("%s: running %s in %s", call.tool.name, shown, call.tool.cwd)
+    started, entry = time.monotonic(), {"outcome": "done"}
+    try:
+        yield entry
+    except BaseException as error:
+        cancelled = isinstance(error, anyio.get_cancelled_exc_class())
+        entry["outcome"] = "cancelled" if cancelled else error.code if isinstance(error, GembridgeError) else "crashed"
+        raise
+    finally:
+        log.info("%s: %s (%.2f s)", call.tool.name, entry["outcome"], time.monotonic() - started)

@@ -1,0 +1,1 @@
+"""Gemini CLI extensions around a tools file: make one, check one, pack one."""
