@@ -1,6 +1,7 @@
 """Places that no tool may write to, because other programs run what they find there."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,8 @@ from gembridge.settings import Settings
 _CLIENT = "configures an MCP client, which runs the commands named there"
 _TOOLS = "declares commands that gembridge runs"
 _SHELL = "is run when a shell starts"
+# Coding agents keep ordinary checkouts inside their own folders.
+_WORKTREE = re.compile(r"/\.(claude|codex|cursor|gemini)/worktrees/")
 
 # A run of names that is protected wherever it appears in a path, with all that lies beneath it.
 PROTECTED_NAMES: dict[str, str] = {
@@ -44,6 +47,7 @@ def why_protected(path: Path, settings: Settings, tools_files: Iterable[Path] = 
     for place, reason in protected_places(settings, tools_files).items():
         if any(form.startswith(_folded(os.path.realpath(place))) for form in forms):
             return reason
+    forms = {_WORKTREE.sub("/", form) for form in forms}
     return next((why for name, why in PROTECTED_NAMES.items() if any(f"/{name}/" in form for form in forms)), None)
 
 

@@ -1,0 +1,116 @@
+"""Turn what the CLI says when it fails into an error that names its fix."""
+
+import re
+
+from gembridge.errors import GembridgeError
+from gembridge.settings.keys import KEY_PAGE
+
+_KEY_ROUTE = (
+    f"Use an API key: get one at {KEY_PAGE} and run `gembridge keys add`. "
+    "If the CLI is set to sign in with Google, also run `gemini` and pick the API key under /auth."
+)
+_ESCAPES = re.compile(r"\x1b\[[0-9;?<>=]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+_NOISE = re.compile(r"^\s+(at |Use --list-sessions).*\n?", re.MULTILINE)
+_SIGN_IN = re.compile(
+    r"URL to authorize|authentication page in your browser|Enter the authorization code|Waiting for authentication"
+    r"|Manual authorization is required|IneligibleTierError"
+)
+
+# The first row that matches wins: a code, the HTTP statuses and words that mean it, and its fix.
+_KINDS: tuple[tuple[str, tuple[int, ...], str, str], ...] = (
+    (
+        "agent_not_eligible",
+        (),
+        r"IneligibleTier|UNSUPPORTED_CLIENT",
+        f"Google no longer serves the CLI to this kind of account. {_KEY_ROUTE}",
+    ),
+    ("sandbox_unavailable", (44,), r"FatalSandboxError", "Install and start Docker or Podman, or leave out `sandbox`."),
+    (
+        "quota_exhausted",
+        (402, 429),
+        r"\bquota\b|RESOURCE_EXHAUSTED|rate limit",
+        "Name another `model`, or continue the session when the quota has reset; `quota_status` says when.",
+    ),
+    (
+        "invalid_api_key",
+        (401, 403),
+        r"API key (not valid|expired|was reported)|API_KEY_INVALID",
+        "Check the CLI's login, or replace the key; `gembridge doctor` tests the saved ones.",
+    ),
+    (
+        "agent_no_login",
+        (41, -32000),
+        rf"{_SIGN_IN.pattern}|set an Auth method|Authentication required|API key is missing",
+        _KEY_ROUTE,
+    ),
+    (
+        "unknown_session",
+        (),
+        r"Error resuming session|Invalid session identifier|No previous sessions found",
+        "Pass the `cwd` where it began. If the CLI has dropped it, leave out SESSION_ID to start again.",
+    ),
+    ("model_not_found", (404,), r"ModelNotFound|models/\S+ is not found", "Name another `model`, such as `flash`."),
+    ("blocked", (), r"\bblocked due to|safety settings", "Reword the prompt."),
+    ("prompt_too_large", (), r"exceeds the maximum number of tokens", "Shorten it, or start a new session."),
+    ("agent_too_old", (), r"Unknown arguments?:", "Update it: `npm install -g @google/gemini-cli`."),
+    ("overloaded", (503, 504), r"high demand|overloaded", "Continue the session later, or name another `model`."),
+)
+# The CLI exits with the HTTP status, of which a process keeps one byte.
+_STATUS_OF_EXIT = {status % 256: status for status in (401, 402, 403, 429, 503, 504)}
+
+
+def explained(said: str, status: int | None = None) -> GembridgeError:
+    """`status` is an exit code or a JSON-RPC error's code."""
+    said = _NOISE.sub("", _ESCAPES.sub("", said)).strip()
+    status = _STATUS_OF_EXIT.get(status or 0, status)
+    # Cut between words, so that half a key cannot slip past the masking of whole ones.
+    shown = said if len(said) <= 1500 else "... " + " ".join(said[-1500:].split(" ")[1:])
+    message = f"The Gemini CLI failed: {shown or 'it gave no reason'}"
+    message += "" if message.endswith((".", "!", "?")) else "."
+    for code, statuses, words, fix in _KINDS:
+        if status in statuses or re.search(words, said, re.IGNORECASE):
+            return GembridgeError(code, message, fix)
+    return GembridgeError("agent_failed", message, "Try again; if it recurs, run `gemini` in that folder to see why.")
+
+
+def false_start(said: str) -> GembridgeError | None:
+    """A reason to stop a CLI that is starting, and that would otherwise wait, or carry on with part of its leash."""
+    if "Policy file error" in said:
+        fix = "Update the CLI, and check the rules in ~/.gemini/policies."
+        return GembridgeError("agent_policy_rejected", "The Gemini CLI skipped a rule of the policy it was given.", fix)
+    if _SIGN_IN.search(said):
+        return explained(said if "Ineligible" in said else "it is waiting for a sign-in in a browser", 41)
+    return None
+
+
+def not_installed(name: str) -> GembridgeError:
+    return GembridgeError(
+        "agent_not_installed",
+        f"The Gemini CLI ({name!r}) was not found, or cannot be run.",
+        "Install it with `npm install -g @google/gemini-cli`, or set GEMINI_BIN to its path. "
+        "For a conversation that needs no CLI, use gemini_generate(session_id=).",
+    )
+
+
+def too_large() -> GembridgeError:
+    return GembridgeError(
+        "prompt_too_large",
+        "The prompt, with the session's history, is more than the Gemini CLI can send.",
+        "Shorten it or start a new session. Name large files by path, or use analyze_files.",
+    )
+
+
+def no_answer() -> GembridgeError:
+    return GembridgeError(
+        "no_answer",
+        "Gemini ended without an answer: its reply was empty or blocked.",
+        "Reword the prompt or continue the session; return_all_messages shows each step.",
+    )
+
+
+def timed_out(seconds: float) -> GembridgeError:
+    return GembridgeError(
+        "timeout",
+        f"The Gemini CLI timed out after {seconds:g} s, and was stopped.",
+        "Continue with the SESSION_ID, if there is one, and a larger timeout_secs.",
+    )

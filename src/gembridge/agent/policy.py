@@ -1,0 +1,136 @@
+"""The leash as policy files for the CLI.
+
+A warm process serves callers with different approvals, so its policy has it ask about every step that matters.
+A one-shot run cannot ask, so its policy spells out the answers, and allows nothing by default.
+"""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gembridge.agent import leash as reasons
+from gembridge.agent.leash import Leash, entries
+from gembridge.errors import JsonObject, UsageError
+from gembridge.settings import read_text
+from gembridge.sources.protected import PROTECTED_NAMES, protected_places
+
+# All are above the 300 of `tools.allowed` in the CLI's settings. Among rules that match, the highest wins.
+_USERS_DENIAL, _DENIAL, _NARROW_GRANT, _NARROW_DENIAL, _GRANT, _FALLBACK = 999, 990, 980, 970, 960, 950
+
+_HARMLESS = ["glob", "list_directory", "update_topic", "write_todos", "activate_skill", "get_internal_docs"]
+_WRITERS = ["write_file", "replace"]
+_WEB = ["web_fetch", "google_web_search"]
+_BACKGROUND = ["list_background_processes", "read_background_output"]
+_SOURCE = (
+    "py|pyi|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|h|cc|cpp|hpp|cs|rb|php|lua|dart|exs?|vue|svelte|s?css|html|md|rst"
+)
+# The CLI skips a rule whose pattern is long or repeats a group, so `(?:x|)` stands for `(?:x)?` here.
+_SOURCE_LIST = f"(?:{_SOURCE})" + f"(?:,(?:{_SOURCE})|)" * 3
+_SOURCE_GLOB = rf'\x00"include_pattern":"[\w*/-]*\*\.(?:{_SOURCE}|\{{{_SOURCE_LIST}\}})"\x00'
+_PATH = r'(?i)\x00"(?:file|dir)_path":'
+
+
+def asking_policy(users_policies: Iterable[Path]) -> str:
+    return _toml(
+        *_common(users_policies),
+        _rule(["read_file", "grep_search", *_WRITERS, *_WEB], "ask_user", _GRANT),
+        # Without a pattern, the CLI would run the commands that it thinks safe, such as `cat`, unasked.
+        _rule("run_shell_command", "ask_user", _GRANT, pattern="command"),
+        _rule("run_shell_command", "ask_user", _GRANT - 1),
+    )
+
+
+def deciding_policy(leash: Leash, users_policies: Iterable[Path]) -> str:
+    rules = [*_common(users_policies), _rule(["read_file", "grep_search"], "allow", _GRANT)]
+    # The CLI decodes these after the policy has judged the path.
+    disguised = _PATH + r'"[^\x00]*(?:%[0-9a-f]{2}|\\u0000)'
+    rules.append(_rule(["read_file", "grep_search", *_WRITERS], "deny", _DENIAL, disguised, "Write the path plainly."))
+    rules.extend(_denials(leash))
+    if reason := leash.against_wide_search():
+        rules.append(_rule("grep_search", "deny", _NARROW_DENIAL, "pattern", reason))
+    if leash.approval != "read_only":
+        rules.append(_rule(_WRITERS, "allow", _GRANT))
+    if leash.approval == "all":
+        shell = _rule("run_shell_command", "allow", _GRANT, pattern="command")
+        rules += [shell | {"allowRedirection": True, "allowCommandSubstitution": True}]
+        rules += [_rule("run_shell_command", "allow", _GRANT - 1), _rule(_WEB, "allow", _GRANT)]
+    return _toml(*rules)
+
+
+def _common(users_policies: Iterable[Path]) -> Iterator[JsonObject]:
+    yield from _users_denials(users_policies)
+    # This covers plan mode, whose exit approves everything, and the CLI's own sub-agents, whose steps we cannot see.
+    yield _rule("*", "deny", _FALLBACK)
+    yield _rule(_HARMLESS + _BACKGROUND, "allow", _GRANT)
+    yield _rule("grep_search", "allow", _NARROW_GRANT, _SOURCE_GLOB)
+    # Each of these makes a search read the files that Git ignores, which is where secrets are kept.
+    ignored = r'\x00"no_ignore":true|\x00"(?:include_pattern|dir_path)":"(?:[^\x00]*[/{,]|)(?:\.[\w*]|\*+"|\*\.\*")'
+    yield _rule("grep_search", "deny", _NARROW_DENIAL, ignored, reasons.WIDE_SEARCH)
+
+
+def _users_denials(places: Iterable[Path]) -> Iterator[JsonObject]:
+    """Our file replaces the user's. What they forbid stays forbidden; what they allow is for `approval` to say."""
+    for place in places:
+        for file in sorted(place.glob("*.toml")) if place.is_dir() else filter(Path.is_file, [place]):
+            try:
+                rules = tomllib.loads(read_text(file)).get("rule", [])
+                yield from [rule | {"priority": _USERS_DENIAL} for rule in rules if rule.get("decision") == "deny"]
+            except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
+                raise UsageError("bad_config", f"{file} is not a valid policy: {error}.", "Correct it.") from None
+
+
+def _denials(leash: Leash) -> Iterator[JsonObject]:
+    """A policy sees a path only as the model wrote it, so what exists is judged now and denied by its name."""
+    cwd = leash.cwd
+    places = (Path(os.path.realpath(place)) for place in protected_places(leash.settings, leash.tools_files))
+    # The folder itself may be a protected place, or the first part of one.
+    names = {Path(*Path(name).parts[start:]) for name in PROTECTED_NAMES for start in range(4)}
+    names |= {place.relative_to(cwd) for place in places if place.is_relative_to(cwd)}
+    secret: set[Path] = set()
+    links = []
+    for path in entries(cwd, ignored=True):
+        name = path.relative_to(cwd)
+        if secret.isdisjoint(name.parents) and leash.against_reading(path) == reasons.CREDENTIALS:
+            secret.add(name)
+        if path.is_symlink():
+            links.append(name)
+    names |= secret
+    for link in links:
+        target = Path(os.path.realpath(cwd / link))
+        beneath = (cwd / name for name in names if target != cwd and (cwd / name).is_relative_to(target))
+        names |= {link, *(link / path.relative_to(target) for path in beneath)}
+    for name in sorted(names):
+        if leash.against_reading(cwd / name) == reasons.CREDENTIALS:
+            yield _rule(["read_file", "grep_search", *_WRITERS], "deny", _DENIAL, _naming(name), reasons.CREDENTIALS)
+        elif leash.approval != "read_only" and (reason := leash.against_writing(cwd / name)):
+            yield _rule(_WRITERS, "deny", _DENIAL, _naming(name), reason)
+
+
+def _naming(name: Path) -> str:
+    """A pattern for any path argument that passes through the parts of `name` in order, however it is spelt."""
+    parts = ["".join(map(_literal, part[:40])) + (r"[^\x00]*" if part[40:] else "") for part in name.parts[-3:]]
+    anything = r"(?:[^\x00]*[/\\]|)"
+    steps = (r"[. ]*[/\\]" + anything).join(parts)
+    return _PATH + (rf'"[\s@]*{anything}{steps}[. ]*["/\\:]' if parts else "")
+
+
+def _literal(character: str) -> str:
+    # Arguments are matched as JSON, which escapes quotes, backslashes and control characters.
+    if character in '"\\' or not character.isprintable():
+        return r"[^\x00]{1,6}"
+    return character if re.match(r"\w", character) else rf"\x{{{ord(character):x}}}"
+
+
+def _rule(
+    tools: str | list[str], decision: str, priority: int, pattern: str | None = None, reason: str | None = None
+) -> JsonObject:
+    rule = {"toolName": tools, "decision": decision, "priority": priority}
+    return rule | {key: value for key, value in (("argsPattern", pattern), ("denyMessage", reason)) if value}
+
+
+def _toml(*rules: JsonObject) -> str:
+    import tomlkit
+
+    return tomlkit.dumps({"rule": list(rules)})
