@@ -140,13 +140,14 @@ class Transcript:
 def parse_line(line: bytes) -> JsonObject | None:
     """The object on a line, if that is what it holds. The CLI prints other things too."""
     try:
-        value = json.loads(line.decode(errors="replace"), parse_constant=lambda _: None)
-        # A lone surrogate is valid JSON, but could never be stored or sent on.
-        return (
-            json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")) if type(value) is dict else None
+        value = json.loads(line.decode(errors="replace"))
+        # Python reads lone surrogates and infinities, but nothing could store them or send them on.
+        cleaned = json.loads(
+            json.dumps(value, ensure_ascii=False).encode(errors="replace"), parse_constant=lambda _: None
         )
     except (ValueError, RecursionError):
         return None
+    return cleaned if isinstance(cleaned, dict) else None
 
 
 def section(value: Any, *names: str) -> JsonObject:

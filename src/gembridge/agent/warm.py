@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
@@ -14,7 +15,7 @@ from gembridge.agent.policy import asking_policy
 from gembridge.agent.task import is_session_id
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError
-from gembridge.processes import PIPE, Child, run, running
+from gembridge.processes import PIPE, Child, command_line, run, running
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 
@@ -145,7 +146,8 @@ class WarmProcess:
     async def _doubt(self, connection: Connection) -> None:
         """A program that ignores `--acp` would wait for ever for the end of its prompt."""
         program = self.launch.program
-        if "gemini-cli" in program.resolve().parts:
+        started = command_line([str(program)], self.launch.env, program.parent)[-1]
+        if "gemini-cli" in Path(started).resolve().parts:
             return
         await anyio.sleep(0.5)
         if connection.greeted:
