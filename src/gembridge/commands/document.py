@@ -49,6 +49,8 @@ def parse(file: Path, data: bytes) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         fix = "Indent with spaces, close every quote and bracket, and quote text that holds ': ' or starts with { or *."
+        if ":\N{NO-BREAK SPACE}".encode() in data:
+            fix = "Replace each no-break space after a colon with an ordinary space."
         raise BadToolsFile(Place(file, line), f"This is not valid YAML: {error.problem}{start}.", fix) from None
     except yaml.reader.ReaderError as error:
         place = Place(file, data.count(b"\n", 0, error.position) + 1)
@@ -61,8 +63,10 @@ class _Builder:
     def __init__(self, file: Path, data: bytes) -> None:
         self._file = file
         self._events: Iterator[Any] = yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        # Each anchor's value, with the weight and depth that an alias of it adds.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._weight = 0
+        self._deepest = 0
 
     def build(self) -> Any:
         content = None
@@ -75,25 +79,24 @@ class _Builder:
         return content
 
     def _value(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise self._bad(event, f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 message = f"The alias {quoted(event.anchor)} names no finished anchor."
                 raise self._bad(event, message, "Define the anchor first, or quote text that starts with *.")
-            value, weight = self._anchors[event.anchor]
-            self._add_weight(event, weight)
+            value, weight, height = self._anchors[event.anchor]
+            self._grow(event, weight, depth + height)
             return value
         if event.tag and event.tag not in ("tag:yaml.org,2002:" + name for name in ("str", "int", "float", "bool")):
             raise self._bad(event, f"The tag {quoted(event.tag)} means nothing here.", "Quote text that starts with !.")
-        before = self._weight
-        self._add_weight(event, 10 + len(getattr(event, "value", "")))
+        weight_before, deepest_before, self._deepest = self._weight, self._deepest, 0
+        self._grow(event, 10 + len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
             value = None if event.value in _NULLS and not event.style and not event.tag else event.value
         else:
             value = self._list(depth) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(depth)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._weight - before
+            self._anchors[event.anchor] = value, self._weight - weight_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
         return value
 
     def _list(self, depth: int) -> _List:
@@ -129,8 +132,11 @@ class _Builder:
                 mapping.lines.setdefault(key, source.lines[key])
         return mapping
 
-    def _add_weight(self, event: Any, weight: int) -> None:
+    def _grow(self, event: Any, weight: int, depth: int) -> None:
         self._weight += weight
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self._bad(event, f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
         if self._weight > MAX_WEIGHT:
             raise self._bad(event, "The file is too large once its aliases are expanded.", "Use fewer aliases.")
 

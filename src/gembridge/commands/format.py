@@ -10,6 +10,7 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 Word: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]*$"), WithJsonSchema(_SCALAR)]
 Name: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]+$"), WithJsonSchema({"type": "string", "minLength": 1})]
 VariableName: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00=]+$"), WithJsonSchema({"type": "string"})]
+Choices: TypeAlias = Annotated[tuple[Word, ...], Field(min_length=1, max_length=1000)]
 
 
 class Section(BaseModel):
@@ -33,7 +34,7 @@ class Argument(Section):
     """The option that comes before the value; ending in = joins them. Without one the value is positional."""
     default: Annotated[Any, WithJsonSchema({"type": [*_SCALAR["type"], "array", "null"]})] = None
     """Used when the caller gives nothing."""
-    enum: Annotated[tuple[Word, ...], Field(min_length=1)] | None = None
+    enum: Choices | None = None
     """The only values allowed."""
     minimum: FiniteFloat | None = None
     maximum: FiniteFloat | None = None
@@ -56,10 +57,10 @@ class Rule(Section):
 
     allow_relative: bool | None = None
     allow_absolute: bool | None = None
-    deny_patterns: tuple[Name, ...] = ()
+    deny_patterns: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
     """Text that the value must not contain."""
     require_extension: Name | None = None
-    allowed_values: Annotated[tuple[Word, ...], Field(min_length=1)] | None = None
+    allowed_values: Choices | None = None
 
 
 class Validation(Section):
