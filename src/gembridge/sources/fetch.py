@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import IO, BinaryIO
 
 import anyio
@@ -27,6 +28,11 @@ _FILE_NAME = re.compile(r"[\w .-]{0,80}\.[A-Za-z0-9]{1,8}")
 # Before trying a host's next address.
 _CONNECT_SECONDS = 4
 _SAVE_IT = "Download the file yourself, and name it by its path."
+
+
+@cache
+def _system_trust() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
 
 
 @asynccontextmanager
@@ -109,7 +115,7 @@ class _Download:
     def _transport(self, proxy: str | None) -> httpx2.AsyncHTTPTransport:
         # A bare transport follows no redirect, keeps no cookie, reads no .netrc and logs no URL.
         try:
-            return httpx2.AsyncHTTPTransport(verify=self.tls or True, proxy=proxy)
+            return httpx2.AsyncHTTPTransport(verify=self.tls or _system_trust(), proxy=proxy)
         except (ValueError, httpx2.InvalidURL):
             fix = "Start HTTPS_PROXY and HTTP_PROXY with http:// or socks5://."
             raise UsageError("bad_config", "The proxy's address is not usable.", fix) from None
@@ -156,7 +162,7 @@ class _Download:
 
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
-            reason = f"it is larger than the limit of {self.max_bytes / MIB:g} MiB"
+            reason = f"it is larger than the limit of {self.max_bytes / MIB:.4g} MiB"
             fix = "Send a smaller one, or raise `input.max_file_mb` (for the vision tools, GEMINI_VISION_MAX_IMAGE_MB)."
             raise self._failed("file_too_large", reason, fix, max_bytes=self.max_bytes)
 

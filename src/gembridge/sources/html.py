@@ -16,6 +16,7 @@ _BLOCKS = {
     *("pre", "section", "summary", "table", "title", "tr"),
 }
 _BLANKS = re.compile(r"\s+")
+_KEPT_BLANK = "\0"
 
 
 def is_page(text: bytes) -> bool:
@@ -48,7 +49,7 @@ class _Page(HTMLParser):
         # Addresses go to the end of their line, so that sentences stay whole.
         self._links: list[str] = []
         self._in_code = False
-        self._preformatted = False
+        self._in_pre = False
         self._cells = 0
 
     def read(self, source: bytes) -> bytes:
@@ -73,7 +74,7 @@ class _Page(HTMLParser):
         self._catch_up()
         attributes = dict(attrs)
         self._in_code = tag in _CODE
-        self._preformatted |= tag == "pre"
+        self._in_pre |= tag == "pre"
         if tag == "tr":
             self._cells = 0
         if tag in _BLOCKS:
@@ -92,18 +93,22 @@ class _Page(HTMLParser):
             self._cells = 0
         if tag in _BLOCKS:
             self._break()
-        self._preformatted &= tag != "pre"
+        self._in_pre &= tag != "pre"
 
     def handle_data(self, data: str) -> None:
         if self._in_code:
             self.had_scripts |= self.lasttag == "script" and not data.isspace()
             return
         self._catch_up()
-        first, *rest = data.split("\n") if self._keep_lines or self._preformatted else [data]
-        self._pieces.append(first)
+        first, *rest = data.split("\n") if self._keep_lines or self._in_pre else [data]
+        self._add(first)
         for piece in rest:
             self._end_line()
-            self._pieces.append(piece)
+            self._add(piece)
+
+    def _add(self, text: str) -> None:
+        # Kept apart from other blanks, which are run together when the line ends.
+        self._pieces.append(text.expandtabs(4).replace(" ", _KEPT_BLANK) if self._in_pre else text)
 
     def _catch_up(self) -> None:
         while self._keep_lines and self._line < self.getpos()[0]:
@@ -116,8 +121,7 @@ class _Page(HTMLParser):
             self._end_line()
 
     def _end_line(self) -> None:
-        line = "".join(self._pieces).replace("\r", " ")
-        line = (line.rstrip() if self._preformatted else _BLANKS.sub(" ", line).strip()) + "".join(self._links)
+        line = _BLANKS.sub(" ", "".join(self._pieces)).strip().replace(_KEPT_BLANK, " ") + "".join(self._links)
         if line or self._keep_lines:
             self._text.write(f"{line}\n".encode(errors="replace"))
         self._line += 1

@@ -11,6 +11,7 @@ from xml.parsers.expat import ExpatError
 
 from gembridge.sources.archives import Package, part_name
 from gembridge.sources.html import chapter_lines
+from gembridge.sources.numbering import LIST_ELEMENTS, STYLE_ELEMENTS, Numbering
 from gembridge.sources.prose import Attributes, Dialect, elements, read_prose
 from gembridge.sources.sheets import read_workbook
 from gembridge.sources.text import Extracted, Lines, decode
@@ -37,8 +38,8 @@ _OFFICE = Dialect(
         "tr": "row",
         # A second copy for older programs, and text that tracked changes have moved or deleted.
         **dict.fromkeys(("Fallback", "moveFrom", "del"), "skipped"),
-        # Their tabs are tab stops.
-        "pPr": "skipped",
+        # Tab stops, and a paragraph's former format.
+        **dict.fromkeys(("tabs", "tabLst", "pPrChange"), "skipped"),
     },
     marks={
         "tab": _fixed("\t"),
@@ -115,7 +116,7 @@ def _office(package: Package, data: bytes) -> Extracted:
     if main.startswith("xl/"):
         return _workbook(package, data)
     if main.startswith("word/"):
-        read_prose(package.open(main), _OFFICE, lines.add)
+        read_prose(package.open(main), _with_numbering(package, main), lines.add)
         _add_linked(package, main, _WORD_PARTS, lines)
     elif main.startswith("ppt/"):
         slides = _links(package, main)
@@ -139,6 +140,15 @@ def _links(package: Package, source: str) -> dict[str, tuple[str, str]]:
         for link in (elements(package.open(listing), "Relationship") if listing in package else ())
         if link.get("TargetMode") != "External"
     }
+
+
+def _with_numbering(package: Package, main: str) -> Dialect:
+    parts = {kind: part for kind, part in _links(package, main).values() if part in package}
+    if "numbering" not in parts:
+        return _OFFICE
+    lists = elements(package.open(parts["numbering"]), *LIST_ELEMENTS)
+    styles = elements(package.open(parts["styles"]), *STYLE_ELEMENTS) if "styles" in parts else []
+    return replace(_OFFICE, marks={**_OFFICE.marks, **Numbering(lists, styles).marks})
 
 
 def _add_linked(package: Package, source: str, dialects: dict[str, Dialect], lines: Lines) -> None:

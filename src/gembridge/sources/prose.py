@@ -10,6 +10,8 @@ from gembridge.sources.unreadable import damaged
 
 Attributes: TypeAlias = Mapping[str, str]
 Role: TypeAlias = Literal["text", "paragraph", "cell", "row", "skipped"]
+# Among an element's attributes, the key of its own name.
+ELEMENT = "<>"
 _DEEPEST = 500
 
 
@@ -112,7 +114,8 @@ def _parse(
     def on_start(name: str, attributes: Attributes) -> None:
         # A prefixed attribute outranks a bare one of the same name, as in <p:sldId id="256" r:id="rId2"/>.
         ranked = sorted(attributes.items(), key=lambda item: ":" in item[0])
-        start(name.rpartition(":")[2], {key.rpartition(":")[2]: value for key, value in ranked})
+        name = name.rpartition(":")[2]
+        start(name, {key.rpartition(":")[2]: value for key, value in ranked} | {ELEMENT: name})
 
     def refuse_entity(*_: object) -> None:
         raise damaged("document: it declares XML entities")

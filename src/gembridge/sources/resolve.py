@@ -43,8 +43,8 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
     # Pasted paths come with blanks and quotes around them.
     name = given.strip()
     name = quoted[2] if (quoted := _QUOTED.fullmatch(name)) else name
-    if not name:
-        raise UsageError("bad_path", "A path is blank.", "Name a file, a folder, a glob or a URL.")
+    if not name or "\0" in name:
+        raise UsageError("bad_path", "A path is blank or holds a NUL.", "Name a file, a folder, a glob or a URL.")
     if scheme := _SCHEME.match(name):
         if scheme[0].lower() != "file://":
             return _url(name, (scheme[1] or scheme[2]).lower())
@@ -53,7 +53,7 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
         name = url2pathname(name[scheme.end() :].removeprefix("localhost"))
     elif os.path.lexists(base / given):
         name = given
-    path = base / os.path.expanduser(name) if "\0" not in name else Path(name)
+    path = base / os.path.expanduser(name)
     if has_wildcard(name) and not os.path.lexists(path):
         return _glob(name, path, roots)
     return _path(name, path, roots)

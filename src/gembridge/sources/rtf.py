@@ -17,7 +17,7 @@ _REWRITES = {
     rb"\\f\d+": rb"\n\g<0>",
     rb"\\fcharset\d+": rb"\g<0>\\nothing ;",
     # Pictures, in hexadecimal, would be read a digit at a time.
-    rb"(?<=\s)[0-9a-f]{64}[0-9a-f\r\n]{256,}": b"",
+    rb"(?<=\s)[0-9a-f]{64}[0-9a-f\r\n]{2048,}": b"",
 }
 _REWRITE = re.compile(b"|".join(b"(%s)" % pattern for pattern in _REWRITES) + rb"|[\x80-\xff]")
 _TEMPLATES = tuple(_REWRITES.values())
@@ -28,7 +28,7 @@ def read_rtf(data: bytes) -> Extracted:
 
     source = _REWRITE.sub(_rewritten, _without_binary(data[data.index(b"{") :])).decode("ascii")
     try:
-        text: str = rtf_to_text(source, errors="replace")
+        text: str = rtf_to_text(source, errors="replace")  # type: ignore[no-untyped-call]
     except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise damaged("RTF file") from error
     cut_short = () if data.rstrip(b"\0\x1a \t\r\n").endswith(b"}") else ("it ends early, and may be damaged",)

@@ -39,12 +39,12 @@ def binary(what: str = "binary file") -> Unreadable:
 
 
 def too_large(size: int, limit: int, setting: str = "`input.max_file_mb` in config.yaml") -> Unreadable:
-    reason = f"larger than the limit of {limit / MIB:g} MiB"
+    reason = f"larger than the limit of {limit / MIB:.4g} MiB"
     return Unreadable("file_too_large", reason, f"Send a smaller one, or raise {setting}.", bytes=size, max_bytes=limit)
 
 
 def unpacks_too_large(limit: int) -> Unreadable:
-    reason = f"unpacks to more than the limit of {limit / MIB:g} MiB"
+    reason = f"unpacks to more than the limit of {limit / MIB:.4g} MiB"
     fix = "Send a part of it, or raise `input.max_unpacked_mb` in config.yaml."
     return Unreadable("file_too_large", reason, fix, max_bytes=limit)
 

@@ -1,0 +1,176 @@
+import base64
+import os
+import random
+from pathlib import PurePath
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gembridge.redact import mask, scrub
+from gembridge.sources.credentials import is_credential_file
+from gembridge.sources.documents import Skipped
+from tests.sources.samples import pdf, read_bytes, read_paths, word, workbook, write
+
+NOISE = "q7Zk2Xv9Lm4Rt8Wb3Nc6Yd1Hf5Jg0PsAe7Uo2Ix9Vz4Kq8Tn"
+KEY = "AIza" + NOISE[:35]
+BODY = [base64.b64encode(random.Random(line).randbytes(48)).decode() for line in range(3)] + ["c2hvcnQ="]
+BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+PREFIXES = [
+    "AIza",
+    "AQ.",
+    "ya29.",
+    "ghp_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-1",
+    "sk_live_",
+    "sk-",
+    "sk-ant-",
+    "hf_",
+    "npm_",
+]
+
+
+def masked(text):
+    result, count = mask(text.encode())
+    return result.decode(), count
+
+
+@pytest.mark.parametrize(
+    "secret", [*(prefix + NOISE for prefix in PREFIXES), "AKIA" + NOISE[:16].upper(), f"eyJ{NOISE}.eyJ{NOISE}.{NOISE}"]
+)
+def test_a_providers_key_is_masked(secret):
+    assert masked(f"é use '{secret}', then\n{secret}") == ("é use '[REDACTED]', then\n[REDACTED]", 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("postgres://app:{}@db.test:5432/main", "hunter2"),
+        ("redis://:{}@cache.test", "p@ss"),
+        ("smtp://me@mail.test:{}@smtp.test/a@b", "a/b#c?d"),
+        ("amqp://app:{}@queue.test", "123456"),
+        ("Authorization: Bearer {}", NOISE),
+        ('"authorization": "Basic {}"', "dXNlcjpwYXNz"),
+        ("aws_secret_access_key = {}", NOISE[:20] + "/" + NOISE[20:39]),
+        ('{{\\"apiKey\\": \\"{}\\"}}', "0123456789abcdef0a1b2c3d4e5f6a7b"),
+        ("GET /a?X-Amz-Signature={}&b=1", NOISE),
+        ("https://hooks.slack.com/services/{}", f"T0/B0/{NOISE}"),
+        ("key%3D{}", KEY),
+        ("http://host.test:80/?key={}&to=a@b", KEY),
+    ],
+)
+def test_a_secret_is_known_by_what_stands_around_it(text, secret):
+    assert masked(text.format(secret)) == (text.format("[REDACTED]"), 1)
+
+
+@pytest.mark.parametrize("between", ["\n", "\\n", '\\n" +\n    "', "\n2026-01-01 12:00:00 INFO ", "\n# ", " "])
+@pytest.mark.parametrize("end", [[END], []])
+def test_a_private_key_is_masked_and_every_line_keeps_its_number(between, end):
+    text = "before\n" + between.join([BEGIN, *BODY[: 3 + len(end)], *end]) + "\nafter"
+    result, count = masked(text)
+    assert not any(line[:8] in result for line in BODY)
+    assert (count, result.count("\n")) == (1, text.count("\n"))
+    assert result.startswith("before\n") and result.endswith("\nafter")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "postgres://app:${DB_PASSWORD}@db.test and mysql://{user}:{password}@{host} and a://b:%s@c and a://b:****@c",
+        "http://localhost:5173/@vite/client http://[::1]:80/@me http://host:${port}/@fs ssh://git@host.test:22/a.git",
+        "token = self.refresh_token_provider_v2\nprivate_key: Ed25519PrivateKey\napi_key = settings.GOOGLE_API_KEY",
+        "password = os.environ.get('PASSWORD'); secret: /run/secrets/database-2; max_token = 10000000000000000000",
+        "task-management-and-scheduling-for-everyone sk-learn-is-not-a-key-but-a-long-name",
+        "commit 3f786850e387550fdab836ed7e6dc881de23001b, id 123e4567-e89b-12d3-a456-426614174000",
+        f'if line == "{BEGIN}":\n    inside = True\nelif line == "{END}":',
+        "Send a Bearer authentication-token-of-your-own.",
+    ],
+)
+def test_ordinary_source_is_left_alone(text):
+    assert masked(text) == (text, 0)
+
+
+PIECES = [KEY, BEGIN, END, *BODY, "\n", " ", "://", "a:", "@", "token=", NOISE, '"', "é", "😀", "Bearer "]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
+def test_masking_keeps_lines_and_valid_text_and_lets_no_key_through(text):
+    result, _ = masked(text)
+    assert result.count("\n") == text.count("\n")
+    assert KEY not in result
+
+
+def test_scrubbing_takes_known_secrets_whatever_their_shape():
+    assert scrub(f"plainword plainwords {KEY}", ["", "plainword", "plainwords"]) == " ".join(["[REDACTED]"] * 3)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [f"a {KEY}".encode("utf-16"), word(f"a {KEY}"), workbook(A=[["a", KEY], ["b", "c"]])],
+    ids=["utf-16", "docx", "xlsx"],
+)
+def test_secrets_are_masked_after_extraction(data):
+    document = read_bytes(data)
+    assert document.redactions == 1
+    assert KEY.encode() not in document.text + document.header
+
+
+def test_a_pdf_cannot_be_masked_and_says_so():
+    assert "cannot be masked" in read_bytes(pdf(KEY)).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".env",
+        ".ENV.local",
+        "prod.env",
+        "id_rsa",
+        "id_ed25519.bak",
+        "tls.key",
+        "a.pem",
+        ".npmrc",
+        "x/.aws/credentials",
+        ".ssh/work",
+        "client_secret_1.json",
+        "terraform.tfstate.backup",
+        ".kube/config",
+    ],
+)
+def test_credential_files_are_known_by_name(name):
+    assert is_credential_file(PurePath(name))
+
+
+@pytest.mark.parametrize(
+    "name", [".env.example", "id_rsa.pub", ".ssh/config", "credentials.py", "secrets.md", "env.py", "key.go", "config"]
+)
+def test_their_lookalikes_are_not(name):
+    assert not is_credential_file(PurePath(name))
+
+
+def test_credential_files_are_withheld_even_when_named_unless_screening_is_off(tmp_path):
+    write(
+        tmp_path, {".env": "A=1", "deploy": "\n".join([BEGIN, *BODY, END]), "ours/config.yaml": "a: 1", "ours.py": KEY}
+    )
+    options = {"private": (tmp_path / "ours",)}
+
+    def withheld(items):
+        return [item.path for item in items if isinstance(item, Skipped) and item.withheld]
+
+    assert withheld(read_paths(tmp_path, ".", ".env", **options)) == [".env", "deploy", "ours/config.yaml"]
+    assert read_bytes(b"A=1", "C:\\app\\.env").withheld
+    unscreened = read_paths(tmp_path, ".", screen_secrets=False, **options)
+    assert withheld(unscreened) == ["ours/config.yaml"]
+    assert unscreened[2].text == KEY.encode()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links")
+@pytest.mark.parametrize(("link", "target"), [("notes.txt", ".env"), (".env", "settings")])
+@pytest.mark.parametrize("named", [True, False])
+def test_a_link_does_not_disguise_a_credential_file(tmp_path, link, target, named):
+    (write(tmp_path, {target: "A=1"}) / link).symlink_to(target)
+    [item] = read_paths(tmp_path, link if named else ".")
+    assert item.withheld
