@@ -187,10 +187,14 @@ def mutations(data, chance):
         yield samples.zipped(parts | {name: part}) if name else bytes(part)
 
 
-@pytest.mark.parametrize("name", ["report.docx", "report.odt", "report.rtf", "report.epub", "deck.odp", "photo.heic"])
+@pytest.mark.parametrize("name", ["report.docx", "report.odt", "report.rtf", "report.epub", "deck.odp"])
 def test_a_corrupted_file_is_read_or_refused_but_never_a_crash(name):
     for _, data in zip(range(25), mutations((SAVED / name).read_bytes(), random.Random(name)), strict=False):
         try:
             getattr(read_bytes(data), "text", b"").decode()
         except UsageError as error:
             assert error.fix
+
+
+def test_a_photo_that_crashes_its_decoder_is_only_damaged():
+    assert refusal((SAVED / "photo.heic").read_bytes().replace(b"\0\0Exif", b"\0\0\xffxif", 1)) == "damaged_file"

@@ -25,7 +25,10 @@ def is_page(text: bytes) -> bool:
 
 def read_page(source: Extracted) -> Extracted:
     page = _Page(keep_lines=True)
-    text = page.read(source.text)
+    try:
+        text = page.read(source.text)
+    except ValueError:  # A character reference of thousands of digits.
+        return source
     if not text.strip():
         # An application's shell: its tags and scripts are all there is.
         return source

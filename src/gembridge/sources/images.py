@@ -1,17 +1,21 @@
 """An image is decoded and written anew, so that only its pixels leave the machine."""
 
 import io
+import sys
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gembridge.sources.kinds import HEAD_BYTES, kind_of
+from gembridge.sources.isolated import run_isolated, serve
+from gembridge.sources.kinds import HEAD_BYTES, is_heic, kind_of
 from gembridge.sources.unreadable import Unreadable, damaged, unpacks_too_large
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+# Pillow knows many more, and starts Ghostscript for one of them.
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+_TOO_LARGE = 5
 _PHOTOS = ("JPEG", "MPO", "HEIF", "AVIF")
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _BYTES_A_PIXEL = 4
@@ -32,27 +36,35 @@ def is_image(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return kind_of(file.read(HEAD_BYTES)) == "image" and bool(Image.open(file, formats=_formats()))
+            head = file.read(HEAD_BYTES)
+            return kind_of(head) == "image" and (is_heic(head) or bool(Image.open(file, formats=_FORMATS)))
     except Exception:  # Decoders raise all sorts.
         return False
 
 
 def clean_image(data: bytes, *, max_unpacked: int) -> CleanImage:
-    from PIL import Image
-
     if kind_of(data[:HEAD_BYTES]) != "image":
         raise Unreadable("not_an_image", "not an image", "Give a PNG, JPEG, WebP, GIF, BMP, TIFF, HEIC or AVIF file.")
+    if not is_heic(data[:HEAD_BYTES]):
+        return _clean(data, max_unpacked, _FORMATS)
+    child = run_isolated(__name__, data, max_unpacked)
+    if child.returncode:
+        raise unpacks_too_large(max_unpacked) if child.returncode == _TOO_LARGE else damaged("image")
+    return CleanImage("image/png" if child.stdout.startswith(b"\x89PNG") else "image/jpeg", child.stdout)
+
+
+def _clean(data: bytes, max_unpacked: int, formats: tuple[str, ...]) -> CleanImage:
+    from PIL import Image
+
     try:
-        with Image.open(io.BytesIO(data), formats=_formats()) as image:
-            if image.width * image.height * _BYTES_A_PIXEL > max_unpacked:
-                raise unpacks_too_large(max_unpacked)
-            return _rewrite(image)
-    except Unreadable:
-        raise
+        with Image.open(io.BytesIO(data), formats=formats) as image:
+            if image.width * image.height * _BYTES_A_PIXEL <= max_unpacked:
+                return _rewrite(image)
     except Image.DecompressionBombError:
         raise Unreadable("file_too_large", "too many pixels", "Scale it down.") from None
     except Exception as error:  # Decoders raise all sorts.
         raise damaged("image") from error
+    raise unpacks_too_large(max_unpacked)
 
 
 def _rewrite(image: "Image") -> CleanImage:
@@ -76,10 +88,16 @@ def _rewrite(image: "Image") -> CleanImage:
     return CleanImage("image/jpeg" if as_jpeg else "image/png", written.getvalue(), warnings)
 
 
-@cache
-def _formats() -> tuple[str, ...]:
-    """Pillow knows many more, and starts Ghostscript for one of them."""
+def _convert_heic(data: bytes, max_unpacked: int) -> int:
     import pi_heif
 
     pi_heif.register_heif_opener()
-    return ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
+    try:
+        sys.stdout.buffer.write(_clean(data, max_unpacked, ("HEIF",)).data)
+    except Unreadable as problem:
+        return _TOO_LARGE if problem.code == "file_too_large" else 1
+    return 0
+
+
+if __name__ == "__main__":
+    serve(_convert_heic)

@@ -56,6 +56,10 @@ def media_type(head: bytes) -> str:
     return _MEDIA[_guess(head)]
 
 
+def is_heic(head: bytes) -> bool:
+    return _guess(head) == "image/heic"
+
+
 def _guess(head: bytes) -> str:
     import filetype
 

@@ -8,25 +8,19 @@ import csv
 import datetime
 import io
 import json
-import subprocess
 import sys
-from contextlib import suppress
 
+from gembridge.sources.isolated import run_isolated, serve
 from gembridge.sources.text import Extracted, Lines
 from gembridge.sources.unreadable import Unreadable, damaged, encrypted, unpacks_too_large
 
 _DAMAGED, _ENCRYPTED, _TOO_LONG, _TOO_WIDE = 3, 4, 5, 6
-_SECONDS = 300
 _BYTES_A_CELL = 32
 _SPARE_BYTES = 256 << 20
 
 
 def read_workbook(data: bytes, limit: int) -> Extracted:
-    command = [sys.executable, "-P", "-m", __name__, str(limit)]
-    try:
-        child = subprocess.run(command, input=data, capture_output=True, timeout=_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        raise Unreadable("file_too_large", f"not read in {_SECONDS} s", "Export the sheets you need as CSV.") from None
+    child = run_isolated(__name__, data, limit)
     if child.returncode == _TOO_WIDE or b"memory allocation" in child.stderr:
         fix = "Clear the stray cells far from the data, or export the sheet as CSV."
         raise Unreadable("file_too_large", "a sheet spans too many cells", fix)
@@ -84,11 +78,4 @@ def _shown(value: object) -> str:
 
 
 if __name__ == "__main__":
-    if sys.platform != "win32":
-        import resource
-
-        with suppress(ValueError, OSError):  # macOS has no such limit.
-            most = 2 * int(sys.argv[1]) + _SPARE_BYTES
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_AS, (most, most))
-    sys.exit(_convert(sys.stdin.buffer.read(), int(sys.argv[1])))
+    serve(_convert, memory=lambda limit: 2 * limit + _SPARE_BYTES)

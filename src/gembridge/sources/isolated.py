@@ -1,0 +1,32 @@
+"""Run a native parser in a child process. Two of them crash on a malformed file, and must not take the server along."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from gembridge.sources.unreadable import Unreadable
+
+_SECONDS = 300
+
+
+def run_isolated(module: str, data: bytes, limit: int) -> subprocess.CompletedProcess[bytes]:
+    """The module, as a script, calls `serve`."""
+    command = [sys.executable, "-P", "-m", module, str(limit)]
+    try:
+        return subprocess.run(command, input=data, capture_output=True, timeout=_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        raise Unreadable("file_too_large", f"not read within {_SECONDS} s", "Send a smaller part of it.") from None
+
+
+def serve(convert: Callable[[bytes, int], int], *, memory: Callable[[int], int] | None = None) -> None:
+    """The child's side. `convert` writes to stdout and returns the exit status; `memory` gives the most it may use."""
+    limit = int(sys.argv[1])
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if memory:
+            with suppress(ValueError, OSError):  # macOS has no such limit.
+                resource.setrlimit(resource.RLIMIT_AS, (memory(limit), memory(limit)))
+    sys.exit(convert(sys.stdin.buffer.read(), limit))
