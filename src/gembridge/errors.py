@@ -21,3 +21,6 @@ class GembridgeError(Exception):
 
 class UsageError(GembridgeError):
     """The arguments or the configuration are wrong, and nothing was spent. The command exits 2."""
+
+
+CRASHED = GembridgeError("internal", "gembridge hit a bug.", "`gembridge logs` has the traceback; please report it.")

@@ -1,0 +1,100 @@
+"""The second step of an analysis: carry out a plan. Running it again pays only for what is not yet answered."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from anyio import to_thread
+
+from gembridge.analysis.answer import Unread
+from gembridge.analysis.asker import Asker, Said
+from gembridge.analysis.chunks import TextPart
+from gembridge.analysis.evidence import Evidence
+from gembridge.analysis.merging import Merged, Merger
+from gembridge.analysis.notes import Note, joined, quotes_in
+from gembridge.analysis.plan import Plan
+from gembridge.analysis.reading import Final, Missed, Reader
+from gembridge.analysis.report import Findings, Finished, finish
+from gembridge.errors import GembridgeError
+from gembridge.store import blobs
+
+PARTIAL_CHARS = 8000
+
+
+async def analyse(asker: Asker, plan: Plan) -> Finished:
+    evidence = Evidence(plan.chunks, partial(blobs.get, asker.store))
+    by_chunk = await Reader(asker, plan, evidence).read_all()
+    readings = [reading for of_chunk in by_chunk for reading in of_chunk]
+    missed = [reading for reading in readings if isinstance(reading, Missed)]
+    if len(missed) == len(readings):
+        raise missed[0].error
+    _raise_if_store_failed([miss.error for miss in missed])
+    unread = list(_unread(missed))
+    merged = await _combine(asker, plan, evidence, [r for r in readings if not isinstance(r, Missed)], unread)
+    _raise_if_store_failed([merged.failure] if merged.failure else [])
+
+    claimed = merged.note.citations
+    if asker.options.wants_json and not merged.failure:
+        claimed = tuple(quotes_in(json.loads(merged.note.answer))) or claimed
+    share_missed = sum(miss.chunk.weight for miss in missed) / sum(chunk.weight for chunk in plan.chunks)
+    finished = await finish(
+        asker,
+        Findings(
+            result=merged.note.answer or "\n".join(f"> {citation.quote}" for citation in claimed),
+            citations=await to_thread.run_sync(evidence.check_anywhere, claimed),
+            chunks=len(plan.chunks),
+            failed_chunks=sum(any(isinstance(reading, Missed) for reading in of_chunk) for of_chunk in by_chunk),
+            coverage=min(max(round(1 - share_missed, 3), 0.001), 0.999) if missed else 1,
+            unread=unread,
+            errors=[*(miss.error for miss in missed), *filter(None, [merged.failure])],
+            flaws=["notes not merged"] if merged.failure else [],
+            skipped=plan.skipped,
+            redactions=plan.redactions,
+            warnings=plan.warnings,
+        ),
+    )
+    if merged.failure and asker.options.wants_json:
+        # Notes are prose, and a caller that asked for JSON must never be handed anything else as the result.
+        error, answer = merged.failure, finished.answer
+        notes = {"report": answer.report, "notes": answer.result[:PARTIAL_CHARS], "coverage": answer.meta.coverage}
+        raise GembridgeError(error.code, error.message, error.fix, **{**error.details, "partial": notes})
+    if finished.complete and len(plan.chunks) > 1:
+        await asker.store.write(asker.remember, plan.merged_key, Said(strength=max(s.strength for s in asker.used)))
+    return finished
+
+
+async def _combine(
+    asker: Asker, plan: Plan, evidence: Evidence, readings: Sequence[Note | Final], unread: Sequence[Unread]
+) -> Merged:
+    if isinstance(readings[0], Final):
+        return Merged(Note(readings[0].text))
+    notes = [reading for reading in readings if isinstance(reading, Note)]
+    whole = len(notes) == 1 and not unread
+    if not asker.options.wants_json and (whole or all(note.rewrite for note in notes)):
+        return Merged(joined(notes))
+    return await Merger(asker, plan, evidence, [part.place for part in unread]).merge(notes)
+
+
+def _raise_if_store_failed(errors: Sequence[GembridgeError]) -> None:
+    for error in errors:
+        if error.code.startswith("store_"):
+            raise error
+
+
+def _unread(missed: Sequence[Missed]) -> Iterator[Unread]:
+    """Neighbouring chunks of one file become one range."""
+    last: Unread | None = None
+    for miss in missed:
+        for part in miss.chunk.parts:
+            if not isinstance(part, TextPart):
+                gap = Unread(path=part.label, pages=part.pages, reason=miss.error.code)
+            elif last and last.path == part.label and last.lines and part.line <= last.lines[1] + 1:
+                last = last.model_copy(update={"lines": (last.lines[0], part.last_line)})
+                continue
+            else:
+                gap = Unread(path=part.label, lines=(part.line, part.last_line), reason=miss.error.code)
+            if last:
+                yield last
+            last = gap
+    if last:
+        yield last

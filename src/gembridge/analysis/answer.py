@@ -1,0 +1,85 @@
+"""An answer, as scripts, agents and `ask --json` receive it."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+def _optional() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Citation(_Frozen):
+    path: str
+    line: int | None = _optional()
+    page: int | None = _optional()
+    sheet: str | None = _optional()
+    slide: int | None = _optional()
+    quote: str
+    # True if the quote is in the source, False if it is not, and None if there is no text to check it against.
+    verified: bool | None
+    note: str | None = _optional()
+
+    @property
+    def place(self) -> str:
+        for kind in ("page", "sheet", "slide"):
+            if (name := getattr(self, kind)) is not None:
+                return f"{self.path}, {kind} {name}"
+        return self.path if self.line is None else f"{self.path}:{self.line}"
+
+
+class Skip(_Frozen):
+    path: str
+    reason: str
+
+
+class Unread(_Frozen):
+    path: str
+    lines: tuple[int, int] | None = _optional()
+    pages: tuple[int, int] | None = _optional()
+    reason: str
+
+    @property
+    def place(self) -> str:
+        unit, span = ("lines", self.lines) if self.lines else ("pages", self.pages)
+        return f"{self.path}, {unit} {span[0]}-{span[1]}" if span else self.path
+
+
+class ChunkCount(_Frozen):
+    count: int
+    failed: int
+
+
+class Meta(_Frozen):
+    request_id: str
+    backend: str
+    models_used: list[str]
+    requests_spent: int
+    cache_hits: int
+    chunks: ChunkCount
+    coverage: float
+    citations: list[Citation]
+    skipped: list[Skip]
+    redactions: int
+    withheld: int
+    warnings: list[str]
+    # The model's output ended early. A long result that is merely paged is whole.
+    truncated: bool
+    unread: list[Unread] = Field(default_factory=list, exclude_if=lambda unread: not unread)
+    reset_eta_pt: str | None = _optional()
+    retry_after_s: float | None = _optional()
+    session_id: str | None = _optional()
+    elapsed_s: float
+    # Requests left today, by model.
+    quota_after: dict[str, int]
+    progress_trace: list[str]
+
+
+class Answer(_Frozen):
+    report: str
+    result: str
+    meta: Meta

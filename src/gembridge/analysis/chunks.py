@@ -1,0 +1,126 @@
+"""A chunk: the parts of documents that share one request. Its text is one blob of the snapshot."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gembridge.analysis.cutting import break_before
+from gembridge.analysis.question import digest_of
+from gembridge.gemini.messages import Media
+from gembridge.gemini.tokens import Tally
+from gembridge.sources.documents import Landmark
+
+SMALLEST_SPLIT_BYTES = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextPart:
+    kind: Literal["text"] = "text"
+    label: str
+    origin: str
+    # Offsets in the chunk's blob.
+    start: int
+    end: int
+    # The document's line at `start`, and its last line in this part.
+    line: int
+    last_line: int
+    continued: bool = False
+    # The bytes at the start that the chunk before also holds.
+    repeated: int = 0
+    header: str = ""
+    landmarks: tuple[Landmark, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class MediaPart:
+    kind: Literal["media"] = "media"
+    label: str
+    origin: str
+    media: Media
+    # False while `media.tokens` is only a guess from the file's size.
+    measured: bool
+    pages: tuple[int, int] | None = None
+    # A PDF's own text, for checking quotes.
+    text_blob: str | None = None
+    landmarks: tuple[Landmark, ...] = ()
+    checkable: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chunk:
+    blob: str
+    parts: tuple[TextPart | MediaPart, ...]
+    tally: Tally
+
+    @property
+    def texts(self) -> list[TextPart]:
+        return [part for part in self.parts if isinstance(part, TextPart)]
+
+    @property
+    def media(self) -> list[MediaPart]:
+        return [part for part in self.parts if isinstance(part, MediaPart)]
+
+    @property
+    def digest(self) -> str:
+        """Stands for what the model would read, and not for where the chunk lies in the input."""
+        texts = [(p.label, p.start, p.end, p.repeated, p.header if p.continued else None) for p in self.texts]
+        return digest_of(self.blob, texts, [(part.label, part.media.blob) for part in self.media])
+
+    @property
+    def blobs(self) -> list[str]:
+        return [self.blob, *(blob for part in self.media for blob in (part.media.blob, part.text_blob) if blob)]
+
+    @property
+    def weight(self) -> float:
+        return self.tally.text_tokens + self.tally.media
+
+    def split(self, text: bytes, pieces: int, overlap_ratio: float) -> list["Chunk"]:
+        """About `pieces` chunks of even weight, or just this one if it cannot be split."""
+        units = [unit for part in self.parts for unit in _units(part, text, 8 * pieces)]
+        share = sum(weight.text_tokens + weight.media for _, weight in units) / pieces
+        groups: list[list[tuple[TextPart | MediaPart, Tally]]] = [[]]
+        filled = 0.0
+        for part, tally in units:
+            weight = tally.text_tokens + tally.media
+            if groups[-1] and filled + weight / 2 > share * len(groups):
+                groups.append([])
+            groups[-1].append((part, tally))
+            filled += weight
+        return [self._piece([part for part, _ in group], text, overlap_ratio) for group in groups]
+
+    def _piece(self, units: list[TextPart | MediaPart], text: bytes, overlap_ratio: float) -> "Chunk":
+        parts: list[TextPart | MediaPart] = []
+        for unit in units:
+            last = parts[-1] if parts else None
+            if isinstance(unit, TextPart) and isinstance(last, TextPart) and last.label == unit.label:
+                parts[-1] = replace(last, end=unit.end, last_line=unit.last_line)
+            else:
+                parts.append(unit)
+        if isinstance(first := parts[0], TextPart) and overlap_ratio:
+            whole = next(part for part in self.texts if part.label == first.label)
+            reach = max(first.start - int(overlap_ratio * (first.end - first.start)) - 80, whole.start)
+            if (start := break_before(text, whole.start, reach, first.start)) > max(whole.start, reach - 400):
+                line = first.line - text.count(b"\n", start, first.start)
+                parts[0] = replace(first, start=start, line=line, repeated=first.start - start)
+        tally = Tally(media=sum(part.media.tokens for part in parts if isinstance(part, MediaPart)))
+        for part in parts:
+            tally = tally.plus(Tally.of(text[part.start : part.end])) if isinstance(part, TextPart) else tally
+        return Chunk(blob=self.blob, parts=tuple(parts), tally=tally)
+
+
+def last_line(first: int, text: bytes, start: int, end: int) -> int:
+    return first + text.count(b"\n", start, max(end - 1, start))
+
+
+def _units(part: TextPart | MediaPart, text: bytes, count: int) -> list[tuple[TextPart | MediaPart, Tally]]:
+    if isinstance(part, MediaPart):
+        return [(part, Tally(media=part.media.tokens))]
+    units: list[tuple[TextPart | MediaPart, Tally]] = []
+    size, start, line = max((part.end - part.start) // count, SMALLEST_SPLIT_BYTES), part.start, part.line
+    while start < part.end:
+        end = break_before(text, start, start + size, part.end)
+        unit = replace(part, start=start, end=end, line=line, last_line=last_line(line, text, start, end))
+        units.append(
+            (replace(unit, continued=True, repeated=0) if start > part.start else unit, Tally.of(text[start:end]))
+        )
+        start, line = end, line + text.count(b"\n", start, end)
+    return units

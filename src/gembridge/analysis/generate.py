@@ -1,0 +1,107 @@
+"""One request with no cutting: a prompt, perhaps with images, perhaps as the next turn of a conversation."""
+
+import json
+from dataclasses import dataclass, field
+
+from gembridge.analysis.asker import Asker, Said, Step
+from gembridge.analysis.chunks import MediaPart
+from gembridge.analysis.question import Options, digest_of
+from gembridge.analysis.report import Findings, Finished, finish
+from gembridge.errors import UsageError
+from gembridge.gemini.messages import Request, Turn
+from gembridge.gemini.tokens import Tally
+from gembridge.progress import Progress, counted
+from gembridge.quota.policy import TooLarge
+from gembridge.store import conversations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    prompt: str
+    system: str | None = None
+    media: tuple[MediaPart, ...] = ()
+    session_id: str | None = None
+    options: Options = field(default_factory=Options)
+    redactions: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        blobs = [part.media.blob for part in self.media]
+        return digest_of(self.prompt, self.system, blobs, self.session_id, self.options.shape)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    prompt: str
+    reply: str
+    # A conversation keeps its system instruction until a turn gives another.
+    system: str | None
+
+
+async def generate(asker: Asker, generation: Generation) -> Finished:
+    await asker.report(Progress("reading", "Asking Gemini", 0, 1))
+    dropped = 0
+    if generation.session_id is None:
+        said, _ = await _answer(asker, generation, [], generation.system)
+    else:
+        async with asker.exclusively(f"session:{generation.session_id}"):
+            said, dropped = await _take_turn(asker, generation, generation.session_id)
+    asker.used.append(said)
+    trimmed = f"The oldest {counted(dropped, 'turn')} of this conversation no longer fit a request and went unsent."
+    findings = Findings(
+        result=said.text,
+        redactions=generation.redactions,
+        flaws=["history trimmed"] if dropped else [],
+        warnings=[*generation.warnings, *([trimmed] if dropped else [])],
+        session_id=generation.session_id,
+    )
+    return await finish(asker, findings)
+
+
+async def _take_turn(asker: Asker, generation: Generation, session_id: str) -> tuple[Said, int]:
+    stored = await asker.store.read(conversations.history, session_id, asker.job.run)
+    history = [Exchange(**json.loads(body)) for body in stored]
+    system = generation.system or (history[-1].system if history else None)
+    budget = await asker.store.read(asker.router.budget, asker.options.routing)
+    tally, kept = _request(generation, [], system).tally, 0
+    for exchange in reversed(history):
+        tally = tally.plus(Tally.of(exchange.prompt + exchange.reply))
+        if asker.router.estimator.at_most(tally) > budget.request_limit:
+            break
+        kept += 1
+    said, kept = await _answer(asker, generation, history[len(history) - kept :], system)
+    # A reply that was cut short still happened, and the next turn may ask for the rest.
+    body = json.dumps(vars(Exchange(generation.prompt, said.text, system)))
+    await asker.store.write(conversations.append, session_id, asker.job.run, body)
+    return said, len(history) - kept
+
+
+async def _answer(
+    asker: Asker, generation: Generation, history: list[Exchange], system: str | None
+) -> tuple[Said, int]:
+    """The reply, and how many earlier turns it was sent with."""
+    request = _request(generation, history, system)
+    key = digest_of("generate", request.texts, [part.blob for part in request.media], generation.options.shape)
+    step = Step("single", files=tuple(part.origin for part in generation.media))
+    try:
+        ask = asker.ask_for_json if generation.options.wants_json else asker.ask
+        return await ask(key, request, step), len(history)
+    except TooLarge as refusal:
+        if history:
+            return await _answer(asker, generation, history[len(history) - len(history) // refusal.pieces :], system)
+        fix = "Pass long text to analyze_large, or a file to analyze_files: they cut it into chunks."
+        raise UsageError("prompt_too_large", refusal.message, fix) from None
+
+
+def _request(generation: Generation, history: list[Exchange], system: str | None) -> Request:
+    options = generation.options
+    earlier = (turn for one in history for turn in (Turn("user", (one.prompt,)), Turn("model", (one.reply,))))
+    return Request(
+        turns=(*earlier, Turn("user", (*(part.media for part in generation.media), generation.prompt))),
+        system=system,
+        thinking_level=options.thinking_level,
+        max_output_tokens=options.max_output_tokens,
+        wants_json=options.wants_json,
+        json_schema=options.json_schema,
+    )

@@ -1,0 +1,204 @@
+"""The first step of an analysis: read, screen and cut the input, and say what it will cost. Nothing is sent."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from gembridge.analysis import prompts
+from gembridge.analysis.chunks import Chunk
+from gembridge.analysis.cutting import Cutter, Layout
+from gembridge.analysis.question import Question, digest_of
+from gembridge.analysis.snapshot import Snapshot
+from gembridge.errors import GembridgeError, UsageError
+from gembridge.gemini.tokens import PDF_PAGE_TOKENS, Estimator
+from gembridge.quota import days
+from gembridge.quota.budget import Budget
+from gembridge.settings import Settings
+from gembridge.sources.documents import Document, Skipped, TextDocument
+from gembridge.store import cache, calls
+from gembridge.store.database import Store, Transaction
+from gembridge.store.prune import DAY
+
+SMALLEST_CHUNK_TOKENS = 100
+# What a chunk's notes are expected to weigh in a merge.
+NOTE_TOKENS = 1500
+SPOOL_IN_MEMORY_BYTES = 4 << 20
+_LAYOUT = TypeAdapter(Layout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """All that a job needs, here or on another machine."""
+
+    question: Question
+    chunks: tuple[Chunk, ...]
+    request_limit: int
+    fingerprint: str
+    skipped: tuple[Skipped, ...]
+    redactions: int
+    warnings: tuple[str, ...]
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(part.label for chunk in self.chunks for part in chunk.parts))
+
+    def cache_key(self, chunk: Chunk, *, whole: bool) -> str:
+        return digest_of(prompts.VERSION, self.question.task, self.question.options.shape, whole, chunk.digest)
+
+    @property
+    def merged_key(self) -> str:
+        """Marks in the cache that every merge of these chunks is there too."""
+        return digest_of("merged", [self.cache_key(chunk, whole=False) for chunk in self.chunks])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """A plan as the person sees it before agreeing."""
+
+    files: int
+    media_files: int
+    tokens: int
+    chunks: int
+    cached_chunks: int
+    requests: int
+    expected_seconds: float
+    # None with no key.
+    requests_left_today: int | None
+    fits_today: bool
+    reset_eta_pt: str
+    skipped: int
+    withheld: int
+    redactions: int
+
+
+class Planner:
+    """Its methods block; call them in a thread."""
+
+    def __init__(self, settings: Settings, store: Store, estimator: Estimator, budget: Budget, question: Question):
+        self._settings = settings
+        self._store = store
+        self._estimator = estimator
+        self._budget = budget
+        self._question = question
+        self._room = budget.request_limit - estimator.at_most(prompts.overhead(question))
+        if self._room < SMALLEST_CHUNK_TOKENS:
+            raise UsageError(
+                "task_too_large",
+                f"The task leaves no room for input in a request of {budget.request_limit:,} tokens.",
+                "Shorten the task and pass the long text as input, or check `limits` in config.yaml.",
+            )
+
+    @property
+    def max_pdf_pages(self) -> int:
+        return max((self._room - SMALLEST_CHUNK_TOKENS) // PDF_PAGE_TOKENS, 1)
+
+    def plan(self, names: Iterable[str], read: Callable[[], Iterable[Document | Skipped]], redactions: int) -> Plan:
+        """`names` tell this input from others, so that its cuts are found again when its content has changed."""
+        question = self._question
+        capacity = min(question.chunk_tokens or self._room, self._room)
+        asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
+        layout_key = digest_of(sorted(names), asked, self._budget.configured_limits)
+        with self._store.transaction(write=False) as tx:
+            stored = cache.get_cuts(tx, layout_key)
+        remembered = _LAYOUT.validate_json(stored) if stored else Layout()
+        cutter = Cutter(self._estimator, capacity, question.overlap_ratio, remembered)
+        skipped, warnings = [], []
+        try:
+            with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=self._settings.make_home()) as spool:
+                snapshot = Snapshot(self._store, cutter, capacity, spool)
+                for item in read():
+                    if isinstance(item, Skipped):
+                        skipped.append(item)
+                        continue
+                    snapshot.add(item)
+                    warnings += item.warnings
+                    redactions += item.redactions if isinstance(item, TextDocument) else 0
+                    # Or it would stay in memory while the next one is read.
+                    del item
+                if not cutter.blocks:
+                    raise _nothing_readable(skipped)
+                chunks, layout = snapshot.finish()
+        except OSError as error:
+            message = f"Cannot write a snapshot in {self._settings.home}: {error.strerror}. Nothing was sent."
+            raise GembridgeError(
+                "store_full", message, "Free some space, for example with `gembridge prune`."
+            ) from error
+        if stored or len(chunks) > 1 or chunks[0].weight > capacity / 4:
+            with self._store.transaction(write=True) as tx:
+                cache.put_cuts(tx, layout_key, _LAYOUT.dump_json(layout).decode())
+        return Plan(
+            question=question,
+            chunks=tuple(chunks),
+            request_limit=self._budget.request_limit,
+            fingerprint=digest_of(asked, snapshot.content_digest),
+            skipped=tuple(sorted(skipped, key=lambda skip: not (skip.withheld or skip.lost))),
+            redactions=redactions,
+            warnings=tuple(dict.fromkeys(warnings)),
+        )
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What is not in the cache."""
+
+    chunks: int
+    requests: int
+    tokens_each: int
+
+
+def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimator) -> Cost:
+    whole = len(plan.chunks) == 1
+    by_key = {plan.cache_key(chunk, whole=whole): chunk for chunk in plan.chunks}
+    cached = cache.present(
+        tx,
+        [*by_key, plan.merged_key],
+        tier=plan.question.options.routing.weakest,
+        max_age=settings.config.retention.cache_days * DAY,
+    )
+    sizes = [estimator.expected(chunk.tally) for key, chunk in by_key.items() if key not in cached]
+    merges = 0 if not sizes and plan.merged_key in cached else _merges(len(plan.chunks), plan.request_limit)
+    requests = sum(math.ceil(size / plan.request_limit) for size in sizes) + merges
+    return Cost(len(sizes), requests, min(max(sizes, default=1), plan.request_limit))
+
+
+def forecast(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimator, budget: Budget) -> Forecast:
+    cost, window = cost_of(tx, plan, settings, estimator), settings.config.window_seconds
+    rounds = min(cost.requests, 1 if len(plan.chunks) == 1 else 2)
+    seconds = budget.seconds_waiting(cost.chunks, cost.tokens_each, window)
+    seconds += rounds * (calls.typical_seconds(tx) or window / 3)
+    return Forecast(
+        files=len(plan.labels),
+        media_files=len({part.label for chunk in plan.chunks for part in chunk.media}),
+        tokens=sum(estimator.expected(chunk.tally) for chunk in plan.chunks),
+        chunks=len(plan.chunks),
+        cached_chunks=len(plan.chunks) - cost.chunks,
+        requests=cost.requests,
+        expected_seconds=round(seconds, 1),
+        requests_left_today=sum(budget.left_by_model.values()) if settings.keys else None,
+        fits_today=cost.requests <= budget.requests_left(cost.tokens_each),
+        reset_eta_pt=days.iso(days.next_reset(tx.now)),
+        skipped=len(plan.skipped),
+        withheld=sum(skip.withheld for skip in plan.skipped),
+        redactions=plan.redactions,
+    )
+
+
+def _merges(notes: int, request_limit: int) -> int:
+    merges, fan_in = 0, max(request_limit // NOTE_TOKENS, 16)
+    while notes > 1:
+        notes = math.ceil(notes / fan_in)
+        merges += notes
+    return merges
+
+
+def _nothing_readable(skipped: list[Skipped]) -> UsageError:
+    reasons = "; ".join(f"{skip.path}: {skip.reason}" for skip in skipped[:5])
+    return UsageError(
+        "nothing_readable",
+        "There is nothing to read in that input" + (f" ({reasons})." if reasons else "."),
+        "Name a file or folder that holds text or documents. Ignored files and media are read only when named.",
+        skipped=[{"path": skip.path, "reason": skip.reason} for skip in skipped[:20]],
+    )

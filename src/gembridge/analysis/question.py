@@ -1,0 +1,35 @@
+"""What is asked, and the options that shape or route the answer."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+
+from gembridge.errors import JsonObject
+from gembridge.gemini.messages import ThinkingLevel
+from gembridge.quota.slots import Routing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    thinking_level: ThinkingLevel = "medium"
+    wants_json: bool = False
+    json_schema: JsonObject | None = None
+    max_output_tokens: int | None = None
+    routing: Routing = field(default_factory=Routing)
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """What changes an answer. Which model of the chain gives it does not count; a pinned one does."""
+        return (self.thinking_level, self.wants_json, self.json_schema, self.max_output_tokens, self.routing.model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    task: str
+    options: Options = field(default_factory=Options)
+    chunk_tokens: int | None = None
+    overlap_ratio: float = 0.02
+
+
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

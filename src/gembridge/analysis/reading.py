@@ -1,0 +1,180 @@
+"""The map step: ask the question of every chunk, side by side. A chunk that fails does not stop the others."""
+
+from dataclasses import dataclass, replace
+
+import anyio
+from anyio import to_thread
+
+from gembridge.analysis import prompts
+from gembridge.analysis.asker import Asker, Said, Step
+from gembridge.analysis.chunks import Chunk, MediaPart
+from gembridge.analysis.evidence import Evidence
+from gembridge.analysis.notes import Note, parse_note
+from gembridge.analysis.plan import Plan
+from gembridge.errors import GembridgeError
+from gembridge.gemini.models import DEFAULT_OUTPUT_TOKENS
+from gembridge.progress import Progress
+from gembridge.quota.policy import RequestFailed, TooLarge
+from gembridge.store import blobs
+
+MOST_AT_ONCE = 32
+# A chunk in flight is held several times over: as text, as JSON, and as the request's body.
+BYTES_AT_ONCE = 20 << 20
+# So many failures and no answer means that the rest would only spend quota.
+HOPELESS_FAILURES = 3
+MOST_SPLITS = 5
+
+
+@dataclass(frozen=True)
+class Missed:
+    chunk: Chunk
+    error: GembridgeError
+
+
+@dataclass(frozen=True)
+class Final:
+    """The caller's own JSON, from an input that fitted one request."""
+
+    text: str
+
+
+Reading = Note | Missed | Final
+
+
+class Reader:
+    def __init__(self, asker: Asker, plan: Plan, evidence: Evidence) -> None:
+        self._asker = asker
+        self._plan = plan
+        self._evidence = evidence
+        self._done = 0
+        self._failures: list[GembridgeError] = []
+
+    async def read_all(self) -> list[list[Reading]]:
+        """For each chunk, what came of it: one reading, or several if it had to be split."""
+        chunks = [await self._measured(chunk) for chunk in self._plan.chunks]
+        readings: list[list[Reading]] = [[] for _ in chunks]
+        largest = max(sum(chunk.tally[:6]) + sum(part.media.size for part in chunk.media) for chunk in chunks)
+        waiting = iter(enumerate(chunks))
+
+        async def work() -> None:
+            for index, chunk in waiting:
+                position = f"{index + 1}/{len(chunks)}" if len(chunks) > 1 else None
+                readings[index] = await self._read(chunk, position, f"c{index + 1}", depth=0)
+                self._done += 1
+                await self._report()
+
+        await self._report()
+        async with anyio.create_task_group() as workers:
+            for _ in range(min(max(BYTES_AT_ONCE // largest, 4), MOST_AT_ONCE, len(chunks))):
+                workers.start_soon(work)
+        return readings
+
+    async def _report(self) -> None:
+        count = len(self._plan.chunks)
+        message = f"Read {self._done} of {count} chunks" if count > 1 else "Asking Gemini"
+        await self._asker.report(Progress("reading", message, self._done, count + (count > 1)))
+
+    async def _read(self, chunk: Chunk, position: str | None, name: str, depth: int) -> list[Reading]:
+        asker, key = self._asker, self._plan.cache_key(chunk, whole=position is None)
+        try:
+            text = await to_thread.run_sync(blobs.get, asker.store, chunk.blob)
+            try:
+                said = await self._ask(key, chunk, text, position, name)
+            except TooLarge as refusal:
+                said = Said(pieces=refusal.pieces)
+                if depth >= MOST_SPLITS or len(chunk.split(text, said.pieces, 0)) < 2:
+                    raise _cannot_split(chunk, refusal) from None
+                # Only Google's own refusal is remembered: ours costs nothing, and may not apply tomorrow.
+                if refusal.by_google:
+                    await asker.store.write(asker.remember, key, said)
+            if position is None and asker.options.wants_json and not said.pieces:
+                asker.used.append(said)
+                return [Final(said.text)]
+            note = parse_note(said.text)
+            pieces = said.pieces or (self._pieces_to_rewrite(chunk, said, note) if depth < MOST_SPLITS else 0)
+            if not pieces:
+                return [await self._checked(note, said, chunk, text)]
+            parts = await to_thread.run_sync(chunk.split, text, pieces, self._plan.question.overlap_ratio)
+        except GembridgeError as error:
+            self._failures.append(error)
+            return [Missed(chunk, error)]
+        del text
+        readings: list[Reading] = []
+        for number, part in enumerate(parts, 1):
+            readings += await self._read(part, position or f"{number}/{len(parts)}", f"{name}.{number}", depth + 1)
+        return readings
+
+    async def _ask(self, key: str, chunk: Chunk, text: bytes, position: str | None, name: str) -> Said:
+        asker = self._asker
+        if stopped := self._reason_to_stop():
+            if said := await asker.store.read(asker.recall, key):
+                return said
+            raise stopped
+        request = prompts.read_request(self._plan.question, chunk, text, position)
+        files = tuple(dict.fromkeys(part.origin for part in chunk.parts))
+        step = Step("chunk", name, files) if position else Step("single", files=files)
+        if position is None and asker.options.wants_json:
+            return await asker.ask_for_json(key, request, step)
+        return await asker.ask(key, request, step, sound=lambda text: _says_something(parse_note(text)))
+
+    async def _checked(self, note: Note, said: Said, chunk: Chunk, text: bytes) -> Note:
+        if not _says_something(note):
+            raise GembridgeError(
+                "empty_answer",
+                f"Gemini's reply held no answer (finish reason {said.finish}).",
+                "Ask again. Thinking counts against max_output_tokens, so raise that or lower thinking_level.",
+            )
+        self._asker.used.append(said)
+        citations = await to_thread.run_sync(self._evidence.check_in, chunk, text, note.citations)
+        return replace(note, citations=citations)
+
+    def _reason_to_stop(self) -> GembridgeError | None:
+        for error in self._failures:
+            if error.code == "cancelled" or (isinstance(error, RequestFailed) and error.ends_job):
+                return error
+        failures = [error for error in self._failures if error.code != "blocked"]
+        return failures[-1] if len(failures) >= HOPELESS_FAILURES and not self._asker.used else None
+
+    def _pieces_to_rewrite(self, chunk: Chunk, said: Said, note: Note) -> int:
+        """A translation is as long as its source, so one that hit the output cap needs smaller pieces."""
+        if said.finish != "MAX_TOKENS" or not note.rewrite or self._asker.options.max_output_tokens or chunk.media:
+            return 0
+        pieces = int(chunk.weight / (DEFAULT_OUTPUT_TOKENS / 2)) + 1
+        return pieces if pieces > 1 else 0
+
+    async def _measured(self, chunk: Chunk) -> Chunk:
+        """Audio and video have no tariff. Google counts them for free, before any quota is spent."""
+        parts = [await self._measure(p) if isinstance(p, MediaPart) and not p.measured else p for p in chunk.parts]
+        media = sum(part.media.tokens for part in parts if isinstance(part, MediaPart))
+        return replace(chunk, parts=tuple(parts), tally=chunk.tally._replace(media=media))
+
+    async def _measure(self, part: MediaPart) -> MediaPart:
+        asker = self._asker
+
+        async def count() -> str:
+            asker.settings.require_keys()
+            await asker.report(Progress("measuring", f"Measuring {part.label}"))
+            purpose = replace(asker.purpose(Step("count", files=(part.origin,))), bytes=part.media.size)
+            return str(await asker.router.measure(part.media, purpose, asker.errand))
+
+        tokens = int(await asker.once(f"tokens:{part.media.blob}", count))
+        if tokens > self._plan.request_limit:
+            raise _too_long(part, f"{tokens:,} tokens, and a request may hold {self._plan.request_limit:,}")
+        return replace(part, media=replace(part.media, tokens=tokens), measured=True)
+
+
+def _says_something(note: Note) -> bool:
+    return bool(note.answer or note.citations)
+
+
+def _cannot_split(chunk: Chunk, refusal: TooLarge) -> GembridgeError:
+    return _too_long(chunk.media[0], "more than one request may hold") if chunk.media else refusal
+
+
+def _too_long(part: MediaPart, size: str) -> GembridgeError:
+    return GembridgeError(
+        "media_too_long",
+        f"{part.label} is {size}.",
+        "Cut it into shorter files (for audio or video: `ffmpeg -i FILE -c copy -f segment -segment_time 1200 "
+        "part%d.EXT`), or use a paid key with `tier: paid`.",
+    )

@@ -1,0 +1,153 @@
+"""Turn documents, one at a time, into chunks whose bytes are in the blob store. It blocks; call it in a thread."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import IO
+
+from gembridge.analysis.chunks import Chunk, MediaPart, TextPart, last_line
+from gembridge.analysis.cutting import ANCHOR_BYTES, Block, Cut, Cutter, Layout
+from gembridge.analysis.prompts import framing
+from gembridge.gemini.messages import Media
+from gembridge.gemini.tokens import IMAGE_TOKENS, PDF_PAGE_TOKENS, Tally
+from gembridge.sources.documents import Document, Landmark, MediaDocument, TextDocument
+from gembridge.store import blobs
+from gembridge.store.database import Store
+
+# Until Google has counted them: 32 tokens a second at 128 kbit/s, and 100 a second at 2 Mbit/s.
+_GUESSED_BYTES_A_TOKEN = {"audio": 500, "video": 2500}
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    at: int
+    size: int
+    template: TextPart
+
+
+class Snapshot:
+    """Text waits in `spool` until the cuts are known, so that memory holds one document or one chunk."""
+
+    def __init__(self, store: Store, cutter: Cutter, capacity: int, spool: IO[bytes]) -> None:
+        self._store = store
+        self._cutter = cutter
+        self._capacity = capacity
+        self._spool = spool
+        self._documents: list[_Spooled | MediaPart] = []
+        self._content = hashlib.sha256()
+
+    @property
+    def content_digest(self) -> str:
+        """Stands for the input, however it is cut."""
+        return self._content.hexdigest()
+
+    def add(self, document: Document) -> None:
+        number, tag = len(self._documents), Tally.of(framing(document.label))
+        if isinstance(document, TextDocument):
+            header = document.header if len(document.header) < self._capacity / 4 else b""
+            self._cutter.add_text(number, document.label, document.text, tag, Tally.of(header))
+            template = TextPart(
+                label=document.label,
+                origin=document.origin,
+                start=0,
+                end=0,
+                line=1,
+                last_line=1,
+                header=header.decode(),
+                landmarks=document.landmarks,
+            )
+            self._documents.append(_Spooled(self._spool.tell(), len(document.text), template))
+            self._spool.write(document.text)
+            self._content.update(f"{document.label}\0{len(document.text)}\0".encode())
+            self._content.update(document.text)
+        else:
+            part = store_media(self._store, document, guess_limit=self._capacity)
+            self._cutter.add_whole(number, _cut_label(part), tag.plus(Tally(media=part.media.tokens)))
+            self._documents.append(part)
+            self._content.update(f"{document.label}\0{part.media.blob}".encode())
+
+    def finish(self) -> tuple[list[Chunk], Layout]:
+        groups = self._cutter.chunks()
+        layout = Layout(tuple(self._cut_at(blocks[0]) for blocks in groups[1:]), tuple(map(self._cutter.tally, groups)))
+        return [self._chunk(blocks, tally) for blocks, tally in zip(groups, layout.tallies, strict=True)], layout
+
+    def _chunk(self, blocks: Sequence[Block], tally: Tally) -> Chunk:
+        text, parts = bytearray(), list[TextPart | MediaPart]()
+        for number, grouped in groupby(blocks, key=lambda block: block.document):
+            document, run = self._documents[number], list(grouped)
+            if isinstance(document, MediaPart):
+                parts.append(document)
+                continue
+            overlap = self._overlap(document, run[0].start)
+            body = overlap + self._read(document, run[0].start, run[-1].end)
+            line = run[0].line - overlap.count(b"\n")
+            last = last_line(line, body, 0, len(body))
+            parts.append(
+                replace(
+                    document.template,
+                    start=len(text),
+                    end=len(text) + len(body),
+                    line=line,
+                    last_line=last,
+                    continued=run[0].start > 0,
+                    repeated=len(overlap),
+                    landmarks=_between(document.template.landmarks, line, last),
+                )
+            )
+            text += body
+            tally = tally.plus(Tally.of(overlap)) if overlap else tally
+        return Chunk(blob=blobs.put(self._store, bytes(text)), parts=tuple(parts), tally=tally)
+
+    def _overlap(self, document: _Spooled, cut: int) -> bytes:
+        if not (cut and self._cutter.overlap_tokens):
+            return b""
+        before = self._read(document, cut - 8 * self._cutter.overlap_tokens, cut)
+        return before[self._cutter.overlap_start(before) :].decode(errors="ignore").encode()
+
+    def _cut_at(self, block: Block) -> Cut:
+        document = self._documents[block.document]
+        if isinstance(document, MediaPart):
+            return Cut(_cut_label(document))
+        if not block.start:
+            return Cut(document.template.label)
+        before = self._read(document, block.start - ANCHOR_BYTES, block.start)
+        after = self._read(document, block.start, block.start + ANCHOR_BYTES)
+        return Cut(document.template.label, block.start, document.size, before.hex(), after.hex())
+
+    def _read(self, document: _Spooled, start: int, end: int) -> bytes:
+        start, end = max(start, 0), min(end, document.size)
+        self._spool.seek(document.at + start)
+        return self._spool.read(end - start)
+
+
+def store_media(store: Store, document: MediaDocument, *, guess_limit: int = 1) -> MediaPart:
+    family = document.mime_type.partition("/")[0]
+    if document.pages:
+        tokens = (document.pages[1] - document.pages[0] + 1) * PDF_PAGE_TOKENS
+    elif family in _GUESSED_BYTES_A_TOKEN:
+        tokens = min(len(document.data) // _GUESSED_BYTES_A_TOKEN[family] + 1, guess_limit)
+    else:
+        tokens = IMAGE_TOKENS
+    blob = blobs.put(store, document.data)
+    return MediaPart(
+        label=document.label,
+        origin=document.origin,
+        media=Media(blob=blob, mime_type=document.mime_type, size=len(document.data), tokens=tokens),
+        measured=family not in _GUESSED_BYTES_A_TOKEN,
+        pages=document.pages,
+        text_blob=blobs.put(store, document.text) if document.text else None,
+        landmarks=document.landmarks,
+        checkable=bool(document.text) and not document.scanned_pages,
+    )
+
+
+def _cut_label(part: MediaPart) -> str:
+    # The parts of a split PDF share a label.
+    return f"{part.label}#{part.pages[0]}" if part.pages else part.label
+
+
+def _between(landmarks: tuple[Landmark, ...], first: int, last: int) -> tuple[Landmark, ...]:
+    low, high = (bisect_right(landmarks, line, key=lambda landmark: landmark.line) for line in (first, last))
+    return landmarks[max(low - 1, 0) : high]

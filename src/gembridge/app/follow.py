@@ -1,0 +1,38 @@
+"""Wait for a job on behalf of a caller."""
+
+from contextlib import suppress
+
+import anyio
+
+from gembridge.app.services import Services
+from gembridge.errors import GembridgeError, UsageError
+from gembridge.jobs.job import Outcome, Running
+from gembridge.progress import Reporter, unreported
+
+# Failures that a job can end with, and that are the caller's or the configuration's to correct.
+_USAGE_CODES = ("no_api_key", "prompt_too_large", "bad_config")
+
+
+async def follow(services: Services, job_id: str, seconds: float | None, report: Reporter) -> Outcome | Running:
+    """A caller that cancels its wait cancels the job. One that is merely going away leaves it to be carried on."""
+    try:
+        return await services.jobs.wait(job_id, seconds, report)
+    except anyio.get_cancelled_exc_class():
+        if not services.closing:
+            with anyio.CancelScope(shield=True), suppress(GembridgeError):
+                await services.jobs.cancel(job_id)
+        raise
+
+
+async def follow_to_end(services: Services, job_id: str, report: Reporter = unreported) -> Outcome:
+    """Raises the job's error, if it ended in one."""
+    outcome = await follow(services, job_id, None, report)
+    assert isinstance(outcome, Outcome)
+    if not outcome.is_error:
+        return outcome
+    details = dict(outcome.body)
+    code, message, fix = (str(details.pop(name, "")) for name in ("error", "message", "fix"))
+    if "code" in details:
+        # The `gemini` tool's shape, where `error` is the description.
+        code, message = details.pop("code"), code
+    raise (UsageError if code in _USAGE_CODES else GembridgeError)(code, message, fix, **details)

@@ -1,0 +1,49 @@
+"""The two kinds of resumable job, and how each is stored and run."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from anyio import to_thread
+from pydantic import TypeAdapter
+
+from gembridge.analysis.analyse import analyse
+from gembridge.analysis.asker import Asker
+from gembridge.analysis.generate import Generation, generate
+from gembridge.analysis.plan import Plan
+from gembridge.app.services import Services
+from gembridge.jobs.job import JobRun, Outcome, Work
+from gembridge.quota.slots import Routing
+
+
+@dataclass(frozen=True)
+class Analysis:
+    plan: Plan
+    page_chars: int | None = None
+
+
+ANALYSIS = TypeAdapter(Analysis)
+GENERATION = TypeAdapter(Generation)
+
+
+async def carry_out(services: Services, spec: Analysis | Generation, job: JobRun) -> Outcome:
+    options = spec.plan.question.options if isinstance(spec, Analysis) else spec.options
+    asker = Asker(services.settings, services.store, services.router, job, options)
+    finished = await (analyse(asker, spec.plan) if isinstance(spec, Analysis) else generate(asker, spec))
+    await services.prune_if_due()
+    return Outcome(
+        "done" if finished.complete else "partial",
+        finished.answer.model_dump(mode="json"),
+        page_chars=spec.page_chars if isinstance(spec, Analysis) else None,
+        is_json=options.wants_json,
+    )
+
+
+def work_for(services: Services, kind: str, stored: str) -> Work:
+    async def resume(job: JobRun) -> Outcome:
+        load = partial((ANALYSIS if kind == "analysis" else GENERATION).validate_json, stored)
+        spec: Analysis | Generation = await to_thread.run_sync(load)
+        # For the token densities that the plan was cut by.
+        await services.store.read(services.router.budget, Routing())
+        return await carry_out(services, spec, job)
+
+    return resume

@@ -1,0 +1,107 @@
+"""What `gembridge ask` does on this machine: plan, get a key if there is none, send, and print."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+import anyio
+import typer
+
+from gembridge.analysis.answer import Answer
+from gembridge.analysis.plan import Forecast, Plan
+from gembridge.app import ask
+from gembridge.app.arguments import Chunked
+from gembridge.app.caller import Caller
+from gembridge.app.consent import TRAINING_NOTICE, require_terminal
+from gembridge.app.follow import follow_to_end
+from gembridge.app.services import Services
+from gembridge.cli import display
+from gembridge.cli.launch import print_json, with_services
+from gembridge.errors import UsageError
+from gembridge.logs import start_logging
+from gembridge.settings import Settings
+from gembridge.settings.keys import KEY_PAGE, parse_keys
+from gembridge.sources.read import Stream
+
+
+@dataclass(frozen=True)
+class Asking:
+    given: Chunked
+    paths: Sequence[str]
+    only_plan: bool
+    wait: bool
+    as_json: bool
+
+
+def ask_here(settings: Settings, asking: Asking) -> None:
+    if not asking.paths:
+        raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
+    if not asking.only_plan:
+        require_terminal(settings)
+    plan, forecast = with_services(partial(_plan, asking), settings)
+    if asking.only_plan and asking.as_json:
+        skipped = [{"path": skip.path, "reason": skip.reason} for skip in plan.skipped]
+        print_json({**asdict(forecast), "paths": plan.labels, "skipped_paths": skipped, "warnings": plan.warnings})
+    elif asking.only_plan or not settings.keys:
+        display.print_plan(plan, forecast, sys.stderr if asking.as_json else sys.stdout)
+    if not asking.only_plan:
+        with_services(partial(_send, asking, plan), settings if settings.keys else _with_typed_key(settings))
+
+
+async def show_job(services: Services, job_id: str, *, as_json: bool) -> None:
+    """Follow an analysis to its end and print it. Exits 1 if the answer is partial."""
+    try:
+        with display.progress_bar() as report:
+            outcome = await follow_to_end(services, job_id, report)
+    except anyio.get_cancelled_exc_class():
+        print(f"Stopped. Finished work is kept: `gembridge jobs resume {job_id}` carries on.", file=sys.stderr)
+        raise
+    if as_json or not (isinstance(outcome.body, dict) and outcome.body.keys() == Answer.model_fields.keys()):
+        print_json(outcome.body)
+    else:
+        display.print_answer(Answer.model_validate(outcome.body), is_json=outcome.is_json)
+    if outcome.state != "done":
+        raise typer.Exit(1)
+
+
+@contextmanager
+def stdin_streams(paths: Sequence[str]) -> Iterator[list[Stream]]:
+    if "-" not in paths:
+        yield []
+        return
+    with tempfile.TemporaryFile() as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+        size = file.tell()
+        file.seek(0)
+        yield [Stream("stdin", "stdin", lambda: file, size)]
+
+
+async def _plan(asking: Asking, services: Services) -> tuple[Plan, Forecast]:
+    sources = await Caller(source="cli").resolve(services.settings, [path for path in asking.paths if path != "-"])
+    with stdin_streams(asking.paths) as streams, display.progress_bar() as report:
+        inputs, caller = ask.Inputs(sources=sources, streams=streams), Caller(source="cli", report=report)
+        plan = await ask.prepare(services, asking.given, inputs, caller, wait_for_reset=asking.wait)
+    return plan, await ask.forecast_of(services, plan)
+
+
+async def _send(asking: Asking, plan: Plan, services: Services) -> None:
+    job_id = await ask.submit(services, plan, asking.given, Caller(source="cli"))
+    await show_job(services, job_id, as_json=asking.as_json)
+
+
+def _with_typed_key(settings: Settings) -> Settings:
+    if sys.stdin.isatty() and sys.stderr.isatty():
+        print(f"\nThere is no API key yet. Get a free one at {KEY_PAGE}\n{TRAINING_NOTICE}", file=sys.stderr)
+        typed = typer.prompt("Paste the key (hidden)", hide_input=True, default="", show_default=False, err=True)
+        settings = replace(settings, keys=parse_keys(typed))
+        start_logging(settings)
+        if settings.keys and typer.confirm(f"Save it in {settings.home / '.env'}?", default=True, err=True):
+            from gembridge.settings.saving import save_variable
+
+            save_variable(settings.make_home() / ".env", "GEMINI_API_KEYS", ",".join(k.secret for k in settings.keys))
+    settings.require_keys()
+    return settings

@@ -1,0 +1,94 @@
+"""`gembridge jobs`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from gembridge.cli import options
+from gembridge.cli.launch import exit_on_error, plain, print_json, with_services
+from gembridge.errors import JsonObject
+
+if TYPE_CHECKING:
+    from gembridge.app.services import Services
+    from gembridge.store.jobs import JobRow
+
+JobId = Annotated[str, Argument(help="The request_id.")]
+jobs = Typer(help="List, show, resume or cancel jobs, whichever process started them.", no_args_is_help=True)
+
+
+def register(app: Typer) -> None:
+    app.add_typer(jobs, name="jobs")
+
+
+@jobs.command("list")
+def list_jobs(n: Annotated[int, Option("-n", min=1, help="How many.")] = 20, as_json: options.AsJson = False) -> None:
+    """List the newest jobs. A `paused` one lost its process, and can be resumed."""
+    from gembridge.cli.display import local_time, print_table
+
+    with exit_on_error(as_json=as_json):
+        found = [_summary(*job) for job in with_services(lambda services: services.jobs.newest(n))]
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [[job["request_id"], job["status"], local_time(job["created_at"]), job["title"]] for job in found]
+        print_table(["Job", "Status", "Started", "Task"], rows)
+    else:
+        print("There are no jobs.")
+
+
+@jobs.command()
+def show(job_id: JobId, as_json: options.AsJson = False) -> None:
+    """Print a job's result, or how far it has come. Nothing is sent."""
+    from gembridge.cli.asking import show_job
+
+    async def look(services: "Services") -> None:
+        job, owned = await services.jobs.find(job_id)
+        if job.state != "running":
+            await show_job(services, job_id, as_json=as_json)
+        elif as_json:
+            print_json(_summary(job, owned))
+        else:
+            summary = _summary(job, owned)
+            hint = "" if owned else f"\n`gembridge jobs resume {job_id}` carries it on."
+            print(plain(f"{job_id} is {summary['status']}: {summary['progress'] or 'starting'}{hint}"))
+
+    with exit_on_error(as_json=as_json):
+        with_services(look)
+
+
+@jobs.command()
+def resume(job_id: JobId, as_json: options.AsJson = False) -> None:
+    """Carry on a paused, partial, failed or cancelled analysis from its snapshot."""
+    from gembridge.cli.asking import show_job
+
+    async def carry_on(services: "Services") -> None:
+        await services.jobs.resume(job_id)
+        await show_job(services, job_id, as_json=as_json)
+
+    with exit_on_error(as_json=as_json):
+        with_services(carry_on)
+
+
+@jobs.command()
+def cancel(job_id: JobId, as_json: options.AsJson = False) -> None:
+    """Stop a job's further requests. Finished work is kept."""
+    with exit_on_error(as_json=as_json):
+        outcome = with_services(lambda services: services.jobs.cancel(job_id))
+    if as_json:
+        print_json({"request_id": job_id, "status": outcome.state})
+    else:
+        print(plain(f"{job_id} is {outcome.state}."))
+
+
+def _summary(job: "JobRow", owned: bool) -> JsonObject:
+    lost = job.state == "running" and not owned
+    return {
+        "request_id": job.id,
+        "kind": job.kind,
+        "status": ("paused" if job.resumable else "interrupted") if lost else job.state,
+        "title": job.title,
+        "source": job.source,
+        "created_at": job.created_at,
+        "progress": json.loads(job.progress)["message"] if job.progress and job.state == "running" else None,
+    }

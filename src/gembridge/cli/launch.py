@@ -1,0 +1,83 @@
+"""Run a command's work: load the settings, start the log, and turn an expected failure into a message and exit code."""
+
+import gc
+import json
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gembridge.errors import GembridgeError, UsageError
+
+if TYPE_CHECKING:
+    from gembridge.app.services import Services
+    from gembridge.settings import Settings
+
+T = TypeVar("T")
+INTERRUPTED = 130
+# Control characters, but for tab and line feed, and the marks that reorder a line.
+_UNSAFE = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160), *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
+
+
+def plain(text: object) -> str:
+    """Text that cannot steer a terminal."""
+    return str(text).translate(_UNSAFE).encode(errors="replace").decode()
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+@contextmanager
+def exit_on_error(*, as_json: bool = False) -> Iterator[None]:
+    """Exit 2 for usage or configuration, and 1 for other failures."""
+    try:
+        yield
+    except GembridgeError as error:
+        if as_json:
+            print_json(error.to_json())
+        print(plain(f"gembridge: {error.message} [{error.code}]\n{error.fix}"), file=sys.stderr)
+        raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
+
+
+def start(*, keys_file: Path | None = None, **flags: Any) -> "Settings":
+    from gembridge.logs import start_logging
+    from gembridge.settings import load_settings
+
+    settings = load_settings(keys_file=keys_file, **flags)
+    start_logging(settings)
+    return settings
+
+
+def run(work: Callable[[], Awaitable[T]]) -> T:
+    import anyio
+
+    gc.freeze()
+    gc.enable()
+    return anyio.run(work)
+
+
+def with_services(work: Callable[["Services"], Awaitable[T]], settings: "Settings | None" = None) -> T:
+    from gembridge.app.services import Services
+
+    async def within() -> T:
+        async with Services(settings or start()) as services:
+            return await work(services)
+
+    return run(within)
+
+
+def roots_flag(roots: Sequence[Path] | None) -> list[Path] | None:
+    return [root.expanduser().absolute() for root in roots] if roots else None
+
+
+def launch_stdio(*, keys_file: Path | None = None, flags: dict[str, Any] | None = None, **serving: Any) -> None:
+    with exit_on_error():
+        settings = start(keys_file=keys_file, **flags or {})
+        from gembridge.server.stdio import serve_stdio
+        from gembridge.server.tool import Serving
+
+        run(lambda: serve_stdio(settings, Serving(**serving)))

@@ -1,0 +1,84 @@
+"""`gembridge quota` and `gembridge calls`."""
+
+from typing import Annotated
+
+from typer import Option, Typer
+
+from gembridge.cli import options
+from gembridge.cli.launch import exit_on_error, plain, print_json, with_services
+from gembridge.errors import JsonObject
+from gembridge.progress import duration
+
+BAR_WIDTH = 20
+
+
+def register(app: Typer) -> None:
+    app.command()(quota)
+    app.command()(calls)
+
+
+def quota(as_json: options.AsJson = False) -> None:
+    """Show what is left of today's quota."""
+    from gembridge.app.quota import status
+    from gembridge.cli.display import local_time, print_table
+
+    with exit_on_error(as_json=as_json):
+        found = with_services(status)
+    if as_json:
+        print_json(found["rows"])
+        return
+    if found["rows"]:
+        print_table(["Model", "Key", "Left today", "", "This minute", ""], [_quota_cells(row) for row in found["rows"]])
+    for note in dict.fromkeys(row["note"] for row in found["rows"] if row["note"]):
+        print(plain(note))
+    if not found["recommended_model"]:
+        print(found["why"])
+    print(f"Resets {local_time(found['reset_eta_pt'])} · backend={found['backend']}")
+
+
+def calls(
+    n: Annotated[int, Option("-n", help="How many, newest first.")] = 50,
+    model: Annotated[str | None, Option(help="Only this model.")] = None,
+    status: Annotated[str | None, Option(help="planned, ok, quota, http4xx, http5xx, network or blocked.")] = None,
+    source: Annotated[str | None, Option(help="Only this caller: mcp, cli, script, ...")] = None,
+    request_id: Annotated[str | None, Option(help="Only this job.")] = None,
+    files: Annotated[bool, Option("--files", help="Show which files left the machine, and when.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show the requests sent to Gemini."""
+    from gembridge.app.arguments import CallQuery, parse
+    from gembridge.app.quota import recent_calls
+    from gembridge.cli.display import local_time, print_table
+
+    with exit_on_error(as_json=as_json):
+        query = parse(CallQuery, {"n": n, "model": model, "status": status, "source": source, "request_id": request_id})
+        found = with_services(lambda services: recent_calls(services, query, only_with_files=files))
+    if as_json:
+        print_json([call.to_json(with_files=True) for call in found])
+    elif not found:
+        print("No requests match.")
+    elif files:
+        for call in found:
+            for path in call.files:
+                print(plain(f"{local_time(call.ts)}  {call.request_id}  {call.status}  {path}"))
+    else:
+        print_table(
+            ["When", "Request", "Source", "Model", "Key", "Status", "Tokens", "Files"],
+            [
+                [local_time(c.ts), c.request_id, c.source, c.model, c.key_id, c.status, c.tokens_in, len(c.files)]
+                for c in found
+            ],
+        )
+
+
+def _quota_cells(row: JsonObject) -> list[str]:
+    filled = -(-BAR_WIDTH * row["rpd_left"] // (row["rpd_limit"] or 1))
+    state = f"{row['reason']}: {duration(row['wait_s'])}" if row["reason"] else "next" if row["recommended"] else ""
+    return [
+        row["model"],
+        row["key_id"],
+        "█" * filled + "░" * (BAR_WIDTH - filled),
+        f"{row['rpd_left']}/{row['rpd_limit']}",
+        f"{row['rpm_used']}/{row['rpm_limit']}",
+        state or ("overflow" if row["overflow_tier"] else ""),
+    ]

@@ -1,0 +1,210 @@
+"""Google's SDK, set up so that one call is one request. Importing this module loads the SDK."""
+
+import io
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, cast
+
+import anyio
+import httpx2
+from google import genai
+from google.genai import errors, types
+
+from gembridge.errors import UsageError
+from gembridge.gemini.failures import MESSAGE_CHARS, Failure, Kind, classify
+from gembridge.gemini.messages import Media, Reply, Request, UploadedFile
+from gembridge.gemini.models import Model
+from gembridge.redact import scrub
+from gembridge.settings import Settings
+from gembridge.settings.keys import ApiKey
+
+CONNECT_SECONDS = 20
+FREE_CALL_SECONDS = 120
+UPLOAD_SECONDS = 1800
+FILE_LIFE_SECONDS = 48 * 3600
+
+# We report these ourselves: an unknown finish reason, and which key variable wins.
+warnings.filterwarnings("ignore", message=r".* is not a valid \w+", module=r"google\.genai")
+logging.getLogger("google_genai").setLevel(logging.ERROR)
+
+_on_sent: ContextVar[Callable[[], None] | None] = ContextVar("on_sent", default=None)
+
+# For each blob of a request: its bytes to send inline, or the URI of its uploaded copy.
+Attachments = Mapping[str, bytes | str]
+
+
+class GeminiApi:
+    """Every method raises `Failure` for whatever goes wrong between here and Google."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._tls = httpx2.create_ssl_context()
+        try:
+            transport = httpx2.AsyncHTTPTransport(
+                verify=self._tls,
+                proxy=settings.proxies.for_url(settings.base_url),
+                # A request lost on a connection that the other side has closed would count as spent.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4),
+            )
+        except (ValueError, httpx2.InvalidURL):
+            raise UsageError(
+                "bad_config", "The proxy's address is not usable.", "Start HTTPS_PROXY with http:// or socks5://."
+            ) from None
+        self._http = httpx2.AsyncClient(transport=transport, event_hooks={"request": [_watch]})
+        self._clients: dict[ApiKey, Any] = {}
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def generate(
+        self,
+        key: ApiKey,
+        model: Model,
+        request: Request,
+        attachments: Attachments,
+        *,
+        deadline_seconds: float,
+        on_sent: Callable[[], None],
+    ) -> Reply:
+        level = model.thinking(request.thinking_level)
+        config = types.GenerateContentConfig(
+            system_instruction=request.system,
+            max_output_tokens=model.output_cap(request.max_output_tokens),
+            thinking_config=types.ThinkingConfig(thinking_level=types.ThinkingLevel(level.upper())) if level else None,
+            response_mime_type="application/json" if request.wants_json else None,
+            response_json_schema=request.json_schema,
+            continuation_token=request.continuation,
+            automatic_continuation=False,
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+        )
+        contents = [
+            types.Content(role=turn.role, parts=[_part(part, attachments) for part in turn.parts])
+            for turn in request.turns
+        ]
+        watching = _on_sent.set(on_sent)
+        try:
+            with self._failures(key, deadline_seconds):
+                client = self._client(key)
+                response = await client.models.generate_content(model=model.id, contents=contents, config=config)
+        finally:
+            _on_sent.reset(watching)
+        return _reply(response, model.id)
+
+    async def count_tokens(self, key: ApiKey, model: Model, media: Media, attachments: Attachments) -> int:
+        with self._failures(key, FREE_CALL_SECONDS):
+            counted = await self._client(key).models.count_tokens(model=model.id, contents=_part(media, attachments))
+            return int(counted.total_tokens)
+
+    async def upload(self, key: ApiKey, data: bytes, mime_type: str) -> UploadedFile:
+        with self._failures(key, UPLOAD_SECONDS):
+            files = self._client(key).files
+            file = await files.upload(file=io.BytesIO(data), config=types.UploadFileConfig(mime_type=mime_type))
+            while file.state == types.FileState.PROCESSING:
+                await anyio.sleep(min(self._settings.config.window_seconds / 60, 1))
+                file = await files.get(name=file.name)
+        if file.state == types.FileState.FAILED:
+            raise Failure(Kind.BAD_REQUEST, "Google could not process the uploaded file.")
+        now = time.time()
+        life = file.expiration_time.timestamp() - now if file.expiration_time else FILE_LIFE_SECONDS
+        # Stop using it a little early. If the clocks disagree, Google's 403 says when it has really gone.
+        return UploadedFile(file.uri, now + max(0.98 * life, 600))
+
+    async def list_models(self, key: ApiKey) -> list[str]:
+        """Free, so it is how a key is checked. A listed model may still refuse the key."""
+        with self._failures(key, CONNECT_SECONDS):
+            pages = await self._client(key).models.list(config={"page_size": 1000})
+            return [model.name.removeprefix("models/") async for model in pages]
+
+    def _client(self, key: ApiKey) -> Any:
+        if not (key.secret.isascii() and key.secret.isprintable()):
+            raise Failure(Kind.BAD_KEY, "The key holds characters that no API key has.")
+        if key not in self._clients:
+            options = types.HttpOptions(
+                base_url=self._settings.base_url,
+                api_version="v1beta",
+                retry_options=types.HttpRetryOptions(attempts=1),
+                httpx_async_client=self._http,
+                # Unused, but the SDK would otherwise load the certificates again and parse the proxy variables.
+                httpx_client=httpx2.Client(transport=httpx2.BaseTransport()),
+                async_client_args={"ssl": self._tls},
+            )
+            self._clients[key] = genai.Client(api_key=key.secret, vertexai=False, http_options=options)
+        return self._clients[key].aio
+
+    @contextmanager
+    def _failures(self, key: ApiKey, seconds: float) -> Iterator[None]:
+        try:
+            with anyio.fail_after(seconds):
+                yield
+            return
+        except errors.APIError as error:
+            failure = classify(cast(httpx2.Response, error.response).status_code, _error_body(error))
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol) as error:
+            failure = Failure(Kind.UNREACHABLE, f"Cannot connect to the Gemini API: {error or type(error).__name__}")
+        except (TimeoutError, httpx2.TimeoutException):
+            failure = Failure(Kind.TIMEOUT, f"No reply came within {seconds:g} s.")
+        except httpx2.HTTPError as error:
+            failure = Failure(Kind.DROPPED, f"The connection broke: {error or type(error).__name__}")
+        except (ValueError, KeyError, TypeError, AttributeError):
+            # How the SDK's parsing fails on a 200 that is not Google's.
+            failure = Failure(Kind.DROPPED, "The reply was not in the Gemini API's format; a proxy may have sent it.")
+        message = scrub(failure.message, (key.secret, *self._settings.secrets) if len(key.secret) >= 6 else ())
+        failure.message = " ".join(message.split())[:MESSAGE_CHARS]
+        raise failure from None
+
+
+async def _watch(request: httpx2.Request) -> None:
+    """Google counts a request when it arrives, so the ledger needs the moment that its body had left."""
+    request.extensions["timeout"] = httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()
+    if on_sent := _on_sent.get():
+
+        async def trace(event: str, _info: object) -> None:
+            if event.endswith("send_request_body.complete"):
+                on_sent()
+
+        request.extensions["trace"] = trace
+
+
+def _error_body(error: errors.APIError) -> Any:
+    try:
+        return cast(httpx2.Response, error.response).json()
+    except (ValueError, RecursionError):
+        return None
+
+
+def _part(part: str | Media, attachments: Attachments) -> types.Part:
+    if isinstance(part, str):
+        return types.Part(text=part)
+    attached = attachments[part.blob]
+    if isinstance(attached, str):
+        return types.Part(file_data=types.FileData(file_uri=attached, mime_type=part.mime_type))
+    return types.Part(inline_data=types.Blob(data=attached, mime_type=part.mime_type))
+
+
+def _reply(response: types.GenerateContentResponse, model_id: str) -> Reply:
+    usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
+    candidate = response.candidates[0] if response.candidates else types.Candidate()
+    parts = (candidate.content and candidate.content.parts) or []
+    text = "".join(part.text for part in parts if part.text and not part.thought)
+    finish = candidate.finish_reason.value if candidate.finish_reason else "UNKNOWN"
+    continuation = candidate.continuation_token if finish == "CONTINUATION" else None
+    if not text.strip() and not continuation:
+        if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
+            kind, message = Kind.BLOCKED, f"Google blocked the prompt: {reason.value}."
+        elif finish in ("STOP", "UNKNOWN", "MAX_TOKENS", "CONTINUATION"):
+            kind, message = Kind.EMPTY, f"Gemini's reply was empty (finish reason {finish})."
+        else:
+            kind, message = Kind.BLOCKED, f"Google blocked the answer: {finish}."
+        raise Failure(kind, message, 200, tokens_in=usage.prompt_token_count)
+    return Reply(
+        text=text.encode(errors="replace").decode(),
+        finish=finish,
+        model=(response.model_version or model_id).removeprefix("models/"),
+        tokens_in=usage.prompt_token_count,
+        tokens_out=(usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
+        continuation=continuation,
+    )

@@ -1,0 +1,109 @@
+"""Why a request failed, read from the structure of Google's error."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+MESSAGE_CHARS = 300
+
+
+class Kind(StrEnum):
+    DAILY_QUOTA = "daily_quota"
+    MINUTE_QUOTA = "minute_quota"
+    TOKEN_QUOTA = "token_quota"
+    THROTTLED = "throttled"
+    NOT_ON_TIER = "not_on_tier"
+    BILLING = "billing"
+    BAD_KEY = "bad_key"
+    LEAKED_KEY = "leaked_key"
+    PROJECT_DENIED = "project_denied"
+    LOCATION = "location"
+    NO_MODEL = "no_model"
+    FILE_GONE = "file_gone"
+    TOO_LARGE = "too_large"
+    BAD_REQUEST = "bad_request"
+    OVERLOADED = "overloaded"
+    INTERNAL = "internal"
+    TIMEOUT = "timeout"
+    DROPPED = "dropped"
+    UNREACHABLE = "unreachable"
+    BLOCKED = "blocked"
+    EMPTY = "empty"
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    kind: Kind
+    message: str
+    http_status: int | None = None
+    retry_after: float | None = None
+    # The real limits that a 429 named, by `rpm`, `tpm` or `rpd`.
+    limits: dict[str, int] = field(default_factory=dict)
+    tokens_in: int | None = None
+
+
+def classify(status: int, body: Any) -> Failure:
+    """`body` is the parsed JSON of an error reply, or anything at all from a proxy."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    error = body.get("error") if isinstance(body, dict) else None
+    if not isinstance(error, dict):
+        kind = Kind.THROTTLED if status == 429 else Kind.DROPPED if status >= 500 else Kind.UNREACHABLE
+        return Failure(kind, f"HTTP {status} came from something that is not the Gemini API, such as a proxy.", status)
+
+    message = str(error.get("message") or f"HTTP {status}")[:4000]
+    details = _objects(error.get("details"))
+    violations = [violation for detail in details for violation in _objects(detail.get("violations"))]
+    limits = {_limit_name(violation): _number(violation.get("quotaValue")) for violation in violations}
+    delays = (_number(str(detail.get("retryDelay")).removesuffix("s")) for detail in details)
+    reasons = {str(detail.get("reason")) for detail in details} | {str(error.get("status"))}
+    return Failure(
+        _kind(status, message.lower(), reasons, limits),
+        message,
+        status,
+        retry_after=next((delay for delay in delays if delay is not None), None),
+        limits={name: int(value) for name, value in limits.items() if name in ("rpm", "tpm", "rpd") and value},
+    )
+
+
+def _kind(status: int, message: str, reasons: set[str], limits: dict[str, float | None]) -> Kind:
+    if status == 402 or (status in (400, 429) and re.search(r"spend(ing)? cap|prepayment credits", message)):
+        return Kind.BILLING
+    if status == 429:
+        if re.search(r"limit: 0(?![\d.]*\d)", message) or 0 in limits.values():
+            return Kind.NOT_ON_TIER
+        if "rpd" in limits or "tpd" in limits:
+            return Kind.DAILY_QUOTA
+        return Kind.TOKEN_QUOTA if "tpm" in limits else Kind.MINUTE_QUOTA if "rpm" in limits else Kind.THROTTLED
+    if status == 401 or "API_KEY_INVALID" in reasons or message.startswith(("api key not valid", "api key expired")):
+        return Kind.BAD_KEY
+    if status == 403:
+        if "access the file" in message:
+            return Kind.FILE_GONE
+        if "leaked" in message:
+            return Kind.LEAKED_KEY
+        return Kind.PROJECT_DENIED if "SERVICE_DISABLED" in reasons or "project" in message else Kind.BAD_KEY
+    if status == 404 or "only supports interactions" in message:
+        return Kind.NO_MODEL
+    if "FAILED_PRECONDITION" in reasons and re.search(r"location|country|region", message):
+        return Kind.LOCATION
+    if status == 413 or (status == 400 and re.search(r"exceeds the maximum number of tokens|payload size", message)):
+        return Kind.TOO_LARGE
+    if status in (408, 504):
+        return Kind.TIMEOUT
+    return Kind.OVERLOADED if status == 503 else Kind.INTERNAL if status >= 500 else Kind.BAD_REQUEST
+
+
+def _limit_name(violation: dict[str, Any]) -> str:
+    quota_id = str(violation.get("quotaId"))
+    period = "d" if "PerDay" in quota_id else "m" if "PerMinute" in quota_id else "?"
+    return f"{'t' if 'Token' in quota_id else 'r'}p{period}"
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _number(value: Any) -> float | None:
+    return float(str(value)) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,12})?", str(value)) else None

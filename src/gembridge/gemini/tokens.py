@@ -1,0 +1,103 @@
+"""Token counts without a tokenizer: an estimate from character classes, corrected by what Google has reported."""
+
+import math
+import string
+from collections.abc import Mapping
+from typing import NamedTuple
+
+IMAGE_TOKENS = 1089
+PDF_PAGE_TOKENS = 560
+
+# Digits are one token each. The rest of an estimate is uncertain, and gets a margin until a reply has measured it.
+UNCERTAIN_MARGIN = 0.20
+MOST_MARGIN = 0.15
+LEAST_MARGIN = 0.03
+# Below this, a request's fixed cost hides the density of its text.
+MEASURABLE_TOKENS = 1500
+
+
+def _classes() -> bytes:
+    """A class letter for each byte of UTF-8. A lead byte stands for its character."""
+    table = bytearray(b"p" * 0x80 + b"-" * 0x40 + b"o" * 0x40)
+    for members, letter in (
+        (string.digits.encode(), "d"),
+        (string.ascii_letters.encode(), "l"),
+        (b" ", "s"),
+        ((*range(0xE3, 0xEE), *range(0xEF, 0xF5)), "c"),
+    ):
+        for byte in members:
+            table[byte] = ord(letter)
+    return bytes(table)
+
+
+_CLASSES = _classes()
+
+
+class Tally(NamedTuple):
+    """How many characters of each class a text has, and the tokens of any media beside it."""
+
+    digits: int = 0
+    letters: int = 0
+    punctuation: int = 0
+    spaces: int = 0
+    cjk: int = 0
+    other: int = 0
+    media: int = 0
+
+    @classmethod
+    def of(cls, text: bytes | str) -> "Tally":
+        data = text.encode() if isinstance(text, str) else text
+        # Two cheap passes drop the letters and spaces, which leaves little to count.
+        unlettered = data.translate(None, string.ascii_letters.encode())
+        rest = unlettered.translate(_CLASSES, b" ")
+        counts = (rest.count(b"d"), len(data) - len(unlettered), rest.count(b"p"), len(unlettered) - len(rest))
+        return cls(*counts) if data.isascii() else cls(*counts, rest.count(b"c"), rest.count(b"o"))
+
+    def plus(self, more: "Tally") -> "Tally":
+        return Tally._make(map(int.__add__, self, more))
+
+    @property
+    def text_tokens(self) -> float:
+        return (
+            self.digits
+            + self.letters / 4.2
+            + 0.8 * self.punctuation
+            + 0.05 * self.spaces
+            + 0.7 * self.cjk
+            + self.other / 3
+        )
+
+    @property
+    def texture(self) -> str:
+        """Texts with the same mix of characters, to a tenth, tend to have the same density."""
+        total = sum(self[:6]) or 1
+        return ",".join([str(round(10 * count / total)) for count in self[:6]])
+
+
+class Estimator:
+    def __init__(self, densities: Mapping[str, float] | None = None) -> None:
+        # Reported tokens over estimated ones, by texture.
+        self.densities = dict(densities or {})
+
+    def expected(self, tally: Tally) -> int:
+        return math.ceil(tally.text_tokens * self.densities.get(tally.texture, 1)) + tally.media
+
+    def at_most(self, tally: Tally) -> int:
+        """With a margin, for whatever must fit a limit."""
+        tokens = tally.text_tokens
+        if self.densities and (density := self.densities.get(tally.texture)):
+            factor = density * (1 + LEAST_MARGIN)
+        else:
+            uncertain = 1 - tally.digits / (tokens or 1)
+            factor = 1 + min(max(UNCERTAIN_MARGIN * uncertain, LEAST_MARGIN), MOST_MARGIN)
+        return math.ceil(tokens * factor) + tally.media
+
+    def observe(self, tally: Tally, reported: int) -> float | None:
+        """Learn from a reply. Returns the new density, if the request could measure one."""
+        if tally.media or tally.text_tokens < MEASURABLE_TOKENS or reported <= 0:
+            return None
+        # Rise at once and fall slowly, and never far: guessing low costs a refused request.
+        measured = max(reported / tally.text_tokens, 0.85)
+        known = self.densities.get(tally.texture, max(measured, 1))
+        self.densities[tally.texture] = max(measured, 0.75 * known + 0.25 * measured)
+        return self.densities[tally.texture]

@@ -1,0 +1,94 @@
+"""What a job is given, and what it leaves behind."""
+
+import json
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from gembridge.errors import GembridgeError
+from gembridge.progress import Progress
+from gembridge.store import jobs
+from gembridge.store.database import Transaction
+from gembridge.store.jobs import JobRow, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewJob:
+    id: str
+    kind: str
+    title: str
+    source: str
+    # Stands for the input, so that an id cannot be reused for another.
+    fingerprint: str = ""
+    # All that a resumable job needs to run, here or elsewhere, with the blobs that it names.
+    spec: str = ""
+    blobs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended. `body` is what its caller is shown."""
+
+    state: State
+    body: Any
+    # The size of the first page of its text, and whether that text is JSON, which must not be shown cut.
+    page_chars: int | None = None
+    is_json: bool = False
+
+    @classmethod
+    def load(cls, job: JobRow) -> "Outcome":
+        return cls(job.state, **json.loads(job.outcome or "{}"))
+
+    @classmethod
+    def of_error(cls, error: GembridgeError, state: State = "failed") -> "Outcome":
+        return cls(state, error.to_json())
+
+    @property
+    def is_error(self) -> bool:
+        return self.state not in ("done", "partial")
+
+    def dump(self) -> str:
+        return json.dumps({"body": self.body, "page_chars": self.page_chars, "is_json": self.is_json})
+
+
+@dataclass(frozen=True)
+class Running:
+    id: str
+    elapsed_seconds: float
+    progress: Progress
+
+
+@dataclass(kw_only=True)
+class JobRun:
+    """A job in the hands of its owner."""
+
+    id: str
+    run: str
+    owner: str
+    source: str
+    progress: Progress = field(default=Progress("starting", "Starting"))
+    on_progress: Callable[[], None]
+
+    async def report(self, progress: Progress) -> None:
+        self.progress = progress
+        self.on_progress()
+
+    def fence(self, tx: Transaction) -> None:
+        jobs.check_owned(tx, self.id, self.owner)
+
+
+Work: TypeAlias = Callable[[JobRun], Awaitable[Outcome]]
+# Given a kind and a spec, the work of a resumable job.
+WorkFinder: TypeAlias = Callable[[str, str], Work]
+
+
+class Dispatcher(Protocol):
+    """Where resumable jobs run: in this process, or on a queue's workers."""
+
+    async def dispatch(self, job: JobRow) -> None:
+        """See that a running job with no live owner gets one. It may be called again for the same job."""
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}-{secrets.token_hex(6)}"

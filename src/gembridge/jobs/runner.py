@@ -1,0 +1,154 @@
+"""Run jobs in this process, keeping each one's lease, and record how they end."""
+
+import json
+import logging
+from dataclasses import asdict, dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from gembridge.errors import CRASHED, GembridgeError
+from gembridge.jobs.job import JobRun, Outcome, Work, WorkFinder
+from gembridge.store import blobs, jobs
+from gembridge.store.database import Store, Transaction
+from gembridge.store.jobs import JobRow
+from gembridge.store.owners import LEASE_SECONDS, has_died, new_owner
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 0.5
+INTERRUPTED = GembridgeError(
+    "interrupted",
+    "The process that ran this ended before it finished, and such a run is never replayed.",
+    "Check what it changed, then start it again.",
+)
+
+
+@dataclass
+class Held:
+    """A job that this process is running."""
+
+    run: JobRun
+    resumable: bool
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    changed: anyio.Event = field(default_factory=anyio.Event)
+    ended: bool = False
+    # Set once it is in the store.
+    outcome: Outcome | None = None
+
+    def announce(self) -> None:
+        self.changed.set()
+        self.changed = anyio.Event()
+
+
+def has_live_owner(job: JobRow, now: float) -> bool:
+    return job.owner is not None and job.lease_until > now and not has_died(job.owner)
+
+
+class Runner:
+    """The in-process `Dispatcher`. A queue's worker calls `take` and `execute`."""
+
+    def __init__(self, store: Store, tasks: TaskGroup, find_work: WorkFinder) -> None:
+        self.held: dict[str, Held] = {}
+        self._store = store
+        self._tasks = tasks
+        self._find_work = find_work
+
+    async def dispatch(self, job: JobRow) -> None:
+        with anyio.CancelScope(shield=True):
+            if taken := await self.take(job.id):
+                self.start(*taken)
+
+    async def take(self, job_id: str) -> tuple[JobRow, Work] | None:
+        """Become the owner of a resumable job, unless it has ended or has a live one."""
+
+        def take_over(tx: Transaction) -> tuple[JobRow, str] | None:
+            job = jobs.get(tx, job_id)
+            if job is None or job.state != "running" or has_live_owner(job, tx.now):
+                return None
+            owner = new_owner()
+            jobs.amend(tx, job_id, owner=owner, lease_until=tx.now + LEASE_SECONDS)
+            return JobRow(**{**vars(job), "owner": owner}), jobs.get_spec(tx, job_id)
+
+        taken = await self._store.write(take_over)
+        return (taken[0], self._find_work(taken[0].kind, taken[1])) if taken else None
+
+    def start(self, job: JobRow, work: Work) -> None:
+        self._tasks.start_soon(self._execute, self._hold(job), work)
+
+    async def execute(self, job: JobRow, work: Work) -> None:
+        await self._execute(self._hold(job), work)
+
+    def _hold(self, job: JobRow) -> Held:
+        assert job.owner
+        run = JobRun(id=job.id, run=job.run, owner=job.owner, source=job.source, on_progress=lambda: held.announce())
+        held = self.held[job.id] = Held(run, job.resumable)
+        return held
+
+    async def _execute(self, held: Held, work: Work) -> None:
+        outcome = None
+        try:
+            async with anyio.create_task_group() as beside:
+                beside.start_soon(self._keep_lease, held)
+                with held.scope:
+                    outcome = await _outcome_of(work, held)
+                beside.cancel_scope.cancel()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._record(held, outcome)
+            if self.held.get(held.run.id) is held:
+                del self.held[held.run.id]
+            held.ended = True
+            held.announce()
+
+    async def _keep_lease(self, held: Held) -> None:
+        def beat(tx: Transaction) -> str | None:
+            progress = json.dumps(asdict(held.run.progress))
+            lease = {"lease_until": tx.now + LEASE_SECONDS, "updated_at": tx.now}
+            return jobs.amend_owned(tx, held.run.id, held.run.owner, progress=progress, **lease)
+
+        while True:
+            await anyio.sleep(HEARTBEAT_SECONDS)
+            try:
+                state = await self._store.write(beat)
+            except GembridgeError:
+                continue
+            # A resumable job is stopped by its fence instead, so that replies already paid for are still kept.
+            if state != "running" and not held.resumable:
+                held.scope.cancel()
+
+    async def _record(self, held: Held, outcome: Outcome | None) -> None:
+        """With no outcome, as when the process is closing, a resumable job is left for its next owner."""
+        run = held.run
+        if outcome is None and not held.resumable:
+            outcome = Outcome.of_error(INTERRUPTED, "interrupted")
+
+        def record(tx: Transaction) -> bool:
+            if outcome and jobs.finish(tx, run.id, run.owner, outcome.state, outcome.dump()):
+                if outcome.state == "done":
+                    blobs.release(tx, run.id)
+                return True
+            jobs.amend_owned(
+                tx, run.id, run.owner, owner=None, lease_until=0, progress=json.dumps(asdict(run.progress))
+            )
+            return False
+
+        try:
+            if await self._store.write(record):
+                held.outcome = outcome
+                log.info("Job %s ended: %s", run.id, outcome and outcome.state)
+        except GembridgeError as error:
+            # The lease lapses and the job can be carried on. Whoever waits here still gets the result.
+            held.outcome = outcome
+            log.warning("The end of job %s was not recorded: %s", run.id, error.message)
+
+
+async def _outcome_of(work: Work, held: Held) -> Outcome | None:
+    try:
+        return await work(held.run)
+    except GembridgeError as error:
+        # The job is not at fault, so it stays to be carried on when the store is back.
+        return None if held.resumable and error.code == "store_unavailable" else Outcome.of_error(error)
+    except Exception:
+        log.exception("Job %s crashed", held.run.id)
+        return Outcome.of_error(CRASHED)

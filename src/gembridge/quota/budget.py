@@ -1,0 +1,96 @@
+"""What today's quota allows: how large a request may be, how many are left, and how long they will take."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gembridge.errors import GembridgeError
+from gembridge.gemini.failures import Kind
+from gembridge.progress import counted, duration
+from gembridge.quota import days
+from gembridge.quota.policy import RequestFailed
+from gembridge.quota.slots import Strength
+from gembridge.quota.standing import Exhausted, Standing, one_per_pool
+
+
+@dataclass(frozen=True)
+class Budget:
+    standings: Sequence[Standing]
+    now: float
+
+    @property
+    def request_limit(self) -> int:
+        """The request size that reads the most in a day. It ignores what is left today, so that cuts stay put."""
+        chain = [standing for standing in self._pools if standing.slot.strength is Strength.CHAIN]
+        chain = [standing for standing in chain if standing.returns_at(self.now)] or chain
+        return max(
+            {standing.request_limit for standing in chain},
+            key=lambda size: (size * sum(other.limits.rpd for other in chain if other.request_limit >= size), size),
+        )
+
+    @property
+    def configured_limits(self) -> list[int]:
+        chain = (standing.slot for standing in self.standings if standing.slot.strength is Strength.CHAIN)
+        return sorted({min(slot.limits.tpm, slot.model.input_room) for slot in chain})
+
+    @property
+    def left_by_model(self) -> dict[str, int]:
+        left: Counter[str] = Counter()
+        for standing in self._pools:
+            left[standing.slot.model.id] += standing.left_today
+        return dict(left)
+
+    def requests_left(self, tokens: int) -> int:
+        """How many requests of this size can be served today; a smaller model takes several for each."""
+        return sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today)
+
+    def seconds_waiting(self, requests: int, tokens: int, window_seconds: float) -> float:
+        open_pools = [standing for standing in self._pools if standing.left_today]
+        strongest = min((standing.slot.strength for standing in open_pools), default=None)
+        per_window = sum(
+            min(s.limits.rpm / _pieces(tokens, s), s.limits.tpm // tokens or s.limits.tpm / tokens)
+            for s in open_pools
+            if s.slot.strength == strongest
+        )
+        return max(math.ceil(requests / per_window) - 1, 0) * window_seconds if per_window else 0
+
+    def check(self, requests: int, tokens: int) -> None:
+        """Refuse, before anything is spent, what cannot finish today."""
+        available = self.requests_left(tokens)
+        if requests <= available:
+            return
+        if not any(standing.left_today for standing in self.standings):
+            raise exhaustion(Exhausted(self.standings, self.now))
+        raise GembridgeError(
+            "plan_budget_insufficient",
+            f"This needs {counted(requests, 'request')} and today's quota has {available}. Nothing was sent.",
+            "Name fewer files, allow a weaker model with overflow=lite, or run `gembridge ask --wait`, "
+            "which sits out the resets.",
+            requests_needed=requests,
+            requests_available=available,
+            per_model=self.left_by_model,
+            reset_eta_pt=days.iso(days.next_reset(self.now)),
+        )
+
+    @property
+    def _pools(self) -> list[Standing]:
+        return one_per_pool(self.standings)
+
+
+def exhaustion(exhausted: Exhausted) -> RequestFailed:
+    """Why no slot can serve: the quota has ended, or every key or model is held for another reason."""
+    per_model = Budget(exhausted.standings, exhausted.now).left_by_model
+    if returns_at := exhausted.returns_at:
+        reset = days.iso(returns_at)
+        message = f"Today's quota is used up. It resets at {reset}, in {duration(returns_at - exhausted.now)}."
+        return RequestFailed(Kind.DAILY_QUOTA, message, ends_job=True, per_model=per_model, reset_eta_pt=reset)
+    holds = [standing.hold for standing in exhausted.standings if standing.hold]
+    if not holds:
+        return RequestFailed(Kind.NOT_ON_TIER, "`limits` in config.yaml allows these models nothing.", ends_job=True)
+    reasons = list(dict.fromkeys(hold.reason for hold in holds))
+    return RequestFailed(Kind(holds[0].kind), " ".join(reasons[:4]), ends_job=True)
+
+
+def _pieces(tokens: int, standing: Standing) -> int:
+    return max(-(-tokens // standing.request_limit), 1)

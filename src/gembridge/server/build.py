@@ -1,0 +1,135 @@
+"""Put the toolsets together as one MCP server."""
+
+import hashlib
+import secrets
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.models import InitializationOptions
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from gembridge import __version__
+from gembridge.app.services import Services
+from gembridge.errors import GembridgeError, UsageError
+from gembridge.server import paging
+from gembridge.server.calling import call_tool
+from gembridge.server.tool import Serving, Tool, Toolset
+from gembridge.server.toolsets.results import ANALYZE_RESULT
+from gembridge.sources.roots import Roots
+
+TOOLSETS = ("analysis", "uploads", "quota", "vision", "agent", "commands")
+QUOTA_URI = "quota://status"
+MOST_LISTENERS = 256
+
+
+class GembridgeServer(Server[Any]):
+    """Make it inside `services`, whose task group runs the toolsets' background work."""
+
+    def __init__(self, services: Services, serving: Serving) -> None:
+        self._services = services
+        self._serving = serving
+        self._roots = Roots.from_settings(services.settings)
+        self._names = _chosen(serving)
+        self._toolsets: list[Toolset] = [
+            import_module(f"gembridge.server.toolsets.{name}").build(services, serving)
+            for name in self._names
+            if find_spec(f"gembridge.server.toolsets.{name}")  # TEMPORARY
+        ]
+        self._bus = InMemorySubscriptionBus()
+        # Older clients that have listed the tools, by session id, and so want to hear of changes.
+        self._listeners: dict[str, ServerSession] = {}
+        self._logs = True
+        with warnings.catch_warnings(action="ignore"):
+            super().__init__(
+                "gembridge",
+                version=__version__,
+                instructions=" ".join(filter(None, (toolset.instructions for toolset in self._toolsets))) or None,
+                on_list_tools=self._list_tools,
+                on_call_tool=self._call_tool,
+                on_list_resources=self._list_resources,
+                on_read_resource=self._read_resource,
+                on_set_logging_level=self._set_logging_level,
+                on_subscriptions_listen=ListenHandler(self._bus),
+            )
+        # Replicas share the token, so any of them can take the second round of a question to the person.
+        key = hashlib.sha256(f"state:{services.settings.token or secrets.token_hex()}".encode()).digest()
+        self.middleware.append(RequestStateBoundary(RequestStateSecurity(keys=[key]), default_audience="gembridge"))
+        for toolset in self._toolsets:
+            if toolset.background:
+                services.tasks.start_soon(toolset.background, self._announce_change)
+
+    def create_initialization_options(self, *_args: Any, **_kwargs: Any) -> InitializationOptions:
+        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+
+    def tools(self) -> dict[str, Tool]:
+        tools = [tool for toolset in self._toolsets for tool in toolset.tools()]
+        if any(tool.defers for tool in tools):
+            tools.append(ANALYZE_RESULT)
+        return {tool.name: tool for tool in tools}
+
+    async def _list_tools(self, context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            session_id = context.request.headers.get("mcp-session-id", "") if context.request else ""
+            self._listeners[session_id] = context.session
+            if len(self._listeners) > MOST_LISTENERS:
+                del self._listeners[next(iter(self._listeners))]
+        return types.ListToolsResult(tools=[_listed(tool) for tool in self.tools().values()])
+
+    async def _call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        tool, remote = self.tools().get(params.name), self._serving.remote
+        return await call_tool(self._services, tool, context, params, roots=self._roots, remote=remote, logs=self._logs)
+
+    async def _list_resources(self, _context: object, _params: object) -> types.ListResourcesResult:
+        quota = types.Resource(uri=QUOTA_URI, name="quota", description="As quota_status.", mime_type="text/plain")
+        return types.ListResourcesResult(resources=[quota] if "quota" in self._names else [])
+
+    async def _read_resource(
+        self, _context: object, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        if params.uri != QUOTA_URI or "quota" not in self._names:
+            raise MCPError(types.INVALID_PARAMS, "There is no such resource.")
+        from gembridge.app.quota import status
+
+        try:
+            text = paging.dump(await status(self._services))
+        except GembridgeError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+        return types.ReadResourceResult(
+            contents=[types.TextResourceContents(uri=QUOTA_URI, mime_type="text/plain", text=text)]
+        )
+
+    async def _set_logging_level(self, _context: object, params: types.SetLevelRequestParams) -> types.EmptyResult:
+        self._logs = params.level in ("debug", "info")
+        return types.EmptyResult()
+
+    async def _announce_change(self) -> None:
+        await self._bus.publish(ToolsListChanged())
+        for session in list(self._listeners.values()):
+            with anyio.move_on_after(1), suppress(anyio.ClosedResourceError, anyio.BrokenResourceError, MCPError):
+                await session.send_tool_list_changed()
+
+
+def _chosen(serving: Serving) -> list[str]:
+    wanted = serving.toolsets or TOOLSETS
+    if unknown := set(wanted) - set(TOOLSETS):
+        raise UsageError("bad_toolset", f"There is no toolset {min(unknown)!r}.", f"Choose from {', '.join(TOOLSETS)}.")
+    return [name for name in TOOLSETS if name in wanted]
+
+
+def _listed(tool: Tool) -> types.Tool:
+    hints = types.ToolAnnotations(
+        read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
+    )
+    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)

@@ -1,0 +1,100 @@
+"""One tool call, from the protocol's request to its result. Every failure becomes a result that the model can read."""
+
+import json
+import logging
+import warnings
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+from mcp.server import ServerRequestContext
+
+from gembridge.app.caller import Caller, ConsentChannel
+from gembridge.app.consent import NeedsConfirmation
+from gembridge.app.services import Services
+from gembridge.errors import CRASHED, GembridgeError
+from gembridge.progress import Progress
+from gembridge.server import paging
+from gembridge.server.elicit import InputRequired, ask_person
+from gembridge.server.tool import Call, Reply, Tool
+from gembridge.sources.roots import Roots
+
+log = logging.getLogger(__name__)
+
+# Log notifications are deprecated, but they are the only progress that a client with no progress token can show.
+warnings.filterwarnings("ignore", message=r".*logging.*deprecated.*")
+
+
+class Notifier:
+    def __init__(self, context: ServerRequestContext[Any], *, logs: bool) -> None:
+        self._context = context
+        self._logs = logs
+        self._sent = -0.001
+
+    async def __call__(self, progress: Progress) -> None:
+        # The protocol wants every value above the one before, even while nothing advances.
+        self._sent = max(round(self._sent + 0.001, 3), progress.done)
+        total = max(progress.total, self._sent) if progress.total else None
+        session = self._context.session
+        await session.report_progress(self._sent, total, progress.message)
+        if self._logs:
+            await session.send_log_message("info", progress.message, "gembridge", self._context.request_id)
+
+
+async def call_tool(
+    services: Services,
+    tool: Tool | None,
+    context: ServerRequestContext[Any],
+    params: types.CallToolRequestParams,
+    *,
+    roots: Roots,
+    remote: bool,
+    logs: bool,
+) -> types.CallToolResult | types.InputRequiredResult:
+    arguments = params.arguments or {}
+    confirmed = str(arguments.get("confirm_send_to_gemini")).lower() in ("true", "1")
+    caller = Caller(
+        source="mcp",
+        roots=roots,
+        consent=ConsentChannel(confirmed, partial(ask_person, context, params)),
+        remote=remote,
+        report=Notifier(context, logs=logs),
+    )
+    try:
+        if tool is None:
+            raise GembridgeError("unknown_tool", f"There is no tool {params.name[:100]!r}.", "List the tools again.")
+        reply = await tool.handler(Call(services, caller), arguments)
+    except InputRequired as question:
+        return question.result
+    except NeedsConfirmation as needed:
+        reply = Reply(needed.body)
+    except GembridgeError as error:
+        log.info("%s refused: %s", tool and tool.name, error.code)
+        reply = Reply(error.to_json(), is_error=True)
+    except Exception:
+        log.exception("%s crashed", tool and tool.name)
+        reply = Reply(CRASHED.to_json(), is_error=True)
+    try:
+        return _result(await _first_page(services, reply, params.name), is_error=reply.is_error)
+    except GembridgeError as error:
+        return _result(error.to_json(), is_error=True)
+
+
+async def _first_page(services: Services, reply: Reply, tool_name: str) -> Any:
+    job_id = reply.job_id
+    if job_id is None:
+        if len(paging.dump(reply.body)) <= paging.MOST_CHARS:
+            return reply.body
+        from gembridge.jobs.job import NewJob, Outcome, new_id
+
+        job_id = new_id("result")
+        kept = NewJob(id=job_id, kind="result", title=tool_name, source="mcp")
+        await services.jobs.keep(kept, Outcome("failed" if reply.is_error else "done", reply.body))
+    return paging.first_page(reply.body, job_id, reply.page_chars, is_json=reply.is_json)
+
+
+def _result(body: Any, *, is_error: bool) -> types.CallToolResult:
+    text = paging.dump(body)
+    # Parsed again, so that it holds only what the text does: no tuples, and no characters that UTF-8 lacks.
+    structured = {"structured_content": json.loads(text)} if isinstance(body, dict) else {}
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error, **structured)

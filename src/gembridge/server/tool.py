@@ -1,0 +1,114 @@
+"""A tool: its flat schema, its annotations and its handler, declared together."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gembridge.app.arguments import Arguments, parse
+from gembridge.app.caller import Caller
+from gembridge.app.services import Services
+from gembridge.errors import JsonObject
+
+if TYPE_CHECKING:
+    from gembridge.jobs.job import Outcome
+
+A = TypeVar("A", bound=Arguments)
+_KEPT_KEYWORDS = ("type", "enum", "items", "minimum", "maximum", "minItems", "maxItems", "default", "description")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Any JSON value. If it is too long it is kept and paged, under `job_id` or a new id."""
+
+    body: Any
+    is_error: bool = False
+    job_id: str | None = None
+    page_chars: int | None = None
+    is_json: bool = False
+
+    @classmethod
+    def of(cls, job_id: str, outcome: "Outcome") -> "Reply":
+        return cls(outcome.body, outcome.is_error, job_id, outcome.page_chars, outcome.is_json)
+
+
+@dataclass(frozen=True)
+class Call:
+    services: Services
+    caller: Caller
+    started: float = field(default_factory=time.monotonic)
+
+    async def result_of(self, job_id: str, wait_seconds: float | None) -> Reply:
+        """The job's outcome, or a handle once the call has been open for `wait_seconds`."""
+        from gembridge.app.follow import follow
+        from gembridge.jobs.job import Running
+
+        left = None if wait_seconds is None else max(wait_seconds - (time.monotonic() - self.started), 0)
+        state = await follow(self.services, job_id, left, self.caller.report)
+        if not isinstance(state, Running):
+            return Reply.of(job_id, state)
+        progress = state.progress
+        share = round(100 * progress.done / progress.total) if progress.total else 0
+        return Reply(
+            {
+                "status": "running",
+                "request_id": job_id,
+                "elapsed_s": round(state.elapsed_seconds, 1),
+                "live": {"phase": progress.stage, "pct": share, "stage_line": progress.message},
+                "poll": "Call analyze_result with this request_id. Do not repeat the first call.",
+            }
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    name: str
+    description: str
+    schema: JsonObject
+    handler: Callable[[Call, Mapping[str, Any]], Awaitable[Reply]]
+    read_only: bool
+    destructive: bool = False
+    open_world: bool = True
+    # It may return a handle or a page, so `analyze_result` must be listed beside it.
+    defers: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolset:
+    # Called for each listing and each call, since a set may change.
+    tools: Callable[[], Sequence[Tool]]
+    # A sentence or two for the server's instructions.
+    instructions: str = ""
+    # Runs for the life of the server. It is given a function that tells clients that the tools have changed.
+    background: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    """What the server was started to do. Each toolset module has `build(services, serving) -> Toolset`."""
+
+    toolsets: tuple[str, ...] | None = None
+    remote: bool = False
+    tools_file: Path | None = None
+    inject: tuple[str, ...] = ()
+
+
+def typed(model: type[A], handle: Callable[[Call, A], Awaitable[Reply]]) -> Callable[[Call, Mapping[str, Any]], Any]:
+    """A handler whose arguments are repaired and checked first."""
+    return lambda call, given: handle(call, parse(model, given))
+
+
+def flat_schema(model: type[Arguments], *, described_in: Collection[str] = ()) -> JsonObject:
+    """One type for each property and no references, which is all that some clients can read.
+
+    The parameters in `described_in` are explained by another tool, and listed here by type alone.
+    """
+    schema = model.model_json_schema()
+    required = schema.get("required", [])
+    properties = {}
+    for name, written in sorted(schema["properties"].items(), key=lambda item: item[0] not in required):
+        merged = {**written.get("anyOf", [{}])[0], **written}
+        kept = ("type", "enum", "items") if name in described_in else _KEPT_KEYWORDS
+        properties[name] = {key: merged[key] for key in kept if merged.get(key) not in (None, "", [])}
+    return {"type": "object", "properties": properties, **({"required": required} if required else {})}

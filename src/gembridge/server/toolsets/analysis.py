@@ -1,0 +1,82 @@
+"""Ask Gemini about files, folders or text."""
+
+from collections.abc import Sequence
+
+from gembridge.app.arguments import AnalyzeFile, AnalyzeFiles, AnalyzeLarge, Confirmable, Generate
+from gembridge.app.services import Services
+from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema, typed
+
+INSTRUCTIONS = (
+    "Hands work to Google Gemini so that it stays out of your context. For a big file, a log or a whole folder, "
+    "give its path to analyze_files rather than reading or pasting it. Quota is small: ask one thorough question; "
+    "repeats are cached. Read `report` first: unless it ends `clean run`, tell the user what it says. "
+    "A citation's `verified` means that the quote is in the source."
+)
+
+
+def build(services: Services, serving: Serving) -> Toolset:
+    shared = Confirmable.model_fields
+    tools = [
+        Tool(
+            name="analyze_files",
+            description="Ask Gemini about files, folders, globs or URLs of any size: code, logs, office files, PDFs, "
+            "images, audio, video. Returns {report, result, meta} with checked path:line citations. "
+            "New sources first return needs_confirmation with a plan; nothing is sent until the user agrees.",
+            schema=flat_schema(AnalyzeFiles),
+            handler=typed(AnalyzeFiles, lambda call, given: _analyze(call, given, given.paths, given.upload_ids)),
+            read_only=True,
+        ),
+        Tool(
+            name="analyze_file",
+            description="analyze_files for one file, with the same options.",
+            schema=flat_schema(AnalyzeFile, described_in=shared),
+            handler=typed(AnalyzeFile, _analyze_file),
+            read_only=True,
+        ),
+        Tool(
+            name="analyze_large",
+            description="Ask Gemini about long text that you already hold and that is in no file. "
+            "Options as in analyze_files.",
+            schema=flat_schema(AnalyzeLarge, described_in=shared),
+            handler=typed(AnalyzeLarge, _analyze_large),
+            read_only=True,
+        ),
+        Tool(
+            name="gemini_generate",
+            description="Send Gemini one prompt, or hold a conversation with session_id. It sees no files. "
+            "Options as in analyze_files.",
+            schema=flat_schema(Generate, described_in=shared),
+            handler=typed(Generate, _generate),
+            read_only=True,
+        ),
+    ]
+    return Toolset(tools=lambda: tools, instructions=INSTRUCTIONS)
+
+
+async def _analyze_file(call: Call, given: AnalyzeFile) -> Reply:
+    return await _analyze(call, given, [given.path] * bool(given.path), [given.upload_id] * bool(given.upload_id))
+
+
+async def _analyze(call: Call, given: Confirmable, paths: Sequence[str], upload_ids: Sequence[str]) -> Reply:
+    from gembridge.app.ask import Inputs, ask
+
+    inputs = Inputs(sources=await call.caller.resolve(call.services.settings, paths))
+    if upload_ids:
+        from gembridge.app.upload import with_uploads
+
+        inputs = await with_uploads(call.services, inputs, upload_ids)
+    return await call.result_of(await ask(call.services, given, inputs, call.caller), given.wait_seconds)
+
+
+async def _analyze_large(call: Call, given: AnalyzeLarge) -> Reply:
+    from gembridge.app.ask import Inputs, ask
+
+    return await call.result_of(
+        await ask(call.services, given, Inputs(body=given.body), call.caller), given.wait_seconds
+    )
+
+
+async def _generate(call: Call, given: Generate) -> Reply:
+    from gembridge.app.converse import converse
+
+    return await call.result_of(await converse(call.services, given, call.caller), given.wait_seconds)

@@ -1,0 +1,41 @@
+"""What is left of the quota, and what was spent."""
+
+from collections.abc import Mapping
+
+from gembridge.app.arguments import CallQuery
+from gembridge.app.services import Services
+from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema, typed
+
+
+def build(services: Services, serving: Serving) -> Toolset:
+    tools = [
+        Tool(
+            name="quota_status",
+            description="Requests left today by key and model, and when they reset. Free.",
+            schema={"type": "object", "properties": {}},
+            handler=_quota_status,
+            read_only=True,
+            open_world=False,
+        ),
+        Tool(
+            name="router_logs",
+            description="The latest requests sent to Gemini and how each ended, newest first. Free.",
+            schema=flat_schema(CallQuery),
+            handler=typed(CallQuery, _router_logs),
+            read_only=True,
+            open_world=False,
+        ),
+    ]
+    return Toolset(tools=lambda: tools)
+
+
+async def _quota_status(call: Call, _given: Mapping[str, object]) -> Reply:
+    from gembridge.app.quota import status
+
+    return Reply(await status(call.services))
+
+
+async def _router_logs(call: Call, given: CallQuery) -> Reply:
+    from gembridge.app.quota import recent_calls
+
+    return Reply({"calls": [row.to_json(with_files=False) for row in await recent_calls(call.services, given)]})

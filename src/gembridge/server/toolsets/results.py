@@ -1,0 +1,32 @@
+"""`analyze_result`, which is listed beside any tool that can return a handle or a page."""
+
+from gembridge.app.arguments import Result
+from gembridge.server import paging
+from gembridge.server.tool import Call, Reply, Tool, flat_schema, typed
+
+
+async def _analyze_result(call: Call, given: Result) -> Reply:
+    from gembridge.jobs.board import UnknownJob
+
+    job_id, _, field = given.request_id.strip().partition("/")
+    try:
+        if given.cancel:
+            outcome = await call.services.jobs.cancel(job_id)
+            # The caller got what it asked for.
+            return Reply(outcome.body) if outcome.state == "cancelled" else Reply.of(job_id, outcome)
+        reply = await call.result_of(job_id, given.wait_seconds)
+    except UnknownJob as unknown:
+        return Reply({"status": "unknown", "request_id": job_id[:128], "hint": str(unknown)})
+    if reply.job_id is None or (given.offset is None and not field):
+        return reply
+    return Reply(paging.later_page(reply.body, job_id, field, given.offset or 0))
+
+
+ANALYZE_RESULT = Tool(
+    name="analyze_result",
+    description="Wait for a `running` job, even after a restart; read on from a `next_offset` or a `more` entry; "
+    "or cancel.",
+    schema=flat_schema(Result),
+    handler=typed(Result, _analyze_result),
+    read_only=True,
+)

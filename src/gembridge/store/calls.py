@@ -1,0 +1,131 @@
+"""The record of every request sent."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import bindparam, delete, func, insert, select, update
+
+from gembridge.errors import JsonObject
+from gembridge.store.database import Transaction
+from gembridge.store.schema import calls
+
+# The kinds that count against quota; `count` and `upload` are free.
+PAID_KINDS = ("single", "chunk", "consolidate", "agent")
+FAILED = ("quota", "http4xx", "http5xx", "network")
+
+_INSERT = insert(calls).returning(calls.c.id)
+_UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
+_SPENT = select(func.count()).where(
+    calls.c.request_id == bindparam("request_id"),
+    calls.c.run == bindparam("run"),
+    calls.c.kind != "count",
+    calls.c.kind != "upload",
+    calls.c.clears_at > 0,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Purpose:
+    """Who makes a request, and what it carries."""
+
+    request_id: str
+    run: str = ""
+    step: str = ""
+    source: str
+    kind: str
+    bytes: int = 0
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    id: int
+    ts: float
+    request_id: str
+    source: str
+    kind: str
+    key_id: str
+    model: str
+    status: str
+    http_status: int | None
+    tokens_in: int
+    tokens_out: int | None
+    quota_error: str | None
+    retry_after_s: float | None
+    latency_ms: int | None
+    overflow_tier: str | None
+    bytes: int
+    files: tuple[str, ...]
+
+    def to_json(self, *, with_files: bool) -> JsonObject:
+        row = {**vars(self), "ts_iso": datetime.fromtimestamp(self.ts, UTC).isoformat(timespec="seconds")}
+        return row if with_files else {name: value for name, value in row.items() if name != "files"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallFilter:
+    n: int = 20
+    model: str | None = None
+    status: str | None = None
+    source: str | None = None
+    request_id: str | None = None
+    only_with_files: bool = False
+
+
+def add(tx: Transaction, purpose: Purpose, **columns: Any) -> int:
+    row = {**vars(purpose), "files": json.dumps(purpose.files), "ts": tx.now, **columns}
+    call_id: int = tx.execute(_INSERT, **row).scalar_one()
+    return call_id
+
+
+def amend(tx: Transaction, call_id: int, **columns: Any) -> None:
+    tx.execute(_UPDATE, call_id=call_id, **columns)
+
+
+def remove(tx: Transaction, call_id: int) -> None:
+    tx.execute(delete(calls).where(calls.c.id == call_id))
+
+
+def spent(tx: Transaction, request_id: str, run: str) -> int:
+    """The requests of one run of a job that used quota."""
+    count: int = tx.execute(_SPENT, request_id=request_id, run=run).scalar_one()
+    return count
+
+
+def failures_by_model(tx: Transaction, since: float) -> dict[str, int]:
+    query = select(calls.c.model, func.count()).where(calls.c.ts > since, calls.c.status.in_(FAILED))
+    return {model: count for model, count in tx.execute(query.group_by(calls.c.model))}
+
+
+def typical_seconds(tx: Transaction) -> float | None:
+    """The median time of the latest answered chunks."""
+    query = select(calls.c.latency_ms).where(calls.c.status == "ok", calls.c.kind.in_(("single", "chunk")))
+    recent = sorted(tx.execute(query.order_by(calls.c.id.desc()).limit(9)).scalars())
+    return recent[len(recent) // 2] / 1000 if recent else None
+
+
+def count_by_status(tx: Transaction, since: float) -> dict[str, int]:
+    query = select(calls.c.status, func.count()).where(calls.c.ts >= since, calls.c.kind.in_(PAID_KINDS))
+    return {status: count for status, count in tx.execute(query.group_by(calls.c.status))}
+
+
+def newest(tx: Transaction, wanted: CallFilter) -> list[Call]:
+    query = select(calls).order_by(calls.c.id.desc()).limit(wanted.n)
+    for name in ("model", "status", "source"):
+        if value := getattr(wanted, name):
+            query = query.where(calls.c[name] == value)
+    if wanted.request_id:
+        query = query.where(
+            (calls.c.request_id == wanted.request_id) | (calls.c.request_id + ":" + calls.c.step == wanted.request_id)
+        )
+    if wanted.only_with_files:
+        query = query.where(calls.c.files != "[]")
+    return [_to_call(row._asdict()) for row in tx.execute(query)]
+
+
+def _to_call(row: JsonObject) -> Call:
+    row["files"] = tuple(json.loads(row["files"]))
+    row["request_id"] += f":{row['step']}" if row["step"] else ""
+    return Call(**{name: row[name] for name in Call.__dataclass_fields__})

@@ -1,0 +1,110 @@
+"""What differs between SQLite and Postgres: connecting, the lock that orders writers, the clock, and the errors."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import SQLAlchemyError
+
+from gembridge.errors import GembridgeError
+
+BUSY_SECONDS = 30
+
+
+class Database(Protocol):
+    engine: Engine
+    name: str
+
+    def begin(self, connection: Connection, *, write: bool) -> float:
+        """Start a transaction, after every other writer if it writes, and return the time."""
+
+    def insert(self, table: Table) -> Any:
+        """An insert statement that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+
+    def explain(self, error: SQLAlchemyError) -> GembridgeError | None:
+        """What to tell the user, or None if the error is a bug of ours."""
+
+    def release_space(self) -> None: ...
+
+
+class Sqlite:
+    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
+        self.name = str(path)
+        self._clock = clock
+        self.engine = create_engine(
+            URL.create("sqlite", database=self.name),
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            hide_parameters=True,
+            max_overflow=-1,
+            pool_use_lifo=True,
+        )
+        event.listen(self.engine, "connect", _configure)
+        try:
+            # SQLite gives its journal files the mode of this one. Never open an existing database here:
+            # closing any descriptor of it would drop the locks of this process's other connections.
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        except FileExistsError:
+            pass
+        except OSError as error:
+            raise self._unusable(error.strerror) from error
+
+    def begin(self, connection: Connection, *, write: bool) -> float:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        return self._clock()
+
+    def insert(self, table: Table) -> Any:
+        return sqlite.insert(table)
+
+    def explain(self, error: SQLAlchemyError) -> GembridgeError | None:
+        cause = getattr(error, "orig", None)
+        match getattr(cause, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                return GembridgeError(
+                    "store_corrupt",
+                    f"{self.name} is damaged, or is not a gembridge store. It was left as it is.",
+                    "Move it aside and a new one is made; today's quota count, the cache and the jobs start afresh.",
+                )
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                return GembridgeError(
+                    "store_full",
+                    f"Cannot write to {self.name}: the disk is full or failing. Finished work is kept.",
+                    "Free some space, for example with `gembridge prune`, then ask again.",
+                )
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
+                return self._unusable(cause)
+        return None
+
+    def release_space(self) -> None:
+        with self.engine.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            # A script, because `execute` would step the pragma once and free one page.
+            driver.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE);")
+
+    def _unusable(self, reason: object) -> GembridgeError:
+        return GembridgeError(
+            "store_unavailable",
+            f"Cannot use {self.name}: {reason}.",
+            "Check that you own the file and its folder, and that no other program has locked it.",
+        )
+
+
+def _configure(connection: sqlite3.Connection, _record: object) -> None:
+    # Switching to WAL ignores the busy timeout, so processes that create the store together must retry.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+                connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+                connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA journal_size_limit=16777216")

@@ -1,0 +1,103 @@
+"""Jobs, and the lease that gives each one a single live owner."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from sqlalchemy import bindparam, func, select, update
+
+from gembridge.errors import GembridgeError
+from gembridge.store.database import Transaction
+from gembridge.store.schema import job_specs, jobs
+
+State: TypeAlias = Literal["running", "done", "partial", "failed", "cancelled", "interrupted"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRow:
+    id: str
+    kind: str
+    title: str
+    source: str
+    fingerprint: str
+    resumable: bool
+    state: State
+    run: str
+    owner: str | None
+    lease_until: float
+    size: int
+    created_at: float
+    updated_at: float
+    progress: str | None = None
+    outcome: str | None = None
+
+
+class JobStopped(GembridgeError):
+    def __init__(self) -> None:
+        super().__init__("cancelled", "The job was cancelled, or another process took it over.", "Ask again.")
+
+
+_BY_ID = jobs.c.id == bindparam("job_id")
+_OWNED = _BY_ID & (jobs.c.owner == bindparam("held_by"))
+_GET = select(jobs).where(_BY_ID)
+_OWNED_STATE = select(jobs.c.state).where(_OWNED)
+_AMEND = update(jobs).where(_BY_ID)
+_AMEND_OWNED = update(jobs).where(_OWNED).returning(jobs.c.state)
+_FINISH = (
+    update(jobs)
+    .where(_OWNED, jobs.c.state == "running")
+    .values(size=jobs.c.size + bindparam("added"), owner=None, lease_until=0)
+)
+_LIVE = select(func.count()).where(
+    jobs.c.state == "running", (jobs.c.lease_until > bindparam("now")) | (jobs.c.updated_at > bindparam("since"))
+)
+
+
+def get(tx: Transaction, job_id: str) -> JobRow | None:
+    row = tx.execute(_GET, job_id=job_id).first()
+    return JobRow(**row._asdict()) if row else None
+
+
+def newest(tx: Transaction, count: int) -> list[JobRow]:
+    columns = (column for column in jobs.c if column.name != "outcome")
+    return [
+        JobRow(**row._asdict()) for row in tx.execute(select(*columns).order_by(jobs.c.created_at.desc()).limit(count))
+    ]
+
+
+def count_live(tx: Transaction, queued_within: float) -> int:
+    """Running jobs that have an owner, or have not waited long for one."""
+    count: int = tx.execute(_LIVE, now=tx.now, since=tx.now - queued_within).scalar_one()
+    return count
+
+
+def put(tx: Transaction, row: JobRow, spec: str) -> None:
+    tx.put(jobs, vars(row))
+    if row.resumable:
+        tx.put(job_specs, {"id": row.id, "spec": spec})
+
+
+def get_spec(tx: Transaction, job_id: str) -> str:
+    spec: str = tx.execute(select(job_specs.c.spec).where(job_specs.c.id == job_id)).scalar_one()
+    return spec
+
+
+def amend(tx: Transaction, job_id: str, **columns: Any) -> None:
+    tx.execute(_AMEND, job_id=job_id, updated_at=tx.now, **columns)
+
+
+def amend_owned(tx: Transaction, job_id: str, held_by: str, **columns: Any) -> State | None:
+    """The job's state, or None if it has another owner now and was not changed."""
+    return tx.execute(_AMEND_OWNED, job_id=job_id, held_by=held_by, **columns).scalar()
+
+
+def finish(tx: Transaction, job_id: str, owner: str, state: State, outcome: str) -> bool:
+    changed = tx.execute(
+        _FINISH, job_id=job_id, held_by=owner, state=state, outcome=outcome, added=len(outcome), updated_at=tx.now
+    )
+    return changed.rowcount == 1
+
+
+def check_owned(tx: Transaction, job_id: str, owner: str) -> None:
+    """Asked inside each reservation, so that a cancelled job or a replaced owner sends nothing more."""
+    if tx.execute(_OWNED_STATE, job_id=job_id, held_by=owner).scalar() != "running":
+        raise JobStopped

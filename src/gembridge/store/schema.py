@@ -1,0 +1,214 @@
+"""The tables. Times are seconds since the epoch, by the database's clock."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+# A change to any table raises this, and comes with a migration.
+VERSION = 1
+
+metadata = MetaData()
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+schema_version = Table("schema_version", metadata, Column("version", Integer, primary_key=True, autoincrement=False))
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("ts", Double, nullable=False, index=True),
+    Column("request_id", Text, nullable=False, index=True),
+    Column("run", Text, nullable=False),
+    Column("step", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("overflow_tier", Text),
+    Column("status", Text, nullable=False),
+    Column("http_status", Integer),
+    Column("tokens_in", BigInteger, nullable=False),
+    Column("tokens_out", BigInteger),
+    Column("bytes", BigInteger, nullable=False),
+    Column("latency_ms", Integer),
+    Column("quota_error", Text),
+    Column("retry_after_s", Double),
+    Column("files", Text, nullable=False),
+    # When the call stops counting against the per-minute limits; 0 if it never did.
+    Column("clears_at", Double, nullable=False),
+    Index("ix_calls_in_window", "clears_at", "project", "model", "tokens_in"),
+    sqlite_autoincrement=True,
+)
+
+# Kept apart from `calls`, so that a reservation does not count a whole day's rows.
+daily_use = Table(
+    "daily_use",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("project", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("requests", Integer, nullable=False),
+    Column("answering", Boolean, nullable=False),
+    Column("scout_until", Double, nullable=False),
+)
+
+# An empty key, project or model stands for all of them.
+holds = Table(
+    "holds",
+    metadata,
+    Column("key_id", Text, primary_key=True),
+    Column("project", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("until", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("basis", Text, nullable=False),
+)
+
+learned_limits = Table(
+    "learned_limits",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+    Column("basis", Text, nullable=False),
+)
+
+densities = Table(
+    "densities",
+    metadata,
+    Column("texture", Text, primary_key=True),
+    Column("ratio", Double, nullable=False),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("tier", Integer, primary_key=True, autoincrement=False),
+    Column("job_id", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("job_id", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+)
+
+cuts = Table(
+    "cuts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("updated_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("complete", Boolean, nullable=False),
+    Column("used_at", Double, nullable=False),
+)
+
+blob_pieces = Table(
+    "blob_pieces",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# A holder is a job's id, or `upload/` and an upload's id.
+blob_holders = Table(
+    "blob_holders",
+    metadata,
+    Column("holder", Text, primary_key=True),
+    Column("digest", Text, primary_key=True, index=True),
+)
+
+provider_files = Table(
+    "provider_files",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("uri", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("resumable", Boolean, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    # Changes when the job starts over, but not when it is resumed.
+    Column("run", Text, nullable=False),
+    Column("owner", Text),
+    Column("lease_until", Double, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False, index=True),
+    Column("progress", Text),
+    Column("outcome", Text),
+)
+
+# Apart from `jobs`, whose rows are rewritten at every heartbeat.
+job_specs = Table(
+    "job_specs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("spec", Text, nullable=False),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("session_id", Text, nullable=False, index=True),
+    Column("run", Text, nullable=False, unique=True),
+    Column("created_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+consents = Table(
+    "consents",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("stage", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False),
+)
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("filename", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("digest", Text),
+    Column("detail", Text),
+    Column("created_at", Double, nullable=False),
+    # When the row and its blob may be pruned.
+    Column("expires_at", Double, nullable=False),
+)
+
+agent_sessions = Table(
+    "agent_sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("cwd", Text, nullable=False),
+    Column("sandbox", Boolean, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("updated_at", Double, nullable=False),
+)

@@ -1,0 +1,131 @@
+"""What the ledger knows: use by day and by minute, holds, and the limits and token densities that it has learned."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from sqlalchemy import bindparam, delete, func, select, update
+
+from gembridge.store.database import Transaction
+from gembridge.store.schema import calls, daily_use, densities, holds, learned_limits
+
+# A project and a model.
+Pool: TypeAlias = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class DayUse:
+    requests: int = 0
+    answering: bool = False
+    scout_until: float = 0
+
+
+@dataclass(frozen=True)
+class MinuteUse:
+    requests: int = 0
+    tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hold:
+    key_id: str = ""
+    project: str = ""
+    model: str = ""
+    kind: str
+    until: float
+    reason: str
+    # The configured limits when it was made. Once the user changes those, it no longer applies.
+    basis: str = ""
+
+
+@dataclass(frozen=True)
+class LearnedLimit:
+    project: str
+    model: str
+    name: str
+    value: int
+    basis: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    today: dict[Pool, DayUse]
+    minute: dict[Pool, MinuteUse]
+    holds: list[Hold]
+    learned: list[LearnedLimit]
+
+
+_IN_WINDOW = calls.c.clears_at > bindparam("now")
+_TODAY = select(daily_use).where(daily_use.c.day == bindparam("day"))
+_MINUTE = (
+    select(calls.c.project, calls.c.model, func.count(), func.sum(calls.c.tokens_in))
+    .where(_IN_WINDOW)
+    .group_by(calls.c.project, calls.c.model)
+)
+_WINDOW = (
+    select(calls.c.clears_at, calls.c.tokens_in)
+    .where(_IN_WINDOW, calls.c.project == bindparam("project"), calls.c.model == bindparam("model"))
+    .order_by(calls.c.clears_at)
+)
+_HOLDS = select(holds).where(holds.c.until > bindparam("now"))
+_LEARNED = select(learned_limits)
+_DENSITIES = select(densities)
+_END_SCOUTING = (
+    update(daily_use)
+    .where(
+        daily_use.c.day == bindparam("on_day"),
+        daily_use.c.project == bindparam("in_project"),
+        daily_use.c.model == bindparam("for_model"),
+    )
+    .values(requests=daily_use.c.requests - bindparam("refund"), scout_until=0)
+)
+
+
+def load(tx: Transaction, day: str) -> Usage:
+    return Usage(
+        today={
+            (row.project, row.model): DayUse(row.requests, row.answering, row.scout_until)
+            for row in tx.execute(_TODAY, day=day)
+        },
+        minute={
+            (project, model): MinuteUse(requests, int(tokens))
+            for project, model, requests, tokens in tx.execute(_MINUTE, now=tx.now)
+        },
+        holds=[Hold(**row._asdict()) for row in tx.execute(_HOLDS, now=tx.now)],
+        learned=[LearnedLimit(*row) for row in tx.execute(_LEARNED)],
+    )
+
+
+def window(tx: Transaction, pool: Pool) -> list[tuple[float, int]]:
+    """When each call that still counts leaves the minute, with its tokens, soonest first."""
+    return [(at, tokens) for at, tokens in tx.execute(_WINDOW, now=tx.now, project=pool[0], model=pool[1])]
+
+
+def set_day(tx: Transaction, day: str, pool: Pool, use: DayUse) -> None:
+    tx.put(daily_use, {"day": day, "project": pool[0], "model": pool[1], **vars(use)})
+
+
+def settle_day(tx: Transaction, day: str, pool: Pool, *, answering: bool, refund: bool) -> None:
+    tx.execute(
+        _END_SCOUTING, on_day=day, in_project=pool[0], for_model=pool[1], refund=int(refund), answering=answering
+    )
+
+
+def add_hold(tx: Transaction, hold: Hold) -> None:
+    tx.put(holds, vars(hold))
+
+
+def lift_holds(tx: Transaction, key_id: str, project: str) -> None:
+    """Put a key and its project back in use. Holds on single models stay."""
+    tx.execute(delete(holds).where(holds.c.model == "", (holds.c.key_id == key_id) | (holds.c.project == project)))
+
+
+def learn_limit(tx: Transaction, limit: LearnedLimit) -> None:
+    tx.put(learned_limits, vars(limit))
+
+
+def load_densities(tx: Transaction) -> dict[str, float]:
+    return {texture: ratio for texture, ratio in tx.execute(_DENSITIES)}
+
+
+def learn_density(tx: Transaction, texture: str, ratio: float) -> None:
+    tx.put(densities, {"texture": texture, "ratio": ratio})

@@ -1,0 +1,32 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.fake_gemini import FakeGemini
+from tests.support.world import WINDOW_SECONDS, World
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def gemini():
+    """The stand-in API, with free-tier limits and a short minute."""
+    with FakeGemini(window_seconds=WINDOW_SECONDS) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def world(tmp_path, gemini):
+    return World(tmp_path, gemini)
+
+
+@pytest.fixture(params=["legacy", "auto"], ids=["old-protocol", "new-protocol"])
+def era(request):
+    return request.param
