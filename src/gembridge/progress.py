@@ -1,8 +1,8 @@
 """How running work tells its caller what it is doing."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Progress:
     total: int | None = None
 
 
-Reporter: TypeAlias = Callable[[Progress], Awaitable[None]]
+Reporter: TypeAlias = Callable[[Progress], Coroutine[Any, Any, None]]
 
 
 async def unreported(progress: Progress) -> None:

@@ -5,7 +5,13 @@ import sys
 
 def python(script, *args, flags=(), **entry):
     static_flags = ["-I", "-S", "-X", "utf8", "-c", script, *flags]
-    return {"name": "t", "description": "d", "command": sys.executable, "static_flags": static_flags, "args": args} | entry
+    return {
+        "name": "t",
+        "description": "d",
+        "command": sys.executable,
+        "static_flags": static_flags,
+        "args": args,
+    } | entry
 
 
 def echo(*args, **entry):

@@ -142,7 +142,9 @@ def test_the_schema_marks_a_misspelt_key():
         jsonschema.validate(yaml.safe_load(TOOL + "    timout: 5"), json.loads(schema.SCHEMA_FILE.read_text()))
 
 
-ODD = st.sampled_from([None, "", "\0", "-1", "1e999", "{n}", "array", "integer", "add", True, [], [[]], ["a"], {"n": {}}])
+ODD = st.sampled_from(
+    [None, "", "\0", "-1", "1e999", "{n}", "array", "integer", "add", True, [], [[]], ["a"], {"n": {}}]
+)
 
 
 @hypothesis_settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])

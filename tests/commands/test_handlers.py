@@ -97,7 +97,9 @@ async def test_a_diagram_is_saved_and_rendered(call, project, renderers, kind, s
 
 
 async def test_a_renderers_failure_keeps_its_message_and_the_source(refusal, project, renderers):
-    error = await refusal(handler("create_graphviz_diagram", env=renderers), filename="a", format="png", content="broken")
+    error = await refusal(
+        handler("create_graphviz_diagram", env=renderers), filename="a", format="png", content="broken"
+    )
     assert (error["exit_code"], error["stderr"]) == (1, "syntax error in line 1\n")
     assert (project / "a.dot").exists()
 

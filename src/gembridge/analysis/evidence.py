@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gembridge.analysis.answer import Citation
 from gembridge.analysis.chunks import Chunk
@@ -104,7 +105,7 @@ def _order(citation: Citation) -> int:
 
 def _loosely(pieces: Sequence[str]) -> re.Pattern[bytes]:
     pattern = re.escape(pieces[0].encode())
-    for before, piece in zip(pieces, pieces[1:], strict=False):
+    for before, piece in pairwise(pieces):
         gap = b"*+" if _IS_UNSPACED(before) or _IS_UNSPACED(piece) else b"++"
         pattern += _SPACE + gap + re.escape(piece.encode())
     return re.compile(pattern)

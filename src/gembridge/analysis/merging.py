@@ -96,7 +96,7 @@ class Merger:
         room = max(self._limit - self._overhead(), 200)
         groups: list[list[Note]] = [[]]
         filled = 0
-        for note in (piece for note in notes for piece in self._fitted(note, room)):
+        for note in (piece for whole in notes for piece in self._fitted(whole, room)):
             if groups[-1] and filled + self._tokens(note) > room:
                 groups.append([])
                 filled = 0

@@ -105,9 +105,9 @@ class Planner:
             stored = cache.get_cuts(tx, layout_key)
         remembered = _LAYOUT.validate_json(stored) if stored else Layout()
         cutter = Cutter(self._estimator, capacity, question.overlap_ratio, remembered)
-        skipped, warnings = [], []
+        skipped, warnings = list[Skipped](), list[str]()
         try:
-            with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=self._settings.make_home()) as spool:
+            with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=str(self._settings.make_home())) as spool:
                 snapshot = Snapshot(self._store, cutter, capacity, spool)
                 for item in read():
                     if isinstance(item, Skipped):

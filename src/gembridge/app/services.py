@@ -25,7 +25,7 @@ PRUNE_EVERY_SECONDS = 300
 
 
 class Services:
-    """An async context manager. Leaving it stops this process's jobs, and leaves the resumable ones to be carried on."""
+    """An async context manager. Leaving it stops this process's jobs; the resumable ones can be carried on."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -1,7 +1,7 @@
 """A tool: its flat schema, its annotations and its handler, declared together."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -81,7 +81,7 @@ class Toolset:
     # A sentence or two for the server's instructions.
     instructions: str = ""
     # Runs for the life of the server. It is given a function that tells clients that the tools have changed.
-    background: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
+    background: Callable[[Callable[[], Awaitable[None]]], Coroutine[Any, Any, None]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

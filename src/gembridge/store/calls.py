@@ -96,7 +96,7 @@ def spent(tx: Transaction, request_id: str, run: str) -> int:
 
 def failures_by_model(tx: Transaction, since: float) -> dict[str, int]:
     query = select(calls.c.model, func.count()).where(calls.c.ts > since, calls.c.status.in_(FAILED))
-    return {model: count for model, count in tx.execute(query.group_by(calls.c.model))}
+    return dict(tx.execute(query.group_by(calls.c.model)).all())
 
 
 def typical_seconds(tx: Transaction) -> float | None:
@@ -108,7 +108,7 @@ def typical_seconds(tx: Transaction) -> float | None:
 
 def count_by_status(tx: Transaction, since: float) -> dict[str, int]:
     query = select(calls.c.status, func.count()).where(calls.c.ts >= since, calls.c.kind.in_(PAID_KINDS))
-    return {status: count for status, count in tx.execute(query.group_by(calls.c.status))}
+    return dict(tx.execute(query.group_by(calls.c.status)).all())
 
 
 def newest(tx: Transaction, wanted: CallFilter) -> list[Call]:

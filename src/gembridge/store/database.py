@@ -26,7 +26,7 @@ class Transaction:
     now: float
     _upsert: Callable[[Table, bool], Executable]
 
-    def execute(self, statement: Executable, **parameters: Any) -> CursorResult[Any]:
+    def execute(self, statement: Executable, **parameters: Any) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
     def put(self, table: Table, *rows: Mapping[str, Any], replace: bool = True) -> None:

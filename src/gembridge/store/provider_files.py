@@ -12,7 +12,7 @@ def find(tx: Transaction, project: str, digests: Collection[str]) -> dict[str, s
     query = select(files.c.digest, files.c.uri).where(
         files.c.project == project, files.c.digest.in_(digests), files.c.expires_at > tx.now
     )
-    return {digest: uri for digest, uri in tx.execute(query)}
+    return dict(tx.execute(query).all())
 
 
 def add(tx: Transaction, project: str, digest: str, uri: str, expires_at: float) -> None:

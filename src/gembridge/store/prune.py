@@ -121,7 +121,7 @@ def _total(tx: Transaction, size: Any) -> int:
     return int(tx.execute(select(func.sum(size))).scalar() or 0)
 
 
-def _until_freed(oldest_first: Iterable[Row[Any]], excess: float) -> list[str]:
+def _until_freed(oldest_first: Iterable[Row[str, int]], excess: float) -> list[str]:
     chosen = []
     for key, size in oldest_first:
         if excess <= 0:

@@ -124,7 +124,7 @@ def learn_limit(tx: Transaction, limit: LearnedLimit) -> None:
 
 
 def load_densities(tx: Transaction) -> dict[str, float]:
-    return {texture: ratio for texture, ratio in tx.execute(_DENSITIES)}
+    return dict(tx.execute(_DENSITIES).all())
 
 
 def learn_density(tx: Transaction, texture: str, ratio: float) -> None:
