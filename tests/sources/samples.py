@@ -16,6 +16,7 @@ from gembridge.sources.resolve import resolve
 
 # Our own words, saved by LibreOffice and libheif, for what no Python library here can write.
 SAVED = Path(__file__).parent / "saved"
+SCAN = "0 0 9 9 re f"
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 RELATIONSHIP = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
@@ -121,11 +122,12 @@ def epub(*chapters, **more_parts):
 
 
 def pdf(*pages):
+    """A page of `SCAN` has ink and no text; one of "" is blank."""
     font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
     kids = " ".join(f"{3 + 2 * n} 0 R" for n in range(len(pages)))
     objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
     for n, text in enumerate(pages):
-        drawing = f"BT /F 9 Tf 20 700 Td ({text}) Tj ET" if text else ""
+        drawing = text if text in (SCAN, "") else f"BT /F 9 Tf 20 700 Td ({text}) Tj ET"
         objects.append(f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources{font}/Contents {4 + 2 * n} 0 R>>")
         objects.append(f"<</Length {len(drawing)}>>\nstream\n{drawing}\nendstream")
     body, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"

@@ -8,7 +8,7 @@ from gembridge.errors import UsageError
 from gembridge.sources import pdf as pdf_module
 from gembridge.sources.documents import Landmark
 from gembridge.sources.read import read
-from tests.sources.samples import SAVED, pdf, picture, policy, read_bytes, saved, sound, stream
+from tests.sources.samples import SAVED, SCAN, pdf, picture, policy, read_bytes, saved, sound, stream
 
 MAKE, ORIENTATION, GPS = 0x010F, 0x0112, 0x8825
 
@@ -78,10 +78,10 @@ def test_audio_and_video_are_known_by_their_bytes(data, mime_type):
 
 
 def test_a_pdf_that_fits_goes_untouched_with_its_text_for_checking():
-    data = pdf("one", "", "three")
-    document = read_bytes(data, max_pdf_pages=3)
-    assert (document.data, document.pages, document.scanned_pages) == (data, (1, 3), 1)
-    assert (document.text, document.landmarks[2]) == (b"one\n\nthree\n", Landmark(3, "page", 3))
+    data = pdf("one", SCAN, "three", "")
+    document = read_bytes(data, max_pdf_pages=4)
+    assert (document.data, document.pages, document.scanned_pages) == (data, (1, 4), 1)
+    assert (document.text, document.landmarks[2]) == (b"one\n\nthree\n\n", Landmark(3, "page", 3))
 
 
 def test_a_long_pdf_is_split_evenly_and_always_into_the_same_bytes():

@@ -47,6 +47,15 @@ def literal_address(host: str) -> Address | None:
         return None
 
 
+def known_addresses(host: str) -> Sequence[Address]:
+    """What a host stands for without asking a resolver, which would already tell someone of the URL."""
+    if address := literal_address(host):
+        return [address]
+    if host.rstrip(".").rpartition(".")[2] == "localhost":
+        return [IPv4Address("127.0.0.1"), IPv6Address("::1")]
+    return []
+
+
 async def look_up(host: str) -> Sequence[Address]:
     answers = await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(ip_address(answer[4][0]) for answer in answers))
@@ -59,11 +68,7 @@ class Guard:
 
     async def addresses(self, host: str) -> Sequence[Address]:
         """Empty for a name that does not resolve."""
-        if address := literal_address(host):
-            return [address]
-        if host.rstrip(".").rpartition(".")[2] == "localhost":
-            return [IPv4Address("127.0.0.1"), IPv6Address("::1")]
         try:
-            return await self.look_up(host)
+            return known_addresses(host) or await self.look_up(host)
         except (OSError, UnicodeError):
             return []

@@ -29,7 +29,7 @@ class Input:
     open: Callable[[], BinaryIO]
     size: int
     reach: Reach
-    # It lies outside the roots.
+    # It lies outside the roots, or was given to a vision tool.
     image_only: bool = False
     # It came out of a gzip file.
     packed: bool = False

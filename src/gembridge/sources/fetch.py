@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, BinaryIO
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -18,7 +19,7 @@ from gembridge import __version__
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
-from gembridge.sources.addresses import Guard
+from gembridge.sources.addresses import Guard, is_public, known_addresses
 from gembridge.sources.read import Stream
 from gembridge.sources.resolve import show_url
 
@@ -35,6 +36,13 @@ def _system_trust() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
+def check_url(url: str, settings: Settings) -> None:
+    """Refuse, without touching the network, a URL that nobody need be asked about."""
+    _require_urls_allowed(url, settings)
+    if settings.vision.block_local_urls and not all(map(is_public, known_addresses(urlsplit(url).hostname or ""))):
+        raise _blocked(show_url(url))
+
+
 @asynccontextmanager
 async def download(
     url: str,
@@ -46,6 +54,7 @@ async def download(
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[Stream]:
     """The body, in a private temporary file that is gone on exit, even after a crash."""
+    _require_urls_allowed(url, settings)
     job = _Download(show_url(url), settings, max_bytes, accept, guard or Guard(), tls)
     with tempfile.TemporaryFile(prefix="gembridge-") as file:
         final = await job.save(url, file)
@@ -102,8 +111,7 @@ class _Download:
         proxy = self.settings.proxies.for_url(f"{url.scheme}://{url.netloc.decode('ascii')}")
         addresses = await self.guard.addresses(host)
         if self.settings.vision.block_local_urls and not all(map(self.guard.allows, addresses)):
-            fix = f"{_SAVE_IT} To allow such URLs, the user can set GEMINI_VISION_BLOCK_LOCAL_URLS=false."
-            raise self._failed("url_blocked", "it leads to a local or private address", fix)
+            raise _blocked(self.shown)
         if not (addresses or proxy):
             raise self._failed("url_unreachable", "its host's name does not resolve", "Check the URL and the network.")
         transport = await connection.enter_async_context(await anyio.to_thread.run_sync(self._transport, proxy))
@@ -167,4 +175,18 @@ class _Download:
             raise self._failed("file_too_large", reason, fix, max_bytes=self.max_bytes)
 
     def _failed(self, code: str, reason: str, fix: str, **details: int) -> GembridgeError:
-        return GembridgeError(code, f"Cannot fetch {self.shown}: {reason}.", fix, path=self.shown, **details)
+        return _cannot_fetch(self.shown, code, reason, fix, **details)
+
+
+def _require_urls_allowed(url: str, settings: Settings) -> None:
+    if not settings.vision.allow_url:
+        raise _cannot_fetch(show_url(url), "urls_disabled", "GEMINI_VISION_ALLOW_URL is false", _SAVE_IT)
+
+
+def _blocked(shown: str) -> GembridgeError:
+    fix = f"{_SAVE_IT} To allow such URLs, the user can set GEMINI_VISION_BLOCK_LOCAL_URLS=false."
+    return _cannot_fetch(shown, "url_blocked", "it leads to a local or private address", fix)
+
+
+def _cannot_fetch(shown: str, code: str, reason: str, fix: str, **details: int) -> GembridgeError:
+    return GembridgeError(code, f"Cannot fetch {shown}: {reason}.", fix, path=shown, **details)

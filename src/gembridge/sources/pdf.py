@@ -5,6 +5,7 @@ import math
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,16 +81,21 @@ def _with_text(pdf: Any, pages: range, data: bytes) -> PdfPart:
     for index, text in zip(pages, texts, strict=True):
         landmarks.append(Landmark(line, "page", index + 1))
         line += text.count(b"\n")
-    scanned = sum(text.isspace() for text in texts)
+    wordless = [index for index, text in zip(pages, texts, strict=True) if text.isspace()]
+    # A page left blank among pages of text hides no quote, and must not excuse an invented one.
+    scanned = len(pages) if len(wordless) == len(pages) else sum(_has_marks(pdf, index) for index in wordless)
     return PdfPart(data, (pages.start + 1, pages.stop), b"".join(texts), tuple(landmarks), scanned)
 
 
+def _has_marks(pdf: Any, index: int) -> bool:
+    from pypdfium2.raw import FPDF_PAGEOBJ_TEXT, FPDFPage_GetAnnotCount
+
+    with _PDFIUM, closing(pdf[index]) as page:
+        return bool(FPDFPage_GetAnnotCount(page)) or any(mark.type != FPDF_PAGEOBJ_TEXT for mark in page.get_objects())
+
+
 def _page_text(pdf: Any, index: int) -> bytes:
-    with _PDFIUM:
-        page = pdf[index]
-        try:
-            text = page.get_textpage().get_text_range()
-        finally:
-            page.close()
+    with _PDFIUM, closing(pdf[index]) as page:
+        text = page.get_textpage().get_text_range()
     # PDFium's mark for a hyphen that breaks a word at the end of a line.
     return encode(text.replace("\ufffe", "") + "\n")

@@ -48,6 +48,7 @@ class ReadPolicy:
     private: tuple[Path, ...] = ()
     # With no roots, labels are relative to this.
     cwd: Path = field(default_factory=Path.cwd)
+    images_only: bool = False
 
 
 def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Document | Skipped]:
@@ -64,7 +65,8 @@ def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Doc
         except (Unreadable, OSError) as error:
             problem = inaccessible(error) if isinstance(error, OSError) else error
             if item.reach == "named":
-                raise problem.about(item.label) from error
+                # A download's label is only the end of its URL.
+                raise problem.about(item.origin if "://" in item.origin else item.label) from error
             yield Skipped(item.label, problem.reason, lost=problem.lost)
 
 
@@ -108,15 +110,15 @@ def _file(file: Found, label: str, policy: ReadPolicy, private: tuple[str, ...])
         return Skipped(label, "credential file", withheld=True)
     if file.reach == "walked" and (file.path.name in _LOCK_FILES or file.path.name.endswith(_LOCK_SUFFIXES)):
         return Skipped(label, "lock file")
-    if file.reach == "named" and policy.roots and not policy.roots.holding(file.path):
-        return Input(label, printable(file.path), partial(open_regular, file.path), file.size, "named", image_only=True)
-    return Input(label, printable(file.path), partial(open_regular, file.path), file.size, file.reach)
+    outside = file.reach == "named" and policy.roots is not None and not policy.roots.holding(file.path)
+    opener = partial(open_regular, file.path)
+    return Input(label, printable(file.path), opener, file.size, file.reach, policy.images_only or outside)
 
 
 def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
     if policy.screen_secrets and is_credential_file(PurePosixPath(stream.label[-_LONGEST_LABEL:].replace("\\", "/"))):
         return Skipped(label, "credential file", withheld=True)
-    return Input(label, printable(stream.origin), stream.open, stream.size, "named")
+    return Input(label, printable(stream.origin), stream.open, stream.size, "named", policy.images_only)
 
 
 def _stream_label(given: str) -> str:

@@ -16,6 +16,8 @@ from gembridge.sources.walk import Glob, has_wildcard
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]{1,30})://|(data):[\w/+.-]*[;,]", re.IGNORECASE)
 _QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
+# macOS puts a narrow space there in a screenshot's name, and whoever retypes the name writes a plain one.
+_BEFORE_AM_OR_PM = re.compile(r"(?<=\d\.\d\d) (?=[AaPp][Mm]\b)")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
     elif os.path.lexists(base / given):
         name = given
     path = base / os.path.expanduser(name)
+    if not os.path.lexists(path) and os.path.lexists(screenshot := _BEFORE_AM_OR_PM.sub("\u202f", str(path))):
+        path = Path(screenshot)
     if has_wildcard(name) and not os.path.lexists(path):
         return _glob(name, path, roots)
     return _path(name, path, roots)
@@ -95,7 +99,7 @@ def _path(name: str, path: Path, roots: Roots | None) -> Source:
     if roots and not roots.holding(real):
         from gembridge.sources.images import is_image
 
-        if not is_image(real):
+        if not (roots.images_anywhere and is_image(real)):
             raise roots.refusal(name)
     shown = printable(name)
     try:

@@ -13,15 +13,16 @@ from gembridge.settings import Settings
 class Roots:
     folders: tuple[Path, ...]
     project_dir: Path = field(default_factory=Path.cwd)
+    images_anywhere: bool = True
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
-        project = real_path(settings.project_dir)
+        project, images_anywhere = real_path(settings.project_dir), settings.vision.allow_local_file
         if settings.config.roots:
-            return cls(tuple(map(real_path, settings.config.roots)), project)
+            return cls(tuple(map(real_path, settings.config.roots)), project, images_anywhere)
         # Desktop clients start their servers in / or the home, which is no sign that all of it may be sent.
         too_wide = project == project.parent or real_path(settings.user_home).is_relative_to(project)
-        return cls(() if too_wide else (project,), project)
+        return cls(() if too_wide else (project,), project, images_anywhere)
 
     @property
     def base(self) -> Path:

@@ -1,0 +1,70 @@
+"""Ask Gemini about images."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from gembridge.app.arguments import DEFAULT_WAIT_SECONDS, Arguments, ModelName, Texts, WaitSeconds, parse
+from gembridge.app.services import Services
+from gembridge.errors import GembridgeError
+from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema
+
+
+class Looking(Arguments):
+    prompt: str = Field("", description="Default: describe it and transcribe its text.")
+    model: ModelName = Field(None, description="Use only this model.")
+    confirm_send_to_gemini: bool = Field(False, description="Set only after the user accepts a needs_confirmation.")
+    wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
+
+
+class OneImage(Looking):
+    image_source: str = Field(description="A path, anywhere, or an http(s) URL.")
+
+
+class SeveralImages(Looking):
+    image_sources: Texts = Field(min_length=2, max_length=5, description="Paths or URLs.")
+
+
+def build(services: Services, serving: Serving) -> Toolset:
+    tools = [
+        Tool(
+            name="analyze_image_with_gemini",
+            description="Ask Gemini about one image. Use it only if you cannot see images, or the user asks for "
+            "Gemini. A new source first returns needs_confirmation; nothing is sent until the user agrees.",
+            schema=flat_schema(OneImage),
+            handler=partial(_look, OneImage),
+            read_only=True,
+        ),
+        Tool(
+            name="analyze_images_batch",
+            description="analyze_image_with_gemini for 2 to 5 images in one request. By default it compares them.",
+            schema=flat_schema(SeveralImages, described_in=Looking.model_fields),
+            handler=partial(_look, SeveralImages),
+            read_only=True,
+        ),
+    ]
+    return Toolset(tools=lambda: tools)
+
+
+def in_users_language(call: Call, reply: Reply) -> Reply:
+    if not (reply.is_error and call.services.settings.config.language == "zh"):
+        return reply
+    from gembridge.app.look_wording import in_chinese
+
+    return replace(reply, body=in_chinese(reply.body))
+
+
+async def _look(model: type[OneImage | SeveralImages], call: Call, arguments: Mapping[str, Any]) -> Reply:
+    from gembridge.app.look import look
+
+    try:
+        given = parse(model, arguments)
+        names = [given.image_source] if isinstance(given, OneImage) else given.image_sources
+        job_id = await look(call.services, names, call.caller, prompt=given.prompt, model=given.model)
+        reply = await call.result_of(job_id, given.wait_seconds)
+    except GembridgeError as error:
+        reply = Reply(error.to_json(), is_error=True)
+    return in_users_language(call, reply)
