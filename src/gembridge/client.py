@@ -23,6 +23,8 @@ from gembridge.progress import Progress, Reporter
 
 __all__ = ["Client", "Progress", "ToolInfo", "connect"]
 
+_RESULTS = "analyze_result"
+_MAIN_FIELDS = ("result", "agent_messages", "output")
 _REFUSALS = {
     401: ("unauthorized", "wants another bearer token", "Give the token that the server was started with."),
     403: ("forbidden", "refused this caller", "Check the token, and the origins that the server allows."),
@@ -70,19 +72,59 @@ class Client:
         Raises:
             GembridgeError: The tool failed (with its own code, message, fix and details), or the connection did.
         """
+        value, failed = await self._call(name, arguments or {}, on_progress)
+        if failed:
+            raise _failure(name, value)
+        return value
 
+    async def call_to_end(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, on_progress: Reporter | None = None
+    ) -> Any:
+        """As `call`, but it waits for a gembridge job that is still running, and joins a result that came in pages."""
+        value, failed = await self._call(name, arguments or {}, on_progress)
+        while _has(value, "request_id", "poll") and value.get("status") == "running":
+            value, failed = await self._call(_RESULTS, {"request_id": value["request_id"]}, on_progress)
+        value = await self._unpaged(value)
+        if failed:
+            raise _failure(name, value)
+        return value
+
+    async def _unpaged(self, value: Any) -> Any:
+        paged = _has(value, "request_id", "next_offset")
+        if main := next((name for name in _MAIN_FIELDS if paged and isinstance(value.get(name), str)), None):
+            value[main] += await self._read_on(value.pop("request_id"), value.pop("next_offset"))
+            if value.keys() == {"result", "note"}:
+                return json.loads(value["result"])
+            if _has(value, "report", "meta"):
+                # The answer is whole again, unless the report says that the model's own output ended early.
+                value["meta"]["truncated"] = "truncated (" in value["report"]
+                value.pop("note", None)
+        for holder in (value, value["meta"]) if _has(value, "meta") else (value,):
+            more = holder["more"] if _has(holder, "more") else None
+            if more and isinstance(more, dict) and all(_has(entry, "count", "request_id") for entry in more.values()):
+                for name, entry in holder.pop("more").items():
+                    text = await self._read_on(entry["request_id"], 0)
+                    holder[name] = text if isinstance(holder[name], str) else json.loads(text)
+        return value
+
+    async def _read_on(self, request_id: str, offset: int | None) -> str:
+        pages = []
+        while offset is not None:
+            page = await self.call(_RESULTS, {"request_id": request_id, "offset": offset})
+            if not _has(page, "result", "next_offset"):
+                raise GembridgeError("unknown_job", "The rest of the result is no longer kept.", "Call the tool again.")
+            pages.append(page["result"])
+            offset = page["next_offset"]
+        return "".join(pages)
+
+    async def _call(self, name: str, arguments: Mapping[str, Any], on_progress: Reporter | None) -> tuple[Any, bool]:
         async def relay(progress: float, total: float | None, message: str | None) -> None:
             if on_progress:
                 await on_progress(Progress(name, message or "", int(progress), None if total is None else int(total)))
 
         with self._peer.explained():
-            result = await self._sdk.call_tool(
-                name, dict(arguments or {}), progress_callback=relay if on_progress else None
-            )
-        value = _parsed(result)
-        if result.is_error:
-            raise _failure(name, value)
-        return value
+            result = await self._sdk.call_tool(name, dict(arguments), progress_callback=relay if on_progress else None)
+        return _parsed(result), result.is_error
 
 
 @asynccontextmanager
@@ -190,6 +232,10 @@ def _parsed(result: CallToolResult) -> Any:
         return json.loads("\n".join(texts))
     except ValueError:
         return "\n".join(texts)
+
+
+def _has(value: Any, *keys: str) -> bool:
+    return isinstance(value, dict) and all(key in value for key in keys)
 
 
 def _failure(tool: str, value: Any) -> GembridgeError:

@@ -26,3 +26,8 @@ def extension(tmp_path):
     folder = tmp_path / "source" / "demo"
     create(folder)
     return Extension(folder)
+
+
+@pytest.fixture
+def settings(world):
+    return world.settings()

@@ -11,7 +11,8 @@ from gembridge.commands.argv import build_argv
 from gembridge.commands.paths import check_paths
 from gembridge.commands.tool import DeclaredTool, Value
 from gembridge.commands.values import accept
-from gembridge.errors import GembridgeError, UsageError
+from gembridge.errors import GembridgeError
+from gembridge.redact import MASK
 from gembridge.settings import Settings
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -56,11 +57,13 @@ class Call:
         )
 
     def shown(self, output: processes.Output) -> str:
-        """Output as text. A command can print a file that holds one of our keys."""
-        text = output.text
+        return self.without_our_keys(output.data).decode(errors="replace")
+
+    def without_our_keys(self, output: bytes) -> bytes:
+        """A command can print a file that holds one."""
         for secret in self.host.settings.secrets:
-            text = text.replace(secret, "[REDACTED]")
-        return text
+            output = output.replace(secret.encode(errors="replace"), MASK)
+        return output
 
     def require_success(self, program: str, finished: processes.Finished) -> None:
         if finished.exit_code == 0:
@@ -90,14 +93,3 @@ def prepare(tool: DeclaredTool, arguments: Mapping[str, Any], host: Host) -> Cal
     values = accept(tool, arguments)
     check_paths(tool, values)
     return Call(tool=tool, values=values, argv=build_argv(tool, values), host=host)
-
-
-def injected_variables(pairs: Sequence[str]) -> dict[str, str]:
-    """`--inject tenant=a` gives commands GAMECODE_TENANT=a, which no caller can see or change."""
-    variables = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not (name and equals):
-            raise UsageError("bad_inject", "--inject needs a name and a value.", "Write it as --inject KEY=VALUE.")
-        variables[f"GAMECODE_{name.upper()}"] = value
-    return variables

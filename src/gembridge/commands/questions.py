@@ -2,12 +2,14 @@
 
 import itertools
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from gembridge.commands.call import Call
-from gembridge.commands.paths import readings
-from gembridge.commands.tool import placeholders
-from gembridge.commands.values import fill, texts
+from gembridge.commands.paths import checked_path, readings
+from gembridge.commands.tool import WAIT, DeclaredTool, Parameter, placeholders
+from gembridge.commands.values import BadArgument, checked, fill, texts
 
 
 @dataclass(frozen=True)
@@ -44,5 +46,27 @@ def reading(call: Call) -> Reading:
         # A path is left out when an optional argument of it is absent, and repeated for each item of an array.
         for combination in itertools.product(*(texts(values.get(name, ())) for name in names)):
             path = fill(template, dict(zip(names, combination, strict=True)))
-            (supplied if any(parameter.name in names for parameter in chosen) else fixed).append(path)
+            if steering := next((parameter for parameter in chosen if parameter.name in names), None):
+                supplied.append(_located(call, steering, path))
+            else:
+                fixed.append(path)
     return Reading(question, tuple(fixed), tuple(supplied))
+
+
+def wait_seconds(tool: DeclaredTool, arguments: Mapping[str, Any]) -> float:
+    """An argument of that name in the file is the tool's own."""
+    taken = any(parameter.name == WAIT.name for parameter in tool.parameters)
+    given = None if taken else arguments.get(WAIT.name)
+    return float(str(WAIT.default if given is None else checked(WAIT, given)))
+
+
+def _located(call: Call, parameter: Parameter, path: str) -> str:
+    """Made absolute here, so that the path which meets the file's `security` is the one that is read."""
+    if path.lower().startswith(("http://", "https://")):
+        return path
+    if not path.strip() or "\0" in path:
+        raise BadArgument(parameter.name, "is blank or holds a NUL", "Name a file, a folder or a glob.")
+    if path.startswith("~/"):
+        path = str(call.host.settings.user_home / path[2:])
+    checked_path(call.tool, Parameter(name=parameter.name), path.rstrip())
+    return str(call.tool.cwd / path.rstrip())

@@ -12,8 +12,10 @@ import anyio
 from gembridge.commands.call import Call
 from gembridge.commands.diagrams import Rendering, render
 from gembridge.commands.handlers import HANDLERS
+from gembridge.commands.questions import reading
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.processes import Finished
+from gembridge.redact import scrub
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,11 @@ def rehearse(call: Call) -> JsonObject:
     argv = call.argv
     if call.tool.handler and (rendering := HANDLERS[call.tool.handler].rehearse(call)):
         argv = rendering.argv
-    return {"argv": list(argv), "handler": call.tool.handler, "cwd": str(call.tool.cwd), "timeout": call.tool.timeout}
+    plan = {"argv": list(argv), "handler": call.tool.handler, "cwd": str(call.tool.cwd), "timeout": call.tool.timeout}
+    if not call.tool.ask:
+        return plan
+    wanted = reading(call)
+    return {**plan, "ask": wanted.question, "paths": [*wanted.fixed, *wanted.supplied]}
 
 
 def _result(call: Call, finished: Finished) -> Any:
@@ -81,8 +87,6 @@ def _is_shallow(value: Any, room: int = 50) -> bool:
 @contextmanager
 def _logged(call: Call, words: Sequence[str]) -> Iterator[dict[str, str]]:
     """The start is logged too, so that a run which takes the server down with it still leaves a trace."""
-    from gembridge.redact import scrub
-
     # Masked before it is cut, or half of a secret would no longer be recognised.
     shown = json.dumps([scrub(word, call.host.settings.secrets) for word in words])[:_LOGGED_CHARACTERS]
     log.info("%s: running %s in %s", call.tool.name, shown, call.tool.cwd)

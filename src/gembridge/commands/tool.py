@@ -55,6 +55,16 @@ class Parameter:
         return _present({"type": self.type, "description": self.description or None, **limits, "default": self.default})
 
 
+WAIT = Parameter(
+    name="wait_seconds",
+    description="Then a `running` handle is returned.",
+    type="number",
+    default=25,
+    minimum=0,
+    maximum=86_400,
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sandbox:
     working_directory_only: bool = False
@@ -96,6 +106,8 @@ class DeclaredTool:
         if self.ask and self.takes_paths:
             notice = "Set once the user has agreed to the notice that a call without it returns."
             properties[CONFIRM] = {"type": "boolean", "description": notice}
+        if self.ask:
+            properties.setdefault(WAIT.name, WAIT.schema())
         required = [parameter.name for parameter in self.parameters if parameter.required]
         return {"type": "object", "properties": properties, "required": required}
 

@@ -72,8 +72,8 @@ class _Checker:
                 yield manifest.problem(name, message, "Use - instead of _.")
             if not (server.command or server.url or server.http_url):
                 yield manifest.problem(name, f"The server {quoted(name)} has no `command` or `httpUrl`.", "Add one.")
-            if server.command == "uvx" and server.timeout is None:
-                message = "A first start through uvx is slow, and would be listed as Disconnected."
+            if server.command in ("uv", "uvx") and server.timeout is None:
+                message = f"A first start through {server.command} is slow, and would be listed as Disconnected."
                 yield manifest.problem(name, message, 'Add "timeout": 600000 to the server.')
             yield from check_written_secrets(manifest, server)
             yield from self._server_paths(server)

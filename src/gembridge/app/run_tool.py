@@ -1,0 +1,109 @@
+"""A declared tool with `ask:`. The trusted file is the consent for what it fixes, not for what a caller adds."""
+
+import io
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from anyio import to_thread
+
+from gembridge.app import ask
+from gembridge.app.arguments import Chunked, parse
+from gembridge.app.caller import Caller
+from gembridge.app.consent import TRAINING_NOTICE, Notice, require_consent
+from gembridge.app.services import Services
+from gembridge.commands.call import Call
+from gembridge.commands.questions import Reading, reading
+from gembridge.commands.run import run_command
+from gembridge.commands.sending import fixed_sources, sendable
+from gembridge.errors import GembridgeError, JsonObject, UsageError
+from gembridge.jobs.job import JobRun, NewJob, Outcome, new_id
+from gembridge.processes import Finished
+from gembridge.progress import Progress
+from gembridge.sources.read import Stream
+from gembridge.sources.roots import Roots, printable
+
+# Of the output, for a caller who gets no answer about it.
+TAIL_BYTES = 2000
+
+
+async def ask_with_tool(services: Services, call: Call, caller: Caller) -> str:
+    """Start the tool's analysis, and return its job's id. Whatever can be refused is, before a command runs."""
+    wanted = await to_thread.run_sync(reading, call)
+    given = parse(Chunked, {"task": wanted.question})
+    ask.question_of(services.settings, given)
+    services.settings.require_keys()
+    if not call.tool.command:
+        return await _ask_about_paths(services, call, wanted, given, caller)
+    if wanted.supplied:
+        caller.permit(services.settings, "paths")
+        paths = await to_thread.run_sync(sendable, call, wanted.supplied, caller.roots)
+        # Agreeing to one tool's output about a file is not agreeing to send the file.
+        subjects = [f"{call.tool.name}: {path}" for path in paths]
+        await require_consent(services, caller, subjects, partial(_notice, call, paths))
+    job = NewJob(id=new_id("tool"), kind="command", title=call.tool.name, source=caller.source)
+    await services.jobs.run_once(job, partial(_run_and_analyse, services, call, given))
+    return job.id
+
+
+async def _ask_about_paths(services: Services, call: Call, wanted: Reading, given: Chunked, caller: Caller) -> str:
+    if not (wanted.fixed or wanted.supplied):
+        raise UsageError(
+            "missing_input", f"{call.tool.name} has nothing to read.", "Give an argument that names a path."
+        )
+    supplied = await caller.resolve(services.settings, wanted.supplied)
+    roots = caller.roots or Roots.from_settings(services.settings)
+    fixed, roots = await to_thread.run_sync(fixed_sources, call, wanted.fixed, roots, bool(supplied))
+    reader = replace(caller, roots=caller.roots and roots, consent=caller.consent if supplied else None)
+    return await ask.ask(services, given, ask.Inputs(sources=[*fixed, *supplied]), reader)
+
+
+async def _notice(call: Call, paths: list[Path]) -> Notice:
+    shown = [printable(path) for path in paths[: ask.SHOWN_IN_NOTICE]]
+    more = f" and {len(paths) - len(shown)} more" if len(paths) > len(shown) else ""
+    screened = call.host.settings.config.screen_secrets
+    sentences = (
+        f"This runs {call.tool.name} on {', '.join(shown)}{more}, and sends all that it prints to Google Gemini.",
+        TRAINING_NOTICE,
+        "Key-shaped text is masked." if screened else "Secrets are NOT screened.",
+        "Agreeing covers this tool and these paths for an hour.",
+    )
+    return Notice(text=" ".join(sentences), plan={"argv": list(call.argv), "paths": shown})
+
+
+async def _run_and_analyse(services: Services, call: Call, given: Chunked, job: JobRun) -> Outcome:
+    await job.report(Progress("running", f"Running {call.tool.name}"))
+    finished = await run_command(call, for_analysis=True)
+    output = await to_thread.run_sync(lambda: call.without_our_keys(finished.stdout.data))
+    if not output or output.isspace():
+        call.require_success(call.tool.name, finished)
+        note = "The command printed nothing, so Gemini was not asked."
+        return Outcome("done", {"output": "", "status": "success", "note": note})
+    tail = output[-TAIL_BYTES:].decode(errors="replace")
+    # At the end, so that cited lines are the output's own.
+    output += f"\n[{call.tool.name} {call.ending(finished)}]\n".encode()
+    stream = Stream(
+        f"{call.tool.name}.log", f"the output of {call.tool.name}", partial(io.BytesIO, output), len(output)
+    )
+    try:
+        reader = Caller(source=job.source, report=job.report)
+        plan = await ask.prepare(services, given, ask.Inputs(streams=[stream]), reader)
+        del output, stream
+        outcome = await ask.analyse_within(services, plan, job)
+    except GembridgeError as error:
+        # The command is never run again by itself, so the caller learns how it went.
+        error.details.update(exit_code=finished.exit_code, output_tail=tail)
+        raise
+    return replace(outcome, body=_with_ending(outcome.body, call, finished))
+
+
+def _with_ending(answer: JsonObject, call: Call, finished: Finished) -> JsonObject:
+    """An answer about part of the output is not a clean run."""
+    meta, output = {**answer["meta"], "exit_code": finished.exit_code}, finished.stdout
+    flaws = [f"the command {call.ending(finished)}"] if finished.timed_out else []
+    if output.dropped:
+        kept = len(output.head) + len(output.tail)
+        meta["coverage"] = round(meta["coverage"] * kept / (kept + output.dropped), 4)
+        flaws.append(f"PARTIAL: {output.dropped:,} bytes in the middle of the output were not read (input.max_file_mb)")
+    report = " · ".join([answer["report"].removesuffix(" · clean run"), *flaws]) if flaws else answer["report"]
+    return {**answer, "report": report, "meta": meta}

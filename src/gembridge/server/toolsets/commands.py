@@ -1,0 +1,105 @@
+"""The user's own tools, kept in step with their file."""
+
+import logging
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from gembridge.app.services import Services
+from gembridge.commands.inject import injected_variables
+from gembridge.commands.registry import UNTRUSTED, Registry, Served, with_tools_file
+from gembridge.errors import GembridgeError
+from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset
+from gembridge.sources.roots import printable
+
+if TYPE_CHECKING:
+    from gembridge.commands.tool import DeclaredTool
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+# Some clients never read our stderr, and a full pipe would stop the server.
+MOST_TOLD = 10
+
+
+def build(services: Services, serving: Serving) -> Toolset:
+    if serving.remote and not services.settings.config.remote.commands:
+        return Toolset(tools=tuple)
+    commands = _Commands(services, serving)
+    return Toolset(tools=lambda: commands.listed, instructions=commands.hint(), background=commands.watch)
+
+
+class _Commands:
+    def __init__(self, services: Services, serving: Serving) -> None:
+        self._settings = with_tools_file(services.settings, serving.tools_file)
+        self._injected = injected_variables(serving.inject)
+        self._registry = Registry(self._settings)
+        self._served = Served()
+        self.listed: list[Tool] = []
+        self._take(self._registry.refresh())
+
+    def hint(self) -> str:
+        """It quotes nothing from the file, whose words may be a stranger's."""
+        if not self._served.errors:
+            return ""
+        if self._served.errors[0].code == UNTRUSTED:
+            return (
+                "Tell the user that the tools.yaml in this folder is not loaded until they have read it and run "
+                "`gembridge tools trust` here. Never run that for them."
+            )
+        return "Tell the user that their tools file has an error and is not loaded; `gembridge tools check` shows it."
+
+    async def watch(self, announce: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await anyio.sleep(POLL_SECONDS)
+            if self._take(await anyio.to_thread.run_sync(self._registry.refresh)):
+                await announce()
+
+    def _take(self, served: Served) -> bool:
+        """Whether the tools have changed."""
+        if served is self._served:
+            return False
+        before, self._served = self._served, served
+        known = set(_complaints(before))
+        for complaint in [complaint for complaint in _complaints(served) if complaint not in known][:MOST_TOLD]:
+            log.warning("%s", complaint)
+            print(f"gembridge: {printable(complaint)}", file=sys.stderr, flush=True)
+        self.listed = [self._tool(declared) for declared in served.tools.values()]
+        return served.tools != before.tools
+
+    def _tool(self, declared: "DeclaredTool") -> Tool:
+        return Tool(
+            name=declared.name,
+            description=declared.description,
+            schema=declared.input_schema(),
+            handler=lambda call, given: self._call(declared.name, call, given),
+            read_only=declared.read_only,
+            destructive=not declared.read_only,
+            open_world=not declared.handler,
+            defers=declared.handler in (None, "list_files"),
+        )
+
+    async def _call(self, name: str, call: Call, given: Mapping[str, Any]) -> Reply:
+        from gembridge.commands.call import Host, prepare
+        from gembridge.commands.questions import wait_seconds
+        from gembridge.commands.run import run
+
+        call.caller.permit(self._settings, "commands")
+        # A restriction that was saved, or trust that was withdrawn, holds from that moment and not from the next poll.
+        served = await anyio.to_thread.run_sync(self._registry.refresh)
+        if name not in served.tools:
+            raise GembridgeError("unknown_tool", f"{name} is no longer served.", "List the tools again.")
+        host = Host(settings=self._settings, injected=self._injected, tools_files=served.files)
+        checked = await anyio.to_thread.run_sync(prepare, served.tools[name], given, host)
+        if not checked.tool.ask:
+            return Reply(await run(checked))
+        from gembridge.app.run_tool import ask_with_tool
+
+        seconds = wait_seconds(checked.tool, given)
+        return await call.result_of(await ask_with_tool(call.services, checked, call.caller), seconds)
+
+
+def _complaints(served: Served) -> list[str]:
+    return [*map(str, served.errors), *map(str, served.warnings)]
