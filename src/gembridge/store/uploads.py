@@ -1,0 +1,47 @@
+"""Uploads. A row begins as a ticket, and gets its blob once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import func, select, update
+
+from gembridge.store import blobs
+from gembridge.store.database import Transaction
+from gembridge.store.schema import uploads
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: str
+    filename: str
+    size: int
+    # None until the bytes have arrived.
+    digest: str | None
+
+
+def add(tx: Transaction, upload_id: str, filename: str, size: int, *, expires_at: float) -> None:
+    row = {"id": upload_id, "filename": filename, "size": size, "state": "ticket", "digest": None, "detail": None}
+    tx.put(uploads, {**row, "created_at": tx.now, "expires_at": expires_at})
+
+
+def find(tx: Transaction, ids: Collection[str]) -> dict[str, Upload]:
+    c, wanted = uploads.c, list(ids)
+    query = select(c.id, c.filename, c.size, c.digest).where(c.expires_at > tx.now)
+    batches = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
+    return {row.id: Upload(*row) for batch in batches for row in tx.execute(query.where(c.id.in_(batch)))}
+
+
+def fill(tx: Transaction, upload_id: str, digest: str, *, keep_seconds: float) -> bool:
+    """False if another transfer came first."""
+    unfilled = update(uploads).where(uploads.c.id == upload_id, uploads.c.state == "ticket")
+    if not tx.execute(unfilled.values(state="stored", digest=digest, expires_at=tx.now + keep_seconds)).rowcount:
+        return False
+    blobs.hold(tx, f"upload/{upload_id}", [digest])
+    return True
+
+
+def space_taken(tx: Transaction) -> tuple[int, float]:
+    """The bytes stored or promised, and the seconds until the first of them lapse."""
+    c = uploads.c
+    size, first = tx.execute(select(func.sum(c.size), func.min(c.expires_at)).where(c.expires_at > tx.now)).one()
+    return int(size or 0), (first or tx.now) - tx.now
