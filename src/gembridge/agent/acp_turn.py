@@ -9,6 +9,7 @@ from gembridge.agent import failures
 from gembridge.agent.acp import Connection
 from gembridge.agent.leash import Leash
 from gembridge.agent.prompt import as_text
+from gembridge.agent.search import against_titled_search
 from gembridge.agent.transcript import section
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError, JsonObject
@@ -137,8 +138,8 @@ def _against(leash: Leash, call: JsonObject) -> str | None:
         reasons = [check(leash.cwd / path) for path in paths] or ["The CLI did not say which file."]
         return next(filter(None, reasons), None)
     # A search of the web is of the same kind, but only a search of files starts with its pattern in quotes.
-    if kind == "search" and str(call.get("title")).startswith("'"):
-        return leash.against_wide_search()
+    if kind == "search" and (title := str(call.get("title"))).startswith("'"):
+        return against_titled_search(leash, title)
     return leash.against_commands() if kind in ("execute", "fetch", "search") else "That tool is not available."
 
 

@@ -51,6 +51,10 @@ class Launch:
         return replace(self, env=env, key=key, spare_key=None)
 
     @property
+    def secrets(self) -> set[str]:
+        return {self.env["GEMINI_API_KEY"], self.env["GOOGLE_API_KEY"]}
+
+    @property
     def always_sandboxed(self) -> bool:
         wanted = self.env.get("GEMINI_SANDBOX") or section(self.cli_settings, "tools").get("sandbox")
         wanted = wanted.get("enabled") if isinstance(wanted, dict) else wanted

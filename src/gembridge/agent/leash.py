@@ -15,7 +15,6 @@ READ_ONLY = "approval `read_only` allows no changes."
 NEEDS_ALL = "Commands and the web need approval `all`."
 CREDENTIALS = "It holds credentials."
 OUTSIDE = "It lies outside cwd."
-WIDE_SEARCH = "The folder holds credential files, so a search must name source files, as in include_pattern `*.py`."
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,6 @@ class Leash:
 
     def against_commands(self) -> str | None:
         return None if self.approval == "all" else NEEDS_ALL
-
-    def against_wide_search(self) -> str | None:
-        """A search prints lines from every file that Git does not ignore, and cannot be told to skip some."""
-        if self.approval == "all":
-            return None
-        searched = (path for path in entries(self.cwd, ignored=False) if not path.is_symlink())
-        return WIDE_SEARCH if any(self.against_reading(path) for path in searched if path.is_file()) else None
 
 
 def entries(folder: Path, *, ignored: bool) -> Iterator[Path]:

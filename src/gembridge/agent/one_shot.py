@@ -9,7 +9,7 @@ import anyio
 from gembridge.agent import failures, homes
 from gembridge.agent.policy import deciding_policy
 from gembridge.agent.prompt import as_text, without_attachments
-from gembridge.agent.transcript import Transcript, parse_line
+from gembridge.agent.transcript import Transcript, parse_line, section
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError
 from gembridge.processes import Output, running
@@ -41,7 +41,7 @@ async def run_once(turn: Turn) -> None:
 
     if code and not transcript.error:
         raise failures.explained(f"exit code {code}. {follower.remarks.text}", code)
-    if transcript.finished and not (transcript.error or transcript.text or transcript.requests) and follower.unsent:
+    if follower.unsent and not (transcript.error or transcript.spending.requests):
         raise failures.too_large()
     if not transcript.error and not transcript.session_id:
         raise failures.explained(f"it named no session. {follower.remarks.text}")
@@ -117,7 +117,7 @@ class _Follower:
     async def _take(self, line: bytes, file: IO[bytes]) -> None:
         if file is self._events and (event := parse_line(line)) is not None:
             # Given a prompt that cannot fit, the CLI sends nothing and reports success.
-            self.unsent = isinstance(event.get("stats"), dict) and event["stats"].get("total_tokens") == 0
+            self.unsent = section(event, "stats").get("total_tokens") == 0
             await self._transcript.add(event)
             return
         self.remarks.add(line + b"\n")
@@ -127,5 +127,5 @@ class _Follower:
             await self._transcript.retrying(retry[0].strip())
 
     def _check_start(self, text: str) -> None:
-        if not self._transcript.requests and (failure := failures.false_start(text)):
+        if not self._transcript.spending.requests and (failure := failures.false_start(text)):
             raise failure

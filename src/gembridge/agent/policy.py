@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gembridge.agent import leash as reasons
 from gembridge.agent.leash import Leash, entries
+from gembridge.agent.search import SOURCE_GLOB, against_search
 from gembridge.errors import JsonObject, UsageError
 from gembridge.settings import read_text
 from gembridge.sources.protected import PROTECTED_NAMES, protected_places
@@ -23,13 +24,9 @@ _HARMLESS = ["glob", "list_directory", "update_topic", "write_todos", "activate_
 _WRITERS = ["write_file", "replace"]
 _WEB = ["web_fetch", "google_web_search"]
 _BACKGROUND = ["list_background_processes", "read_background_output"]
-_SOURCE = (
-    "py|pyi|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|h|cc|cpp|hpp|cs|rb|php|lua|dart|exs?|vue|svelte|s?css|html|md|rst"
-)
-# The CLI skips a rule whose pattern is long or repeats a group, so `(?:x|)` stands for `(?:x)?` here.
-_SOURCE_LIST = f"(?:{_SOURCE})" + f"(?:,(?:{_SOURCE})|)" * 3
-_SOURCE_GLOB = rf'\x00"include_pattern":"[\w*/-]*\*\.(?:{_SOURCE}|\{{{_SOURCE_LIST}\}})"\x00'
 _PATH = r'(?i)\x00"(?:file|dir)_path":'
+# The CLI skips a rule whose pattern repeats a group, so `(?:x|)` stands for `(?:x)?` in this file.
+_ANY_FOLDER = r"(?:[^\x00]*[/\\]|)"
 
 
 def asking_policy(users_policies: Iterable[Path]) -> str:
@@ -48,8 +45,10 @@ def deciding_policy(leash: Leash, users_policies: Iterable[Path]) -> str:
     disguised = _PATH + r'"[^\x00]*(?:%[0-9a-f]{2}|\\u0000)'
     rules.append(_rule(["read_file", "grep_search", *_WRITERS], "deny", _DENIAL, disguised, "Write the path plainly."))
     rules.extend(_denials(leash))
-    if reason := leash.against_wide_search():
+    if reason := against_search(leash, leash.cwd, source_only=False):
         rules.append(_rule("grep_search", "deny", _NARROW_DENIAL, "pattern", reason))
+        if not against_search(leash, leash.cwd, source_only=True):
+            rules.append(_rule("grep_search", "allow", _NARROW_GRANT, rf'\x00"include_pattern":"{SOURCE_GLOB}"\x00'))
     if leash.approval != "read_only":
         rules.append(_rule(_WRITERS, "allow", _GRANT))
     if leash.approval == "all":
@@ -64,10 +63,10 @@ def _common(users_policies: Iterable[Path]) -> Iterator[JsonObject]:
     # This covers plan mode, whose exit approves everything, and the CLI's own sub-agents, whose steps we cannot see.
     yield _rule("*", "deny", _FALLBACK)
     yield _rule(_HARMLESS + _BACKGROUND, "allow", _GRANT)
-    yield _rule("grep_search", "allow", _NARROW_GRANT, _SOURCE_GLOB)
-    # Each of these makes a search read the files that Git ignores, which is where secrets are kept.
-    ignored = r'\x00"no_ignore":true|\x00"(?:include_pattern|dir_path)":"(?:[^\x00]*[/{,]|)(?:\.[\w*]|\*+"|\*\.\*")'
-    yield _rule("grep_search", "deny", _NARROW_DENIAL, ignored, reasons.WIDE_SEARCH)
+    # The CLI hands the pattern to `git grep` as a bare argument, and one of Git's options runs a command.
+    yield _rule("grep_search", "deny", _DENIAL, r'\x00"pattern":"-', "Write a leading dash as [-].")
+    ambiguous = r"""\x00"include_pattern":"[^\x00]*[' ]|\x00"dir_path":"[^\x00]*\x27"""
+    yield _rule("grep_search", "deny", _DENIAL, ambiguous, "Use no quote in the path, and no space in the glob.")
 
 
 def _users_denials(places: Iterable[Path]) -> Iterator[JsonObject]:
@@ -88,15 +87,13 @@ def _denials(leash: Leash) -> Iterator[JsonObject]:
     # The folder itself may be a protected place, or the first part of one.
     names = {Path(*Path(name).parts[start:]) for name in PROTECTED_NAMES for start in range(4)}
     names |= {place.relative_to(cwd) for place in places if place.is_relative_to(cwd)}
+    found = [path.relative_to(cwd) for path in entries(cwd, ignored=True)]
     secret: set[Path] = set()
-    links = []
-    for path in entries(cwd, ignored=True):
-        name = path.relative_to(cwd)
-        if secret.isdisjoint(name.parents) and leash.against_reading(path) == reasons.CREDENTIALS:
+    for name in found:
+        if secret.isdisjoint(name.parents) and leash.against_reading(cwd / name) == reasons.CREDENTIALS:
             secret.add(name)
-        if path.is_symlink():
-            links.append(name)
     names |= secret
+    links = [name for name in found if (cwd / name).is_symlink()]
     for link in links:
         target = Path(os.path.realpath(cwd / link))
         beneath = (cwd / name for name in names if target != cwd and (cwd / name).is_relative_to(target))
@@ -106,14 +103,36 @@ def _denials(leash: Leash) -> Iterator[JsonObject]:
             yield _rule(["read_file", "grep_search", *_WRITERS], "deny", _DENIAL, _naming(name), reasons.CREDENTIALS)
         elif leash.approval != "read_only" and (reason := leash.against_writing(cwd / name)):
             yield _rule(_WRITERS, "deny", _DENIAL, _naming(name), reason)
+    if leash.approval != "read_only":
+        yield from _against_guessing(leash, found, {name.name.casefold() for name in names})
+
+
+def _against_guessing(leash: Leash, found: list[Path], suspects: set[str]) -> Iterator[JsonObject]:
+    """Given a relative path that does not exist, `replace` edits the file in any folder that ends with it."""
+    guarded = {
+        name
+        for name in found
+        if not suspects.isdisjoint(map(str.casefold, name.parts)) and leash.against_writing(leash.cwd / name)
+    }
+    endings = {name.name for name in guarded if len(name.parts) > 1}
+    relative = _PATH + r'"[\s@]*(?:[^/:\x00][^:\x00]*[/\\]|)'
+    for ending in sorted(endings):
+        yield _rule("replace", "deny", _NARROW_DENIAL, rf'{relative}{_part(ending)}[. ]*"', "Give the absolute path.")
+    for name in found:
+        if name.name in endings and name not in guarded and re.fullmatch(r"[\w./-]{1,200}", name.as_posix()):
+            exact = "".join(map(_literal, name.as_posix()))
+            yield _rule("replace", "allow", _NARROW_GRANT, rf'\x00"file_path":"{exact}"\x00')
 
 
 def _naming(name: Path) -> str:
     """A pattern for any path argument that passes through the parts of `name` in order, however it is spelt."""
-    parts = ["".join(map(_literal, part[:40])) + (r"[^\x00]*" if part[40:] else "") for part in name.parts[-3:]]
-    anything = r"(?:[^\x00]*[/\\]|)"
-    steps = (r"[. ]*[/\\]" + anything).join(parts)
-    return _PATH + (rf'"[\s@]*{anything}{steps}[. ]*["/\\:]' if parts else "")
+    parts = [_part(part) for part in name.parts[-3:]]
+    steps = (r"[. ]*[/\\]" + _ANY_FOLDER).join(parts)
+    return _PATH + (rf'"[\s@]*{_ANY_FOLDER}{steps}[. ]*["/\\:]' if parts else "")
+
+
+def _part(name: str) -> str:
+    return "".join(map(_literal, name[:40])) + (r"[^\x00]*" if name[40:] else "")
 
 
 def _literal(character: str) -> str:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import anyio
 from anyio.abc import TaskGroup
 
-from gembridge.agent import failures
+from gembridge.agent import failures, search
 from gembridge.agent.acp import NoAcp
 from gembridge.agent.launch import NESTED, Launch, find_cli, prepare_launch
 from gembridge.agent.leash import Leash
@@ -100,7 +100,8 @@ class Agent:
         leash = Leash(settings, session.cwd, approval, tuple(self._tools_files()))
         prompt = task.prompt
         if not session.id:
-            prompt = instructions(leash, roots.holding(session.cwd) or session.cwd, launch.instruction_names) + prompt
+            root = roots.holding(session.cwd) or session.cwd
+            prompt = instructions(leash, root, launch.instruction_names) + search.advice(leash) + prompt
         if len(prompt.encode(errors="replace")) > (MAX_SANDBOX_PROMPT_BYTES if session.sandbox else MAX_PROMPT_BYTES):
             raise failures.too_large()
         if task.cwd and (roots.base / task.cwd).resolve() != session.cwd:
@@ -123,7 +124,7 @@ class Agent:
                 try:
                     return await self._attempt(turn)
                 except GembridgeError as error:
-                    if error.code != "agent_no_login" or transcript.requests:
+                    if error.code != "agent_no_login" or transcript.spending.requests:
                         raise
                     self._lacks_own_key = True
             if spare:
@@ -133,6 +134,8 @@ class Agent:
     async def _attempt(self, turn: Turn) -> None:
         transcript = turn.transcript
         transcript.key = turn.launch.key
+        transcript.secrets |= turn.launch.secrets
+        transcript.spending.model = turn.session.model or "auto"
         if turn.session.sandbox or self._lacks_acp:
             await transcript.report(Progress("start", "Starting the Gemini CLI"))
             return await run_once(turn)

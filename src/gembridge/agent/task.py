@@ -27,10 +27,9 @@ class Task:
     sandbox: bool = False
     model: str | None = None
     timeout_seconds: float | None = None
+    keep_events: bool = False
 
     def __post_init__(self) -> None:
-        if not self.prompt.strip():
-            raise UsageError("invalid_argument", "PROMPT is blank.", "Say what Gemini should do.")
         if self.session_id is not None and not is_session_id(self.session_id):
             raise UsageError(
                 "invalid_session",
@@ -39,8 +38,6 @@ class Task:
             )
         if self.model is not None:
             check_model(self.model)
-        if self.timeout_seconds is not None and not 1 <= self.timeout_seconds <= MAX_TIMEOUT_SECONDS:
-            raise UsageError("invalid_argument", "timeout_secs is out of range.", f"Give 1 to {MAX_TIMEOUT_SECONDS}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +60,12 @@ def is_session_id(text: str) -> bool:
     return bool(_SESSION_ID.fullmatch(text))
 
 
+def is_model(text: str) -> bool:
+    return bool(_MODEL.fullmatch(text))
+
+
 def check_model(name: str) -> None:
-    if not _MODEL.fullmatch(name):
+    if not is_model(name):
         raise UsageError(
             "invalid_argument", f"{name[:80]!r} is not a model's name.", "Name one, such as `flash`, or leave it out."
         )

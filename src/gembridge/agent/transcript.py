@@ -6,14 +6,20 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
+
 from gembridge.agent import failures
-from gembridge.agent.task import is_session_id
+from gembridge.agent.spending import Spending
+from gembridge.agent.task import is_model, is_session_id
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.progress import Progress, Reporter, unreported
+from gembridge.redact import MASK
 from gembridge.settings.keys import ApiKey
 from gembridge.sources.roots import printable
 
 MAX_EVENTS = 10_000
+# Much deeper, and a result that held the event could not be serialised.
+MAX_DEPTH = 64
 _REFUSED = re.compile(r"denied by policy|not in workspace|outside the allowed workspace", re.IGNORECASE)
 _SUBJECTS = ("file_path", "command", "pattern", "query", "prompt", "dir_path", "title")
 _OLD_NOTICE = "The --prompt (-p) flag has been deprecated"
@@ -25,32 +31,23 @@ class Refusal:
     reason: str
 
 
-@dataclass(frozen=True)
-class Usage:
-    model: str
-    requests: int
-    input_tokens: int
-    output_tokens: int
-
-
 @dataclass(kw_only=True)
 class Transcript:
     report: Reporter = unreported
     keep_events: bool = False
     session_id: str | None = None
     key: ApiKey | None = None  # The saved key that the CLI ran on.
+    secrets: set[str] = field(default_factory=set, repr=False)
     events: list[JsonObject] = field(default_factory=list)
     files_changed: set[str] = field(default_factory=set)
     refused: list[Refusal] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    usage: list[Usage] = field(default_factory=list)
-    requests: int = 0  # As far as the events show.
+    spending: Spending = field(default_factory=Spending)
     error: str | None = None
     finished: bool = False
     on_session: Callable[[str], Awaitable[None]] | None = None
     _passages: list[list[str]] = field(default_factory=lambda: [[]])
     _steps: dict[str, JsonObject] = field(default_factory=dict)
-    _awaiting_model: bool = True
 
     @property
     def text(self) -> str:
@@ -62,18 +59,19 @@ class Transcript:
         match event:
             case {"type": "init", "session_id": str(session_id)} if is_session_id(session_id):
                 self.session_id = session_id
+                self.spending.asked()
                 if self.on_session:
                     await self.on_session(session_id)
             case {"type": "message", "role": "assistant", "content": str(text)} if not text.startswith(_OLD_NOTICE):
-                self._model_spoke()
+                self.spending.answered()
                 self._passages[-1].append(text)
             case {"type": "tool_use"}:
-                self._model_spoke()
+                self.spending.answered()
                 self._passages.append([])
                 self._steps[str(event.get("tool_id"))] = event
-                await self.report(Progress("tool", _action(event), done=len(self._passages) - 1))
+                await self._tell("tool", self._action(event))
             case {"type": "tool_result"}:
-                self._awaiting_model = True
+                self.spending.asked()
                 self._step_ended(self._steps.pop(str(event.get("tool_id")), {}), event)
             case {"type": "error", "severity": "warning"}:
                 self.warnings.append(_reason(event))
@@ -87,8 +85,20 @@ class Transcript:
 
     async def retrying(self, notice: str) -> None:
         """The CLI is sending a request again."""
-        self.requests += 1
-        await self.report(Progress("retry", printable(notice)[:200], done=len(self._passages) - 1))
+        self.spending.retried(notice)
+        await self._tell("retry", self._line(notice))
+
+    def without_keys(self, value: Any) -> Any:
+        """A JSON value in which no key is left. An API error or a command's output may quote one."""
+        if isinstance(value, str):
+            # A very short value would mask ordinary words.
+            for secret in (secret for secret in self.secrets if len(secret) >= 6):
+                value = value.replace(secret, MASK.decode())
+        elif isinstance(value, dict):
+            return {self.without_keys(name): self.without_keys(item) for name, item in value.items()}
+        elif isinstance(value, list):
+            return [self.without_keys(item) for item in value]
+        return value
 
     def restart_reply(self) -> None:
         """The reply broke off, and the next will begin at its start."""
@@ -108,10 +118,6 @@ class Transcript:
         elif (warning := f"all_messages holds only the first {MAX_EVENTS:,} events.") not in self.warnings:
             self.warnings.append(warning)
 
-    def _model_spoke(self) -> None:
-        self.requests += self._awaiting_model
-        self._awaiting_model = False
-
     def _step_ended(self, step: JsonObject, result: JsonObject) -> None:
         path = section(step, "parameters").get("file_path")
         kind, reason = section(result, "error").get("type"), _reason(result)
@@ -119,22 +125,28 @@ class Transcript:
             if step.get("tool_name") in ("write_file", "replace", "edit") and isinstance(path, str):
                 self.files_changed.add(path)
         elif kind == "tool_not_registered":
-            self.refused.append(Refusal(_action(step), "That tool is not available at this approval."))
+            self.refused.append(Refusal(self._action(step), "That tool is not available at this approval."))
         elif kind == "policy_violation" or _REFUSED.search(reason):
-            self.refused.append(Refusal(_action(step), reason[:300]))
+            self.refused.append(Refusal(self._action(step), self._line(reason)))
 
     def _count(self, models: JsonObject) -> None:
-        tokens = {
+        self.spending.tokens = {
             name: (_number(section(models, name), "input_tokens"), _number(section(models, name), "output_tokens"))
-            for name in models
+            for name in filter(is_model, models)
         }
-        # The CLI counts tokens by model, but not requests. Any model beside the busiest did its routing.
-        busiest = max(tokens, key=tokens.__getitem__, default=None)
-        self.usage = [
-            Usage(name, max(self.requests, 1) if name == busiest else 1, *counts)
-            for name, counts in tokens.items()
-            if any(counts)
-        ]
+
+    def _action(self, step: JsonObject) -> str:
+        parameters = section(step, "parameters")
+        subject = next((parameters[name] for name in _SUBJECTS if name in parameters), "")
+        return self._line(f"{step.get('tool_name', 'a tool')} {subject}")
+
+    def _line(self, text: str) -> str:
+        return printable(" ".join(self.without_keys(text)[:300].split()))
+
+    async def _tell(self, stage: str, message: str) -> None:
+        await self.report(Progress(stage, message, done=len(self._passages) - 1))
+        # Steps can come in a burst, and whoever follows the job sees only the latest.
+        await anyio.lowlevel.checkpoint()
 
 
 def parse_line(line: bytes) -> JsonObject | None:
@@ -147,7 +159,12 @@ def parse_line(line: bytes) -> JsonObject | None:
         )
     except (ValueError, RecursionError):
         return None
-    return cleaned if isinstance(cleaned, dict) else None
+    return cleaned if isinstance(cleaned, dict) and _is_shallow(cleaned, MAX_DEPTH) else None
+
+
+def _is_shallow(value: Any, levels: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels > 0 and all(_is_shallow(item, levels - 1) for item in inner)
 
 
 def section(value: Any, *names: str) -> JsonObject:
@@ -165,9 +182,3 @@ def _number(counts: JsonObject, name: str) -> int:
 def _reason(event: JsonObject) -> str:
     found = (section(event, "error").get("message"), event.get("error"), event.get("message"))
     return next((text for text in found if isinstance(text, str)), "")
-
-
-def _action(step: JsonObject) -> str:
-    parameters = section(step, "parameters")
-    subject = next((parameters[name] for name in _SUBJECTS if name in parameters), "")
-    return printable(f"{step.get('tool_name', 'a tool')} {subject}".strip())[:300]

@@ -1,0 +1,63 @@
+"""The requests that a turn cost. The CLI counts tokens but not requests, so those are told from its events."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gembridge.errors import GembridgeError
+
+# The ledger's word for a request that the CLI gave up on. None: it was never sent.
+_STATUS_OF_CODE = {
+    "quota_exhausted": "quota",
+    "overloaded": "http5xx",
+    **dict.fromkeys(("invalid_api_key", "model_not_found"), "http4xx"),
+    **dict.fromkeys(("blocked", "no_answer"), "blocked"),
+    "prompt_too_large": None,
+}
+_QUOTA = re.compile(r"\b429\b|quota|rate.limit", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Use:
+    model: str
+    requests: int
+    tokens_in: int = 0
+    tokens_out: int = 0
+    status: str = "ok"
+
+
+@dataclass
+class Spending:
+    model: str = "auto"  # As it was asked for. Only a turn that ends well says what an alias stood for.
+    tokens: dict[str, tuple[int, int]] = field(default_factory=dict)  # In and out, by model.
+    _statuses: Counter[str] = field(default_factory=Counter)
+    _awaiting_reply: bool = False
+
+    @property
+    def requests(self) -> int:
+        return self._statuses.total()
+
+    def asked(self) -> None:
+        self._awaiting_reply = True
+
+    def answered(self) -> None:
+        self._statuses["ok"] += self._awaiting_reply
+        self._awaiting_reply = False
+
+    def retried(self, notice: str) -> None:
+        self._statuses["quota" if _QUOTA.search(notice) else "http5xx"] += 1
+
+    def entries(self, error: GembridgeError | None) -> list[Use]:
+        tokens = {model: counts for model, counts in self.tokens.items() if any(counts)}
+        # Any model beside the busiest did its routing.
+        main = max(tokens, key=tokens.__getitem__, default=next(iter(self.tokens), self.model))
+        statuses = self._statuses.copy()
+        if self._awaiting_reply and (status := _STATUS_OF_CODE.get(error.code, "network") if error else "ok"):
+            statuses[status] += 1
+        return [
+            *(Use(model, 1, *counts) for model, counts in tokens.items() if model != main),
+            *(
+                Use(main, count, *(tokens.get(main, (0, 0)) if status == "ok" else (0, 0)), status=status)
+                for status, count in (+statuses).items()
+            ),
+        ]

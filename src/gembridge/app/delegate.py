@@ -1,0 +1,141 @@
+"""Hand a task to the Gemini CLI, as a job that is never replayed."""
+
+import json
+import logging
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from gembridge.agent.runner import Agent
+from gembridge.agent.task import Session, Task, granted
+from gembridge.agent.transcript import Transcript
+from gembridge.app.caller import Caller
+from gembridge.app.consent import TRAINING_NOTICE, Notice, require_consent
+from gembridge.app.services import Services
+from gembridge.commands.registry import Registry
+from gembridge.errors import CRASHED, GembridgeError, JsonObject
+from gembridge.jobs.job import JobRun, NewJob, Outcome, new_id
+from gembridge.jobs.runner import INTERRUPTED
+from gembridge.redact import scrub
+from gembridge.settings.config import Approval
+from gembridge.sources.roots import printable
+from gembridge.store import agent_sessions
+from gembridge.store.calls import Purpose
+from gembridge.store.database import Store, Transaction
+
+log = logging.getLogger(__name__)
+
+_POWERS: dict[Approval, str] = {
+    "read_only": "read",
+    "edit": "read and change",
+    "all": "run any command, use the web, and read and change",
+}
+
+
+class Delegator:
+    """One for each server. Its warm process runs among the services' tasks, and so ends with them."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        registry = Registry(services.settings)
+        sessions = _StoredSessions(services.store)
+        self._agent = Agent(services.settings, sessions, services.tasks, lambda: registry.refresh().files)
+
+    async def start(self, task: Task, caller: Caller) -> tuple[str, Transcript]:
+        """The job's id, and the transcript that it will fill."""
+        settings = self._services.settings
+        caller.permit(settings, "agent")
+        session = await self._agent.check(task)
+        # An agent's own word would add nothing to its call, so there is no handshake.
+        if settings.config.consent == "human":
+            await self._ask_person(caller, session.cwd, granted(task.approval, settings.config.agent.approval))
+        transcript = Transcript(keep_events=task.keep_events, secrets={key.secret for key in settings.keys})
+        job = NewJob(
+            id=new_id("gemini"), kind="agent", title=scrub(task.prompt[:1000], settings.secrets), source=caller.source
+        )
+        await self._services.jobs.run_once(job, partial(self._work, task, transcript))
+        return job.id, transcript
+
+    async def _ask_person(self, caller: Caller, cwd: Path, approval: Approval) -> None:
+        async def describe() -> Notice:
+            text = (
+                f"The Gemini CLI may {_POWERS[approval]} the files in {printable(cwd)}. "
+                f"It sends Google what it reads, and secrets inside those files are not masked. {TRAINING_NOTICE}"
+            )
+            return Notice(text=text, plan={"cwd": printable(cwd), "approval": approval})
+
+        await require_consent(self._services, caller, [f"agent {approval} {cwd}"], describe)
+
+    async def _work(self, task: Task, transcript: Transcript, job: JobRun) -> Outcome:
+        transcript.report = job.report
+        error = None
+        try:
+            await self._agent.run(task, transcript)
+        except GembridgeError as expected:
+            error = expected
+        except Exception:
+            log.exception("Job %s crashed", job.id)
+            error = CRASHED
+        except anyio.get_cancelled_exc_class():
+            # The job ends here either way, and this keeps its session id and text for the next server.
+            error = INTERRUPTED
+        with anyio.CancelScope(shield=True):
+            await self._enter_in_ledger(transcript, job, error)
+        result = _result(task, transcript, error)
+        if error is INTERRUPTED:
+            return Outcome("interrupted", result)
+        await self._services.prune_if_due()
+        return Outcome("failed" if error else "done", result)
+
+    async def _enter_in_ledger(self, transcript: Transcript, job: JobRun, error: GembridgeError | None) -> None:
+        key, spent = transcript.key, transcript.spending.entries(error)
+        if key is None or not spent:
+            return
+        purpose = Purpose(request_id=job.id, run=job.run, source=job.source, kind="agent")
+
+        def enter(tx: Transaction) -> None:
+            for use in spent:
+                self._services.ledger.record_outside_use(tx, key, purpose=purpose, **asdict(use))
+
+        try:
+            await self._services.store.write(enter)
+        except GembridgeError as unrecorded:
+            transcript.warnings.append(f"This turn is missing from the ledger. {unrecorded.message}")
+
+
+def failure(error: GembridgeError) -> JsonObject:
+    return {"success": False, "error": error.message, "code": error.code, "fix": error.fix, **error.details}
+
+
+def _result(task: Task, transcript: Transcript, error: GembridgeError | None) -> JsonObject:
+    dropped = error and error.code == "unknown_session"
+    found = {
+        "SESSION_ID": transcript.session_id or (None if dropped else task.session_id),
+        "agent_messages": transcript.text,
+        "files_changed": sorted(transcript.files_changed),
+        "refused": [asdict(refusal) for refusal in transcript.refused],
+        "warnings": transcript.warnings,
+        "all_messages": transcript.events,
+    }
+    head = failure(error) if error else {"success": True}
+    result: JsonObject = transcript.without_keys(head | {name: value for name, value in found.items() if value})
+    return result
+
+
+class _StoredSessions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def find(self, session_id: str) -> Session | None:
+        if (row := await self._store.read(agent_sessions.get, session_id)) is None:
+            return None
+        cwd, sandbox, detail = row
+        # A folder's name need not be text, which is all that the column can hold.
+        return Session(id=session_id, cwd=Path(json.loads(cwd)), sandbox=sandbox, **json.loads(detail))
+
+    async def save(self, session: Session) -> None:
+        assert session.id
+        detail = json.dumps({"model": session.model, "turns": session.turns})
+        await self._store.write(agent_sessions.put, session.id, json.dumps(str(session.cwd)), session.sandbox, detail)

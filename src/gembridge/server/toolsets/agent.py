@@ -1,0 +1,95 @@
+"""The `gemini` tool. Its results, failures included, keep the shape that gemini-mcp-rs documents."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from gembridge.agent.task import MAX_TIMEOUT_SECONDS, Task
+from gembridge.app.arguments import Arguments, Text, parse
+from gembridge.app.services import Services
+from gembridge.errors import CRASHED, GembridgeError
+from gembridge.server.elicit import InputRequired
+from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema
+from gembridge.settings.config import Approval
+
+if TYPE_CHECKING:
+    from gembridge.app.delegate import Delegator
+
+log = logging.getLogger(__name__)
+
+
+class Delegation(Arguments):
+    PROMPT: Text = Field(description="The task.")
+    SESSION_ID: str = Field("", description="From an earlier result, to continue it.")
+    cwd: str = Field("", description="Folder to work in. Default: the project.")
+    approval: Approval | None = Field(None, description="all adds shell and web. Default: the most the user allows.")
+    sandbox: bool = Field(False, description="Run in the CLI's sandbox.")
+    return_all_messages: bool = Field(False, description="Add every event.")
+    model: str | None = Field(None, description="Id or alias, such as flash.")
+    timeout_secs: int | None = Field(None, ge=1, le=MAX_TIMEOUT_SECONDS, description="Default 600.")
+    wait_seconds: float | None = Field(None, ge=0, description="Return a `running` handle after this long.")
+
+    def task(self) -> Task:
+        return Task(
+            prompt=self.PROMPT,
+            cwd=Path(self.cwd) if self.cwd.strip() else None,
+            session_id=self.SESSION_ID.strip() or None,
+            approval=self.approval,
+            sandbox=self.sandbox,
+            model=self.model and self.model.strip(),
+            timeout_seconds=self.timeout_secs,
+            keep_events=self.return_all_messages,
+        )
+
+
+def build(services: Services, serving: Serving) -> Toolset:
+    @cache
+    def delegator() -> "Delegator":
+        from gembridge.app.delegate import Delegator
+
+        return Delegator(services)
+
+    async def handle(call: Call, arguments: Mapping[str, Any]) -> Reply:
+        from gembridge.app.delegate import failure
+
+        try:
+            return await _delegate(delegator(), call, parse(Delegation, arguments))
+        except InputRequired:
+            raise
+        except GembridgeError as error:
+            return Reply(failure(error), is_error=True)
+        except Exception:
+            log.exception("gemini crashed")
+            return Reply(failure(CRASHED), is_error=True)
+
+    can_change = services.settings.config.agent.approval != "read_only"
+    tool = Tool(
+        name="gemini",
+        description="Give a task to the Gemini CLI, an agent that reads and edits files under cwd itself. "
+        "Returns SESSION_ID, agent_messages, files_changed and refused.",
+        schema=flat_schema(Delegation),
+        handler=handle,
+        read_only=not can_change,
+        destructive=can_change,
+    )
+    return Toolset(tools=lambda: [tool])
+
+
+async def _delegate(delegator: "Delegator", call: Call, given: Delegation) -> Reply:
+    from gembridge.app.delegate import failure
+
+    job_id, transcript = await delegator.start(given.task(), call.caller)
+    reply = await call.result_of(job_id, given.wait_seconds)
+    body = reply.body
+    if "success" in body:
+        return reply
+    # A handle, or an end that the job board wrote, such as a cancellation from elsewhere.
+    if reply.is_error:
+        body = failure(GembridgeError(body["error"], body["message"], body["fix"]))
+    session_id = transcript.session_id or given.SESSION_ID.strip()
+    return replace(reply, body=body | ({"SESSION_ID": session_id} if session_id else {}))
