@@ -19,5 +19,5 @@ def echo(*args, **entry):
     return python("import json, sys; print(json.dumps(sys.argv[1:]))", *args, **entry)
 
 
-def handler(name, **entry):
+def handler(name, /, **entry):
     return {"name": "t", "description": "d", "command": "internal", "internal_handler": name} | entry

@@ -20,11 +20,14 @@ from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.jobs.job import JobRun, NewJob, Outcome, new_id
 from gembridge.processes import Finished
 from gembridge.progress import Progress
+from gembridge.sources.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.read import Stream
 from gembridge.sources.roots import Roots, printable
 
 # Of the output, for a caller who gets no answer about it.
 TAIL_BYTES = 2000
+# A few stray bytes would make a log pass for UTF-16, or for a binary file.
+_CONTROLS_TO_SPACES = bytes(32 if byte < 32 and byte not in b"\t\n\r\x1b" else byte for byte in range(256))
 
 
 async def ask_with_tool(services: Services, call: Call, caller: Caller) -> str:
@@ -80,8 +83,9 @@ async def _run_and_analyse(services: Services, call: Call, given: Chunked, job: 
         note = "The command printed nothing, so Gemini was not asked."
         return Outcome("done", {"output": "", "status": "success", "note": note})
     tail = output[-TAIL_BYTES:].decode(errors="replace")
-    # At the end, so that cited lines are the output's own.
-    output += f"\n[{call.tool.name} {call.ending(finished)}]\n".encode()
+    if kind_of(output[:HEAD_BYTES]) in ("text", "unknown"):
+        # The ending goes last, so that cited lines are the output's own.
+        output = output.translate(_CONTROLS_TO_SPACES) + f"\n[{call.tool.name} {call.ending(finished)}]\n".encode()
     stream = Stream(
         f"{call.tool.name}.log", f"the output of {call.tool.name}", partial(io.BytesIO, output), len(output)
     )
