@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, start
+from gembridge.cli.serve import Server, server_flags
 
 
 def register(app: Typer) -> None:
@@ -34,17 +35,20 @@ def ask(
     overlap_ratio: Annotated[float | None, Option(help="The share repeated where a file is cut.")] = None,
     max_output_tokens: Annotated[int | None, Option(help="Per request, thinking included.")] = None,
     request_id: Annotated[str | None, Option(help="Your own name for the job.")] = None,
+    server: Server = None,
     keys_file: options.KeysFile = None,
     no_screen_secrets: options.NoScreening = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Ask Gemini about files or folders of any size."""
     from gembridge.app.arguments import Chunked, parse
-    from gembridge.cli.asking import Asking, ask_here
+    from gembridge.cli.asking import Asking, carry_out
     from gembridge.settings import read_text
 
     with exit_on_error(as_json=as_json):
-        settings = start(keys_file=keys_file, screen_secrets=False if no_screen_secrets else None)
+        settings = start(
+            keys_file=keys_file, screen_secrets=False if no_screen_secrets else None, **server_flags(server)
+        )
         given = {
             "task": task,
             "model": model,
@@ -58,4 +62,4 @@ def ask(
             "max_output_tokens": max_output_tokens,
             "request_id": request_id,
         }
-        ask_here(settings, Asking(parse(Chunked, given), paths or [], only_plan=plan, wait=wait, as_json=as_json))
+        carry_out(settings, Asking(parse(Chunked, given), paths or [], only_plan=plan, wait=wait, as_json=as_json))

@@ -1,10 +1,10 @@
-"""What `gembridge ask` does on this machine: plan, get a key if there is none, send, and print."""
+"""What `gembridge ask` does: plan, get a key if there is none, send or hand to a gateway, and print."""
 
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -37,11 +37,14 @@ class Asking:
     as_json: bool
 
 
-def ask_here(settings: Settings, asking: Asking) -> None:
+def carry_out(settings: Settings, asking: Asking) -> None:
     if not asking.paths:
         raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
     if not asking.only_plan:
         require_terminal(settings)
+    if _gateway_url(settings) and not asking.only_plan:
+        with_services(partial(_forward, asking), settings)
+        return
     plan, forecast = with_services(partial(_plan, asking), settings)
     if asking.only_plan and asking.as_json:
         skipped = [{"path": skip.path, "reason": skip.reason} for skip in plan.skipped]
@@ -58,7 +61,8 @@ async def show_job(services: Services, job_id: str, *, as_json: bool) -> None:
         with display.progress_bar() as report:
             outcome = await follow_to_end(services, job_id, report)
     except anyio.get_cancelled_exc_class():
-        print(f"Stopped. Finished work is kept: `gembridge jobs resume {job_id}` carries on.", file=sys.stderr)
+        how = "asking again" if _gateway_url(services.settings) else f"`gembridge jobs resume {job_id}`"
+        print(f"Stopped. Finished work is kept: {how} carries on.", file=sys.stderr)
         raise
     if as_json or not (isinstance(outcome.body, dict) and outcome.body.keys() == Answer.model_fields.keys()):
         print_json(outcome.body)
@@ -80,12 +84,36 @@ def stdin_streams(paths: Sequence[str]) -> Iterator[list[Stream]]:
         yield [Stream("stdin", "stdin", lambda: file, size)]
 
 
-async def _plan(asking: Asking, services: Services) -> tuple[Plan, Forecast]:
+@asynccontextmanager
+async def _reading(asking: Asking, services: Services) -> AsyncIterator[tuple[ask.Inputs, Caller]]:
     sources = await Caller(source="cli").resolve(services.settings, [path for path in asking.paths if path != "-"])
     with stdin_streams(asking.paths) as streams, display.progress_bar() as report:
-        inputs, caller = ask.Inputs(sources=sources, streams=streams), Caller(source="cli", report=report)
+        yield ask.Inputs(sources=sources, streams=streams), Caller(source="cli", report=report)
+
+
+async def _plan(asking: Asking, services: Services) -> tuple[Plan, Forecast]:
+    async with _reading(asking, services) as (inputs, caller):
         plan = await ask.prepare(services, asking.given, inputs, caller, wait_for_reset=asking.wait)
-    return plan, await ask.forecast_of(services, plan)
+    forecast = await ask.forecast_of(services, plan)
+    if not _gateway_url(services.settings):
+        return plan, forecast
+    from gembridge.app.gateway import Gateway
+
+    quota = await Gateway(services.settings).quota()
+    left = sum(row["rpd_left"] for row in quota["rows"] if not row["overflow_tier"])
+    note = "The quota is the gateway's. Chunks and requests are estimated here, without its limits and its cache."
+    return (
+        replace(plan, warnings=(note, *plan.warnings)),
+        replace(forecast, requests_left_today=left, fits_today=forecast.requests <= left),
+    )
+
+
+async def _forward(asking: Asking, services: Services) -> None:
+    from gembridge.app.forward import forward_analysis
+
+    async with _reading(asking, services) as (inputs, caller):
+        job_id = await forward_analysis(services, asking.given, inputs, caller, wait_for_reset=asking.wait)
+    await show_job(services, job_id, as_json=asking.as_json)
 
 
 async def _send(asking: Asking, plan: Plan, services: Services) -> None:
@@ -105,3 +133,7 @@ def _with_typed_key(settings: Settings) -> Settings:
             save_variable(settings.make_home() / ".env", "GEMINI_API_KEYS", ",".join(k.secret for k in settings.keys))
     settings.require_keys()
     return settings
+
+
+def _gateway_url(settings: Settings) -> str | None:
+    return None if settings.config.backend == "direct" else settings.config.server_url

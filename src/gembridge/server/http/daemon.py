@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 from gembridge.app.services import Services
 from gembridge.errors import UsageError
 from gembridge.server.build import GembridgeServer
-from gembridge.server.http import rest
+from gembridge.server.http import forwarded, rest
 from gembridge.server.http.guard import Guard
 from gembridge.server.http.listener import Listener
 from gembridge.server.http.transfer import upload_route
@@ -84,8 +84,9 @@ async def running(settings: Settings, serving: Serving) -> AsyncIterator[Daemon]
         server = GembridgeServer(services, replace(serving, remote=True))
         server.middleware.append(_note_address)
         sessions = StreamableHTTPSessionManager(server, max_request_body_size=int(config.serve.max_body_mb * MIB))
-        routes = [Route("/mcp", StreamableHTTPASGIApp(sessions)), upload_route(services), *rest.routes(services)]
-        app = Guard(Router(routes, default=_no_route), settings)
+        mcp = Route("/mcp", StreamableHTTPASGIApp(sessions))
+        routes = [mcp, upload_route(services), *rest.routes(services), *forwarded.routes(services)]
+        app = Guard(Router(routes, default=_no_route), settings, {forwarded.ANALYSES_PATH: config.input.max_total_mb})
         # Opened now, so that a home that cannot be used stops the start rather than the first call.
         _ = services.jobs
         listener = Listener(app, config.serve.bind, config.serve.port)

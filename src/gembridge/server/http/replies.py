@@ -9,14 +9,14 @@ from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.server.paging import dump
 
 _STATUS = {
-    400: ("bad_ticket", "bad_signature", "bad_json", "upload_interrupted"),
+    400: ("bad_ticket", "bad_signature", "bad_json"),
     401: ("unauthorized",),
     403: ("origin_not_allowed",),
     404: ("not_found", "unknown_job", "upload_not_found"),
     408: ("upload_stalled",),
     409: ("already_uploaded", "request_id_reused", "cancelled"),
     410: ("ticket_expired",),
-    413: ("request_too_large", "size_mismatch", "file_too_large", "prompt_too_large"),
+    413: ("request_too_large", "size_mismatch", "file_too_large", "input_too_large", "prompt_too_large"),
     421: ("host_not_allowed",),
     429: ("too_many_jobs", "quota_exhausted", "plan_budget_insufficient"),
     500: ("internal",),

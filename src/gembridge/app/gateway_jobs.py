@@ -1,0 +1,74 @@
+"""Follow and cancel a gateway's jobs just as this machine's own."""
+
+from contextlib import suppress
+
+import anyio
+
+from gembridge.app.gateway import UNREACHABLE, Gateway
+from gembridge.app.services import Services
+from gembridge.errors import GembridgeError
+from gembridge.jobs.board import JobBoard, UnknownJob
+from gembridge.jobs.job import Outcome, Running
+from gembridge.progress import Progress, Reporter, unreported
+
+POLL_SECONDS = 2
+RETRY_SECONDS = 1
+# A restart or a dropped tunnel is sat out for this long.
+PATIENCE_SECONDS = 90
+_PASSING = (UNREACHABLE, "shutting_down", "store_unavailable")
+_AWAY = Progress("waiting", "Waiting for the gateway to come back")
+
+
+class GatewayJobs(JobBoard):
+    """The local board, with the gateway behind it for the jobs that are not here."""
+
+    def __init__(self, local: JobBoard, gateway: Gateway) -> None:
+        vars(self).update(vars(local))
+        self.gateway = gateway
+        # Started there by this process, whatever a local job of the same name may say.
+        self.forwarded: set[str] = set()
+
+    async def wait(self, job_id: str, seconds: float | None = None, report: Reporter = unreported) -> Outcome | Running:
+        if job_id not in self.forwarded:
+            with suppress(UnknownJob):
+                return await super().wait(job_id, seconds, report)
+        began = answered = anyio.current_time()
+        deadline = began + (float("inf") if seconds is None else seconds)
+        while True:
+            try:
+                state = await self.gateway.wait(job_id, min(max(deadline - anyio.current_time(), 0), POLL_SECONDS))
+                answered = anyio.current_time()
+            except GembridgeError as error:
+                hopeful = job_id in self.forwarded and anyio.current_time() - answered < PATIENCE_SECONDS
+                if error.code not in _PASSING or not hopeful or anyio.current_time() >= deadline:
+                    raise _about(job_id, error) from error
+                await report(_AWAY)
+                await anyio.sleep(RETRY_SECONDS)
+                continue
+            if isinstance(state, Outcome) or anyio.current_time() >= deadline:
+                return state
+            self.forwarded.add(job_id)
+            await report(state.progress)
+
+    async def cancel(self, job_id: str) -> Outcome:
+        if job_id not in self.forwarded:
+            with suppress(UnknownJob):
+                return await super().cancel(job_id)
+        try:
+            return await self.gateway.cancel(job_id)
+        except GembridgeError as error:
+            raise _about(job_id, error) from error
+
+
+def gateway_jobs(services: Services) -> GatewayJobs:
+    """From now on, `services.jobs` also knows the gateway's."""
+    if not isinstance(services.jobs, GatewayJobs):
+        services.jobs = GatewayJobs(services.jobs, Gateway(services.settings))
+    return services.jobs
+
+
+def _about(job_id: str, error: GembridgeError) -> GembridgeError:
+    if error.code == "unknown_job":
+        return UnknownJob(job_id)
+    fix = f"{error.fix} Job {job_id} is kept there, with its finished work."
+    return type(error)(error.code, error.message, fix, **{**error.details, "request_id": job_id})

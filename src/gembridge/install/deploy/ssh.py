@@ -1,0 +1,82 @@
+"""Run a command on the server. Secrets travel on stdin only, so no process list shows them."""
+
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gembridge.errors import GembridgeError, UsageError
+from gembridge.install.deploy.target import Target
+from gembridge.redact import scrub
+from gembridge.settings import Settings
+from gembridge.settings.keys import KEY_VARIABLES
+
+# Never a prompt, since a client's ssh has no terminal; and a dead connection is noticed.
+OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=30")
+SSH_FAILED = 255
+SHOWN_LINES = 12
+
+
+@dataclass(frozen=True)
+class Ran:
+    status: int
+    output: str
+    # The end of stderr, with no secrets.
+    complaint: str
+
+
+class Ssh:
+    def __init__(self, settings: Settings, target: Target, secrets: Iterable[str] = ()) -> None:
+        program = shutil.which("ssh", path=settings.environ.get("PATH"))
+        if program is None:
+            raise UsageError("no_ssh", "There is no `ssh` on the PATH.", "Install the OpenSSH client.")
+        self.program = program
+        self.target = target
+        self._secrets = (*settings.secrets, *secrets)
+        # A `SendEnv` in the person's configuration, or a ProxyCommand, has no need of these.
+        self._environ = {n: v for n, v in settings.environ.items() if n not in (*KEY_VARIABLES, "GEMINI_MCP_TOKEN")}
+
+    def arguments(self, words: Sequence[str]) -> list[str]:
+        return [*OPTIONS, *self.target.ssh_words, shlex.join(words)]
+
+    def run(self, *words: str, stdin: bytes = b"", seconds: float = 120) -> Ran:
+        """A command that fails is the caller's to explain. A connection that does is explained here."""
+        try:
+            ended = subprocess.run(
+                [self.program, *self.arguments(words)],
+                input=stdin,
+                capture_output=True,
+                env=self._environ,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired:
+            message = f"{self.target.login} did not finish a step in {seconds:.0f} s."
+            raise GembridgeError("ssh_timeout", message, "Check its load and its network, then try again.") from None
+        lines = ended.stderr.decode(errors="replace").strip().splitlines()[-SHOWN_LINES:]
+        complaint = scrub("\n".join(lines), self._secrets)
+        if ended.returncode == SSH_FAILED:
+            raise self._explained(complaint)
+        return Ran(ended.returncode, ended.stdout.decode(errors="replace"), complaint)
+
+    def script(self, script: str, *arguments: str, seconds: float = 120) -> Ran:
+        """The login shell may be any shell, so it sees one short line. Braces make sh read all of it first."""
+        whole = f"{{\nset -eu\n{script}\n}} </dev/null\n"
+        return self.run("sh", "-s", "--", *arguments, stdin=whole.encode(), seconds=seconds)
+
+    def follow(self, *words: str) -> int:
+        """Its output goes straight to ours."""
+        command = [self.program, *self.arguments(words)]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, env=self._environ).returncode
+
+    def _explained(self, complaint: str) -> GembridgeError:
+        by_hand = shlex.join(["ssh", *self.target.ssh_words])
+        said = complaint.splitlines()[-1].rstrip(".") if complaint else "the connection closed"
+        if "Host key verification failed" in complaint:
+            code, fix = "ssh_host_key", f"Run `{by_hand}` once, and check the fingerprint that it shows."
+        elif "Permission denied" in complaint or "Too many authentication failures" in complaint:
+            copy = shlex.join(["ssh-copy-id", *self.target.ssh_words])
+            code, fix = "ssh_denied", f"Check --vps-user, and set up login by key: `{copy}`, then `ssh-add`."
+        else:
+            code, fix = "ssh_unreachable", f"Check the host and its port, until `{by_hand}` works."
+        return GembridgeError(code, f"ssh to {self.target.login} failed: {said}.", fix)

@@ -1,0 +1,80 @@
+"""What is installed on the server, and its systemd unit."""
+
+import shlex
+from dataclasses import dataclass
+
+UNIT_NAME = "gembridge.service"
+# Beyond the drain, for handing out handles and recording the jobs.
+STOP_MARGIN_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: str
+
+    @property
+    def home(self) -> str:
+        return f"{self.folder}/home"
+
+    @property
+    def python(self) -> str:
+        return f"{self.folder}/venv/bin/python"
+
+    @property
+    def launcher(self) -> str:
+        return f"{self.folder}/gembridge"
+
+
+def launcher_text(layout: Layout) -> str:
+    """The command with the service's home, so that SSH callers and the operator share its ledger."""
+    home, python = shlex.quote(layout.home), shlex.quote(layout.python)
+    return f'#!/bin/sh\nGEMBRIDGE_HOME={home} exec {python} -I -m gembridge "$@"\n'
+
+
+def unit_text(layout: Layout, user: str, drain_seconds: float) -> str:
+    return f"""\
+# Written by `gembridge setup`, which replaces it. Put changes in a drop-in: systemctl edit {UNIT_NAME}
+[Unit]
+Description=gembridge, a shared gateway to Google Gemini
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+Type=exec
+User={user}
+Environment="GEMBRIDGE_HOME={layout.home}"
+ExecStart="{layout.python}" -I -m gembridge serve
+Restart=on-failure
+RestartSec=2
+# Exit status 2 is a mistake in the configuration, which a restart does not mend.
+RestartPreventExitStatus=2
+KillMode=mixed
+TimeoutStopSec={round(drain_seconds) + STOP_MARGIN_SECONDS}
+LimitNOFILE=16384
+UMask=0077
+
+ProtectSystem=strict
+ProtectHome=read-only
+ReadWritePaths="{layout.home}"
+PrivateTmp=yes
+PrivateDevices=yes
+NoNewPrivileges=yes
+CapabilityBoundingSet=
+ProtectClock=yes
+ProtectControlGroups=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+ProtectProc=invisible
+RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+SystemCallArchitectures=native
+SystemCallFilter=@system-service
+SystemCallErrorNumber=EPERM
+
+[Install]
+WantedBy=multi-user.target
+"""
