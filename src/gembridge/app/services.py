@@ -95,7 +95,11 @@ class Services:
 
     @cached_property
     def queue(self) -> "Dispatcher | None":
-        return None
+        if not self.settings.database_url:
+            return None
+        from gembridge.jobs.queue import Queue
+
+        return Queue(self.store)
 
     @cached_property
     def jobs(self) -> "JobBoard":

@@ -1,22 +1,31 @@
 """Start, follow, resume and cancel jobs, whichever process runs them."""
 
 import json
+import math
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import anyio
 
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.job import Dispatcher, NewJob, Outcome, Running, Work
-from gembridge.jobs.runner import INTERRUPTED, Runner, has_live_owner
+from gembridge.jobs.queue import NO_WORKER
+from gembridge.jobs.runner import INTERRUPTED, Held, Runner, has_live_owner
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.store import blobs, jobs
 from gembridge.store.database import Store, Transaction
 from gembridge.store.jobs import JobRow
+from gembridge.store.outages import Away
 from gembridge.store.owners import LEASE_SECONDS, new_owner
 
-POLL_SECONDS = 0.2
+SLOWEST_POLL_SECONDS = 0.5
+# A job that runs here says when it changes; the store is asked only whether another process cancelled it.
+HELD_POLL_SECONDS = 1
+OUTAGE_SECONDS = 10
+# A wait with no end of its own gives up after this long with no worker.
+NO_WORKER_SECONDS = 20
 # Progress is repeated this often, since some clients drop a call that stays silent.
 REMINDER_SECONDS = 5
 RETRY_WHEN_BUSY_SECONDS = 10
@@ -35,13 +44,17 @@ class JobBoard:
         self._runner = runner
         self._queue = queue
         self._most_jobs = most_jobs
+        # Set by a server that is stopping, so that open calls get their handle instead of a cut connection.
+        self.draining = False
 
     async def submit(self, new: NewJob, work: Work, admit: Callable[[Transaction], None]) -> None:
         """Start a resumable job. `admit` may refuse it. A repeat of a running or finished job just joins it."""
         with anyio.CancelScope(shield=True):
             job = await self._store.write(self._create, new, admit, resumable=True)
             if job and self._queue:
-                await self._queue.dispatch(job)
+                # The job exists, so the workers will find it, and the caller must learn its id.
+                with suppress(Away):
+                    await self._queue.dispatch(job)
             elif job:
                 self._runner.start(job, work)
 
@@ -63,35 +76,50 @@ class JobBoard:
 
     async def wait(self, job_id: str, seconds: float | None = None, report: Reporter = unreported) -> Outcome | Running:
         """Follow a job for a while, or with None to its end. One that lost its owner is carried on."""
-        deadline = anyio.current_time() + (float("inf") if seconds is None else seconds)
-        reported, reported_at = None, 0.0
+        now, tell = anyio.current_time, _without_repeats(report)
+        began = attended_at = now()
+        deadline = began + (math.inf if seconds is None else seconds)
+        answered_at = -math.inf
         while True:
-            held = self._runner.held.get(job_id)
-            state = held.run.progress if held and not held.scope.cancel_called else await self._look(job_id)
-            if isinstance(state, Outcome):
-                return state
-            changed = held.changed if held else anyio.Event()
-            if state != reported or anyio.current_time() - reported_at >= REMINDER_SECONDS:
-                reported, reported_at = state, anyio.current_time()
-                await report(state)
-            with anyio.move_on_after(min(deadline - anyio.current_time(), POLL_SECONDS * (5 if held else 1))) as pause:
-                if not (held and held.ended):
+            if self.draining and seconds is not None:
+                deadline = now()
+            if held := self._held(job_id):
+                changed = held.changed
+                await tell(held.run.progress)
+                with anyio.move_on_after(min(deadline - now(), HELD_POLL_SECONDS)):
                     await changed.wait()
-            if held and held.outcome:
-                return held.outcome
-            overdue = anyio.current_time() >= deadline
-            if overdue or (held and pause.cancelled_caught):
-                job, now = await self._store.read(_find, job_id)
-                if job.state != "running":
-                    return Outcome.load(job)
-                if overdue:
-                    return Running(job_id, now - job.created_at, held.run.progress if held else state)
+                if held.outcome:
+                    return held.outcome
+                if changed.is_set() and now() < deadline:
+                    continue
+            try:
+                state = await self._look(job_id, held)
+            except Away as away:
+                if held and held.unrecorded:
+                    return held.unrecorded
+                # A new call fails at once, but one that is under way sits out a restart.
+                if now() >= (deadline if held else min(deadline, answered_at + OUTAGE_SECONDS)):
+                    raise _about(job_id, away) from away
+            else:
+                answered_at = now()
+                if isinstance(state, Outcome):
+                    return state
+                await tell(state.progress)
+                if answered_at >= deadline:
+                    return state
+                if state.progress.stage != NO_WORKER.code:
+                    attended_at = answered_at
+                elif seconds is None and answered_at - attended_at > NO_WORKER_SECONDS:
+                    raise _about(job_id, NO_WORKER)
+            if not self._held(job_id):
+                # A short job is noticed soon, and a long one costs the database little.
+                await anyio.sleep(min(0.03 + (now() - began) / 8, SLOWEST_POLL_SECONDS, max(deadline - now(), 0)))
 
     async def cancel(self, job_id: str) -> Outcome:
         """Stop further requests. A job that has already ended keeps its outcome."""
 
         def mark(tx: Transaction) -> Outcome:
-            job, _ = _find(tx, job_id)
+            job = _find(tx, job_id)
             if job.state != "running":
                 return Outcome.load(job)
             outcome = _cancelled(job, held.run.progress if held else _progress(job))
@@ -108,7 +136,7 @@ class JobBoard:
         """Let a cancelled, failed or partial job run again from its snapshot; `wait` then carries it on."""
 
         def reopen(tx: Transaction) -> None:
-            job, _ = _find(tx, job_id)
+            job = _find(tx, job_id)
             if not job.resumable and job.state != "done":
                 raise UsageError("not_resumable", f"Job {job_id} is not an analysis.", "Start it again yourself.")
             if job.state not in ("running", "done"):
@@ -118,11 +146,13 @@ class JobBoard:
 
     async def find(self, job_id: str) -> tuple[JobRow, bool]:
         """The job, and whether a live process is running it."""
-        job, now = await self._store.read(_find, job_id)
-        return job, has_live_owner(job, now)
+        job, horizon = await self._store.read(lambda tx: (_find(tx, job_id), tx.lease_horizon))
+        return job, has_live_owner(job, horizon)
 
     async def newest(self, count: int) -> list[tuple[JobRow, bool]]:
-        return await self._store.read(lambda tx: [(job, has_live_owner(job, tx.now)) for job in jobs.newest(tx, count)])
+        return await self._store.read(
+            lambda tx: [(job, has_live_owner(job, tx.lease_horizon)) for job in jobs.newest(tx, count)]
+        )
 
     def _create(
         self, tx: Transaction, new: NewJob, admit: Callable[[Transaction], None], *, resumable: bool
@@ -165,29 +195,52 @@ class JobBoard:
         blobs.hold(tx, new.id, new.blobs)
         return job
 
-    async def _look(self, job_id: str) -> Outcome | Progress:
-        job, now = await self._store.read(_find, job_id)
+    def _held(self, job_id: str) -> Held | None:
+        held = self._runner.held.get(job_id)
+        return held if held and not held.scope.cancel_called else None
+
+    async def _look(self, job_id: str, held: Held | None) -> Outcome | Running:
+        job, now, horizon = await self._store.read(lambda tx: (_find(tx, job_id), tx.now, tx.lease_horizon))
         if job.state != "running":
             return Outcome.load(job)
-        if has_live_owner(job, now):
-            return _progress(job)
-        if not job.resumable:
-            return await self._store.write(_interrupt, job_id)
-        await (self._queue or self._runner).dispatch(job)
-        return _progress(job)
+        progress = held.run.progress if held else _progress(job)
+        if not (held or has_live_owner(job, horizon)):
+            if not job.resumable:
+                if outcome := await self._store.write(_interrupt, job_id):
+                    return outcome
+            elif waiting := await (self._queue or self._runner).dispatch(job):
+                progress = replace(waiting, done=progress.done, total=progress.total)
+        return Running(job_id, now - job.created_at, progress)
 
 
-def _find(tx: Transaction, job_id: str) -> tuple[JobRow, float]:
-    job = jobs.get(tx, job_id) if job_id.isprintable() else None
+def _without_repeats(report: Reporter) -> Reporter:
+    last, last_at = None, 0.0
+
+    async def tell(progress: Progress) -> None:
+        nonlocal last, last_at
+        if progress != last or anyio.current_time() - last_at >= REMINDER_SECONDS:
+            last, last_at = progress, anyio.current_time()
+            await report(progress)
+
+    return tell
+
+
+def _about(job_id: str, error: GembridgeError) -> GembridgeError:
+    fix = f"{error.fix} The job is kept: analyze_result or `gembridge jobs resume {job_id}` returns its result."
+    return GembridgeError(error.code, error.message, fix, request_id=job_id)
+
+
+def _find(tx: Transaction, job_id: str) -> JobRow:
+    job = jobs.get(tx, job_id)
     if job is None:
         raise UnknownJob(job_id)
-    return job, tx.now
+    return job
 
 
-def _interrupt(tx: Transaction, job_id: str) -> Outcome:
-    job, _ = _find(tx, job_id)
-    if job.state != "running":
-        return Outcome.load(job)
+def _interrupt(tx: Transaction, job_id: str) -> Outcome | None:
+    job = _find(tx, job_id)
+    if job.state != "running" or has_live_owner(job, tx.lease_horizon):
+        return None
     outcome = Outcome.of_error(INTERRUPTED, "interrupted")
     jobs.amend(tx, job_id, state="interrupted", outcome=outcome.dump(), owner=None, lease_until=0)
     return outcome

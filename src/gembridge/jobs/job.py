@@ -69,12 +69,16 @@ class JobRun:
     source: str
     progress: Progress = field(default=Progress("starting", "Starting"))
     on_progress: Callable[[], None]
+    # The job is about to be left to another owner.
+    leaving: bool = False
 
     async def report(self, progress: Progress) -> None:
         self.progress = progress
         self.on_progress()
 
     def fence(self, tx: Transaction) -> None:
+        if self.leaving:
+            raise jobs.JobStopped
         jobs.check_owned(tx, self.id, self.owner)
 
 
@@ -86,8 +90,8 @@ WorkFinder: TypeAlias = Callable[[str, str], Work]
 class Dispatcher(Protocol):
     """Where resumable jobs run: in this process, or on a queue's workers."""
 
-    async def dispatch(self, job: JobRow) -> None:
-        """See that a running job with no live owner gets one. It may be called again for the same job."""
+    async def dispatch(self, job: JobRow) -> Progress | None:
+        """See that a running job with no live owner gets one, and say what it waits for. It may be called again."""
 
 
 def new_id(prefix: str) -> str:

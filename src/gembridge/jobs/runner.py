@@ -9,14 +9,19 @@ from anyio.abc import TaskGroup
 
 from gembridge.errors import CRASHED, GembridgeError
 from gembridge.jobs.job import JobRun, Outcome, Work, WorkFinder
+from gembridge.progress import Progress
 from gembridge.store import blobs, jobs
 from gembridge.store.database import Store, Transaction
 from gembridge.store.jobs import JobRow
+from gembridge.store.outages import Patience, waiting_with
 from gembridge.store.owners import LEASE_SECONDS, has_died, new_owner
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.5
+# While its progress stands still, a job writes only this often.
+RENEW_SECONDS = 2
+CLOSING_SECONDS = 2
 INTERRUPTED = GembridgeError(
     "interrupted",
     "The process that ran this ended before it finished, and such a run is never replayed.",
@@ -33,6 +38,8 @@ class Held:
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     changed: anyio.Event = field(default_factory=anyio.Event)
     ended: bool = False
+    # How the work ended, for a caller that cannot wait until the store is back.
+    unrecorded: Outcome | None = None
     # Set once it is in the store.
     outcome: Outcome | None = None
 
@@ -41,8 +48,8 @@ class Held:
         self.changed = anyio.Event()
 
 
-def has_live_owner(job: JobRow, now: float) -> bool:
-    return job.owner is not None and job.lease_until > now and not has_died(job.owner)
+def has_live_owner(job: JobRow, lease_horizon: float) -> bool:
+    return job.owner is not None and job.lease_until > lease_horizon and not has_died(job.owner)
 
 
 class Runner:
@@ -64,7 +71,7 @@ class Runner:
 
         def take_over(tx: Transaction) -> tuple[JobRow, str] | None:
             job = jobs.get(tx, job_id)
-            if job is None or job.state != "running" or has_live_owner(job, tx.now):
+            if job is None or job.state != "running" or has_live_owner(job, tx.lease_horizon):
                 return None
             owner = new_owner()
             jobs.amend(tx, job_id, owner=owner, lease_until=tx.now + LEASE_SECONDS)
@@ -79,6 +86,13 @@ class Runner:
     async def execute(self, job: JobRow, work: Work) -> None:
         await self._execute(self._hold(job), work)
 
+    async def hand_over(self) -> None:
+        """Let the resumable jobs send nothing more, and return once each has kept its replies and let go."""
+        while leaving := [held for held in self.held.values() if held.resumable]:
+            for held in leaving:
+                held.run.leaving = True
+            await leaving[0].changed.wait()
+
     def _hold(self, job: JobRow) -> Held:
         assert job.owner
         run = JobRun(id=job.id, run=job.run, owner=job.owner, source=job.source, on_progress=lambda: held.announce())
@@ -87,32 +101,41 @@ class Runner:
 
     async def _execute(self, held: Held, work: Work) -> None:
         outcome = None
-        try:
-            async with anyio.create_task_group() as beside:
-                beside.start_soon(self._keep_lease, held)
-                with held.scope:
-                    outcome = await _outcome_of(work, held)
-                beside.cancel_scope.cancel()
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self._record(held, outcome)
-            if self.held.get(held.run.id) is held:
-                del self.held[held.run.id]
-            held.ended = True
-            held.announce()
+        patience = Patience()
+        with waiting_with(patience):
+            async with anyio.create_task_group() as watching:
+                watching.start_soon(_end_when_cancelled, patience)
+                try:
+                    async with anyio.create_task_group() as beside:
+                        beside.start_soon(self._keep_lease, held)
+                        with held.scope:
+                            outcome = await _outcome_of(work, held)
+                        beside.cancel_scope.cancel()
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        await self._record(held, outcome)
+                    if self.held.get(held.run.id) is held:
+                        del self.held[held.run.id]
+                    held.ended = True
+                    held.announce()
+                watching.cancel_scope.cancel()
 
     async def _keep_lease(self, held: Held) -> None:
-        def beat(tx: Transaction) -> str | None:
-            progress = json.dumps(asdict(held.run.progress))
+        def beat(tx: Transaction, progress: Progress) -> str | None:
             lease = {"lease_until": tx.now + LEASE_SECONDS, "updated_at": tx.now}
-            return jobs.amend_owned(tx, held.run.id, held.run.owner, progress=progress, **lease)
+            return jobs.amend_owned(tx, held.run.id, held.run.owner, progress=json.dumps(asdict(progress)), **lease)
 
+        stored, renew_at = None, 0.0
         while True:
             await anyio.sleep(HEARTBEAT_SECONDS)
+            progress, now = held.run.progress, anyio.current_time()
+            if held.resumable and progress == stored and now < renew_at:
+                continue
             try:
-                state = await self._store.write(beat)
+                state = await self._store.write(beat, progress)
             except GembridgeError:
                 continue
+            stored, renew_at = progress, now + RENEW_SECONDS
             # A resumable job is stopped by its fence instead, so that replies already paid for are still kept.
             if state != "running" and not held.resumable:
                 held.scope.cancel()
@@ -122,6 +145,8 @@ class Runner:
         run = held.run
         if outcome is None and not held.resumable:
             outcome = Outcome.of_error(INTERRUPTED, "interrupted")
+        elif outcome and run.leaving and outcome.state != "done":
+            outcome = None
 
         def record(tx: Transaction) -> bool:
             if outcome and jobs.finish(tx, run.id, run.owner, outcome.state, outcome.dump()):
@@ -133,6 +158,7 @@ class Runner:
             )
             return False
 
+        held.unrecorded = outcome
         try:
             if await self._store.write(record):
                 held.outcome = outcome
@@ -141,6 +167,14 @@ class Runner:
             # The lease lapses and the job can be carried on. Whoever waits here still gets the result.
             held.outcome = outcome
             log.warning("The end of job %s was not recorded: %s", run.id, error.message)
+
+
+async def _end_when_cancelled(patience: Patience) -> None:
+    """Settling a request is shielded, and must not keep a closing process waiting for the database for ever."""
+    try:
+        await anyio.sleep_forever()
+    finally:
+        patience.end_in(CLOSING_SECONDS)
 
 
 async def _outcome_of(work: Work, held: Held) -> Outcome | None:

@@ -3,9 +3,10 @@
 import hashlib
 import io
 from collections.abc import Iterable
+from functools import partial
 from typing import BinaryIO
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from gembridge.errors import GembridgeError
 from gembridge.store.database import Store, Transaction
@@ -15,9 +16,11 @@ from gembridge.store.schema import blob_holders, blob_pieces, blobs
 PIECE_BYTES = 2 << 20
 
 _TOUCH = update(blobs).where(blobs.c.digest == bindparam("wanted")).returning(blobs.c.complete)
-_SIZE = select(blobs.c.size).where(blobs.c.digest == bindparam("digest"), blobs.c.complete)
-_PIECE = select(blob_pieces.c.data).where(
-    blob_pieces.c.digest == bindparam("digest"), blob_pieces.c.number == bindparam("number")
+_COUNT = select(func.count()).where(blob_pieces.c.digest == bindparam("digest"))
+_PIECE = (
+    select(blobs.c.size, blob_pieces.c.data)
+    .join(blob_pieces, blob_pieces.c.digest == blobs.c.digest)
+    .where(blobs.c.digest == bindparam("digest"), blobs.c.complete, blob_pieces.c.number == bindparam("number"))
 )
 _RELEASE = delete(blob_holders).where(blob_holders.c.holder == bindparam("holder"))
 
@@ -33,13 +36,9 @@ def put_file(store: Store, file: BinaryIO) -> str:
         hashed.update(piece)
     digest, size = hashed.hexdigest(), file.tell()
     file.seek(0)
-    for number, start in enumerate(range(0, size or 1, PIECE_BYTES)):
-        with store.transaction(write=True) as tx:
-            if tx.execute(_TOUCH, wanted=digest, used_at=tx.now).scalar():
-                break
-            tx.put(blob_pieces, {"digest": digest, "number": number, "data": file.read(PIECE_BYTES)}, replace=False)
-            complete = start + PIECE_BYTES >= size
-            tx.put(blobs, {"digest": digest, "size": size, "complete": complete, "used_at": tx.now})
+    for number in range(_pieces(size) or 1):
+        if store.run(partial(_put_piece, digest, size, number, file.read(PIECE_BYTES)), write=True):
+            break
     return digest
 
 
@@ -50,16 +49,11 @@ def get(store: Store, digest: str) -> bytes:
 
 
 def copy_to(store: Store, digest: str, file: BinaryIO) -> None:
-    with store.transaction(write=False) as tx:
-        size = tx.execute(_SIZE, digest=digest).scalar()
-        if size is None:
-            raise GembridgeError(
-                "snapshot_gone",
-                "The saved copy of this input has been pruned.",
-                "Ask again with the same input; finished chunks are cached.",
-            )
-        for number in range(-(-size // PIECE_BYTES)):
-            file.write(tx.execute(_PIECE, digest=digest, number=number).scalar_one())
+    number, count = 0, 1
+    while number < count:
+        size, data = store.run(partial(_get_piece, digest, number), write=False)
+        file.write(data)
+        number, count = number + 1, _pieces(size)
 
 
 def hold(tx: Transaction, holder: str, digests: Iterable[str]) -> None:
@@ -69,3 +63,31 @@ def hold(tx: Transaction, holder: str, digests: Iterable[str]) -> None:
 
 def release(tx: Transaction, holder: str) -> None:
     tx.execute(_RELEASE, holder=holder)
+
+
+def _pieces(size: int) -> int:
+    return -(-size // PIECE_BYTES)
+
+
+def _put_piece(digest: str, size: int, number: int, data: bytes, tx: Transaction) -> bool:
+    """True once the whole blob is there."""
+    complete = tx.execute(_TOUCH, wanted=digest, used_at=tx.now).scalar()
+    if complete:
+        return True
+    tx.put(blob_pieces, {"digest": digest, "number": number, "data": data}, replace=False)
+    # Counted, since `prune --all` may have removed the earlier pieces meanwhile.
+    complete = number + 1 >= _pieces(size) and tx.execute(_COUNT, digest=digest).scalar() == number + 1
+    tx.put(blobs, {"digest": digest, "size": size, "complete": complete, "used_at": tx.now})
+    return complete
+
+
+def _get_piece(digest: str, number: int, tx: Transaction) -> tuple[int, bytes]:
+    """The blob's size, and the piece."""
+    row = tx.execute(_PIECE, digest=digest, number=number).first()
+    if row is None:
+        raise GembridgeError(
+            "snapshot_gone",
+            "The saved copy of this input has been pruned.",
+            "Ask again with the same input; finished chunks are cached.",
+        )
+    return row.size, row.data

@@ -22,7 +22,7 @@ _PRESENT = select(answers.c.key).where(
 _CLAIMANT = (
     select(claims.c.owner)
     .join(jobs, (jobs.c.id == claims.c.job_id) & (jobs.c.owner == claims.c.owner))
-    .where(claims.c.key == bindparam("key"), jobs.c.lease_until > bindparam("now"))
+    .where(claims.c.key == bindparam("key"), jobs.c.lease_until > bindparam("horizon"))
 )
 _UNCLAIM = delete(claims).where(claims.c.key == bindparam("key"), claims.c.owner == bindparam("owner"))
 _CUTS = select(cuts.c.body).where(cuts.c.key == bindparam("key"))
@@ -45,7 +45,7 @@ def put(tx: Transaction, key: str, body: str, *, tier: int, job_id: str) -> None
 
 def claim(tx: Transaction, key: str, job_id: str, owner: str) -> bool:
     """False while a live job holds the claim."""
-    claimant = tx.execute(_CLAIMANT, key=key, now=tx.now).scalar()
+    claimant = tx.execute(_CLAIMANT, key=key, horizon=tx.lease_horizon).scalar()
     if claimant and not has_died(claimant):
         return False
     tx.put(claims, {"key": key, "job_id": job_id, "owner": owner})

@@ -1,29 +1,50 @@
 """Transactions. A query is a plain function of a `Transaction`, and the store runs it off the event loop."""
 
+import math
+import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from importlib.util import find_spec
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
+import anyio
 from anyio import to_thread
-from sqlalchemy import Connection, CursorResult, Executable, Table, inspect, select
+from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, func, insert, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from gembridge.errors import GembridgeError
+from gembridge.errors import GembridgeError, UsageError
 from gembridge.settings import Settings
 from gembridge.store import schema
-from gembridge.store.engines import Database, Sqlite
+from gembridge.store.engines import CONNECTIONS, Database, Sqlite
+from gembridge.store.outages import RETRY_SECONDS, Away, is_patient
+from gembridge.store.text import Text
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# No lease could be renewed during an outage, so none lapses until its owner has had this long to renew it.
+GRACE_SECONDS = 5
+
+_FIND_RECEIPT = select(schema.receipts).where(schema.receipts.c.id == bindparam("receipt"))
+# Postgres gives a transaction an id only when it changes something.
+_LEAVE_RECEIPT = insert(schema.receipts).from_select(
+    list(schema.receipts.c),
+    select(bindparam("receipt", type_=Text), bindparam("now", type_=schema.receipts.c.created_at.type)).where(
+        func.pg_current_xact_id_if_assigned().is_not(None)
+    ),
+)
 
 
 @dataclass(frozen=True)
 class Transaction:
     connection: Connection
     now: float
+    # A lease holds if it ends after this: `now`, except just after an outage.
+    lease_horizon: float
     _upsert: Callable[[Table, bool], Executable]
 
     def execute(self, statement: Executable, **parameters: Any) -> CursorResult[*tuple[Any, ...]]:
@@ -42,66 +63,105 @@ class Store:
         self.database = database
         self._upsert = cache(self._build_upsert)
         self._schema_checked = False
-        # SQLite's own wait for a writer is a sleep, which threads of one process need not pay.
-        self._writing: AbstractContextManager[Any] = threading.Lock() if isinstance(database, Sqlite) else nullcontext()
+        # Threads of one process wait here, where it costs neither a sleep (SQLite) nor a connection (Postgres).
+        self._writing = threading.Lock()
+        self._writers = anyio.CapacityLimiter(1)
+        self._readers = anyio.CapacityLimiter(CONNECTIONS - 1)
+        self._away_reason = ""
+        self._away_at = -math.inf
 
     @classmethod
     def open(cls, settings: Settings) -> "Store":
-        if settings.database_url:
-            from gembridge.store.postgres import Postgres
+        if not settings.database_url:
+            return cls(Sqlite(settings.make_home() / "state.db"))
+        if not (find_spec("psycopg") and find_spec("procrastinate")):
+            raise UsageError(
+                "fleet_not_installed",
+                "database_url is set, but the Postgres driver and the queue are not installed.",
+                "Install gembridge with its `fleet` extra, as `gembridge[fleet]`.",
+            )
+        from gembridge.store.postgres import Postgres
 
-            return cls(Postgres(settings.database_url))
-        return cls(Sqlite(settings.make_home() / "state.db"))
+        return cls(Postgres(settings.database_url))
 
     async def read(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await to_thread.run_sync(self._run, False, lambda tx: query(tx, *args, **kwargs))
+        return await self._in_thread(_Query(self, lambda tx: query(tx, *args, **kwargs), write=False), self._readers)
 
     async def write(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await to_thread.run_sync(self._run, True, lambda tx: query(tx, *args, **kwargs))
+        return await self._in_thread(_Query(self, lambda tx: query(tx, *args, **kwargs), write=True), self._writers)
+
+    def run(self, query: Callable[[Transaction], T], *, write: bool) -> T:
+        """`read` or `write`, for code that already runs in a thread."""
+        attempt = _Query(self, query, write=write)
+        while True:
+            try:
+                return attempt(time.monotonic())
+            except Away:
+                if not is_patient():
+                    raise
+            time.sleep(RETRY_SECONDS)
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Transaction]:
-        """For code that already runs in a thread."""
-        with self._explained():
-            if not self._schema_checked:
-                with self._begin(write=True) as tx:
-                    self._check_schema(tx)
-                self._schema_checked = True
-            with self._begin(write=write) as tx:
-                yield tx
+    def transaction(self, *, write: bool, asked_at: float | None = None) -> Iterator[Transaction]:
+        """Blocks, and does not wait for a database that is away."""
+        asked_at = asked_at or time.monotonic()
+        if not self._schema_checked:
+            with self._begin(asked_at, write=True) as tx:
+                self._check_schema(tx)
+            self._schema_checked = True
+        with self._begin(asked_at, write=write) as tx:
+            yield tx
 
     def close(self) -> None:
         self.database.engine.dispose()
 
-    def _run(self, write: bool, query: Callable[[Transaction], T]) -> T:
-        with self.transaction(write=write) as tx:
-            return query(tx)
+    async def _in_thread(self, attempt: Callable[[float], T], threads: anyio.CapacityLimiter) -> T:
+        while True:
+            try:
+                return await to_thread.run_sync(attempt, time.monotonic(), limiter=threads)
+            except Away:
+                if not is_patient():
+                    raise
+            await anyio.sleep(RETRY_SECONDS)
 
     @contextmanager
-    def _begin(self, *, write: bool) -> Iterator[Transaction]:
-        with self._writing if write else nullcontext(), self.database.engine.begin() as connection:
-            yield Transaction(connection, self.database.begin(connection, write=write), self._upsert)
+    def _begin(self, asked_at: float, *, write: bool) -> Iterator[Transaction]:
+        with self._writing if write else nullcontext():
+            # Those in line behind a query that failed would each sit out a timeout of their own.
+            if asked_at < self._away_at:
+                raise Away(self.database.name, self._away_reason)
+            with self._explained(), self.database.engine.begin() as connection:
+                clock = self.database.begin(connection, write=write)
+                steady_seconds = min(clock.now - clock.started, time.monotonic() - self._away_at)
+                horizon = clock.now if steady_seconds > GRACE_SECONDS else 0
+                yield Transaction(connection, clock.now, horizon, self._upsert)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except SQLAlchemyError as error:
-            if explained := self.database.explain(error):
+            explained = self.database.explain(error)
+            if isinstance(explained, Away):
+                self._away_reason, self._away_at, self._schema_checked = explained.reason, time.monotonic(), False
+            if explained:
                 raise explained from error
             raise
 
     def _check_schema(self, tx: Transaction) -> None:
-        if not inspect(tx.connection).has_table(schema.schema_version.name):
-            if taken := sorted(schema.metadata.tables.keys() & inspect(tx.connection).get_table_names()):
+        inspector, versions = inspect(tx.connection), schema.schema_version
+        tables = inspector.get_table_names()
+        if versions.name not in tables or [c["name"] for c in inspector.get_columns(versions.name)] != ["version"]:
+            if taken := sorted({*schema.metadata.tables, "procrastinate_jobs"}.intersection(tables)):
                 raise GembridgeError(
                     "store_foreign",
                     f"{self.database.name} belongs to another program: it has a table `{taken[0]}` of its own.",
                     "Give gembridge a home, or a database, that it does not share.",
                 )
             schema.metadata.create_all(tx.connection, checkfirst=False)
-            tx.put(schema.schema_version, {"version": schema.VERSION}, replace=False)
-        found = tx.execute(select(schema.schema_version.c.version)).scalar()
+            self.database.create_extras(tx.connection)
+            tx.put(versions, {"version": schema.VERSION}, replace=False)
+        found = tx.execute(select(func.max(versions.c.version))).scalar()
         if found != schema.VERSION:
             raise GembridgeError(
                 "store_too_new",
@@ -119,3 +179,28 @@ class Store:
             else insert.on_conflict_do_nothing()
         )
         return statement
+
+
+class _Query(Generic[T]):
+    """A query that takes effect once, however often it is tried.
+
+    A connection that breaks during COMMIT does not say whether the commit happened. So a write that may be tried
+    again leaves a receipt, which the next try looks for.
+    """
+
+    def __init__(self, store: Store, query: Callable[[Transaction], T], *, write: bool) -> None:
+        self._store = store
+        self._query = query
+        self._write = write
+        may_repeat = write and is_patient() and not isinstance(store.database, Sqlite)
+        self._receipt = secrets.token_hex(12) if may_repeat else None
+        self._reached_commit = False
+
+    def __call__(self, asked_at: float) -> T:
+        with self._store.transaction(write=self._write, asked_at=asked_at) as tx:
+            if not (self._reached_commit and tx.execute(_FIND_RECEIPT, receipt=self._receipt).first()):
+                self._result = self._query(tx)
+                if self._receipt:
+                    tx.execute(_LEAVE_RECEIPT, receipt=self._receipt, now=tx.now)
+                    self._reached_commit = True
+        return self._result

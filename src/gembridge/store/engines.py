@@ -1,11 +1,12 @@
 """What differs between SQLite and Postgres: connecting, the lock that orders writers, the clock, and the errors."""
 
+import math
 import os
 import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
@@ -14,17 +15,28 @@ from sqlalchemy.exc import SQLAlchemyError
 from gembridge.errors import GembridgeError
 
 BUSY_SECONDS = 30
+# What a process keeps open: one writer, and the rest readers.
+CONNECTIONS = 4
+
+
+class Clock(NamedTuple):
+    now: float
+    # When the database's server started, if it has one.
+    started: float = -math.inf
 
 
 class Database(Protocol):
     engine: Engine
     name: str
 
-    def begin(self, connection: Connection, *, write: bool) -> float:
+    def begin(self, connection: Connection, *, write: bool) -> Clock:
         """Start a transaction, after every other writer if it writes, and return the time."""
 
     def insert(self, table: Table) -> Any:
         """An insert statement that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+
+    def create_extras(self, connection: Connection) -> None:
+        """Add what this kind of database needs beyond the common tables."""
 
     def explain(self, error: SQLAlchemyError) -> GembridgeError | None:
         """What to tell the user, or None if the error is a bug of ours."""
@@ -53,12 +65,15 @@ class Sqlite:
         except OSError as error:
             raise self._unusable(error.strerror) from error
 
-    def begin(self, connection: Connection, *, write: bool) -> float:
+    def begin(self, connection: Connection, *, write: bool) -> Clock:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-        return self._clock()
+        return Clock(self._clock())
 
     def insert(self, table: Table) -> Any:
         return sqlite.insert(table)
+
+    def create_extras(self, connection: Connection) -> None:
+        pass
 
     def explain(self, error: SQLAlchemyError) -> GembridgeError | None:
         cause = getattr(error, "orig", None)

@@ -1,6 +1,8 @@
 """The tables. Times are seconds since the epoch, by the database's clock."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table
+
+from gembridge.store.text import Text
 
 # A change to any table raises this, and comes with a migration.
 VERSION = 1
@@ -9,6 +11,14 @@ metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
 schema_version = Table("schema_version", metadata, Column("version", Integer, primary_key=True, autoincrement=False))
+
+# Proof that a write was committed, for a writer whose connection broke before it was told.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False, index=True),
+)
 
 calls = Table(
     "calls",

@@ -1,0 +1,50 @@
+"""While the database is away, a call fails at once and a running job waits, keeping the replies that it paid for."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from gembridge.errors import GembridgeError
+
+RETRY_SECONDS = 0.25
+
+
+class Away(GembridgeError):
+    """The database cannot be reached now, and may come back."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        fix = "Check the database and database_url, then try again. Running jobs carry on when it is back."
+        super().__init__("store_unavailable", f"{name} does not answer: {reason}.", fix)
+        self.reason = reason
+
+
+@dataclass
+class Patience:
+    until: float = math.inf
+
+    @property
+    def lasts(self) -> bool:
+        return time.monotonic() < self.until
+
+    def end_in(self, seconds: float) -> None:
+        self.until = min(self.until, time.monotonic() + seconds)
+
+
+_patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
+
+
+@contextmanager
+def waiting_with(patience: Patience) -> Iterator[None]:
+    """Queries made within, by child tasks and threads too, wait for the database while `patience` lasts."""
+    token = _patience.set(patience)
+    try:
+        yield
+    finally:
+        _patience.reset(token)
+
+
+def is_patient() -> bool:
+    return (patience := _patience.get()) is not None and patience.lasts

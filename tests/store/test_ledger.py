@@ -1,0 +1,147 @@
+import json
+import random
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import pytest
+
+from gembridge.gemini.failures import Failure, Kind
+from gembridge.gemini.messages import Reply
+from gembridge.quota import days
+from gembridge.quota.ledger import Ledger, Reservation, Timing
+from gembridge.quota.slots import Routing
+from gembridge.quota.standing import Need
+from gembridge.store.calls import Purpose
+from tests.support.world import CHAIN
+
+MINUTE = 60
+# A request reaches Google within this long of leaving, and leaves within this long of its reservation.
+TRANSIT = 0.9
+PURPOSE = Purpose(request_id="test", source="test", kind="single")
+
+
+@dataclass
+class Flight:
+    reservation: Reservation
+    sent: float
+    arrived: float
+    tokens: int
+
+
+class Simulation:
+    """Processes that reserve, give back, settle and die in any order, and what Google would have counted."""
+
+    def __init__(self, tx, settings, seed):
+        self.tx, self.ledger, self.random = tx, Ledger(settings), random.Random(seed)
+        self.flights, self.counted, self.refusals = [], [], 0
+        self.now = datetime(2030, 3, 1, 23, 52, tzinfo=days.PACIFIC).timestamp()
+
+    def step(self):
+        self.now += self.random.choice([0, 0, 0.1, 1, 5, 20]) * self.random.uniform(0.5, 1.5)
+        tx = replace(self.tx, now=self.now)
+        ready = [flight for flight in self.flights if flight.arrived <= self.now]
+        if ready and self.random.random() < 0.4:
+            self.land(tx, self.random.choice(ready))
+        else:
+            self.reserve(tx)
+
+    def reserve(self, tx):
+        most = self.random.choice([10, 300, 600, 1000])
+        reservation = self.ledger.reserve(tx, Routing(), Need(most * 9 // 10, most), PURPOSE)
+        if not isinstance(reservation, Reservation):
+            self.refusals += 1
+            return
+        sent = self.now + self.random.uniform(0, TRANSIT)
+        arrived = sent + self.random.uniform(0, TRANSIT)
+        self.flights.append(Flight(reservation, sent, arrived, self.random.randint(most // 2, most)))
+
+    def land(self, tx, flight):
+        self.flights.remove(flight)
+        reservation = flight.reservation
+        timing = Timing(flight.sent - reservation.at, self.now - reservation.at)
+        fate = self.random.choice(["answered"] * 4 + ["failed", "killed", "unreachable", "given back"])
+        if fate in ("answered", "failed", "killed"):
+            self.counted.append(flight)
+        if fate == "given back":
+            self.ledger.release(tx, reservation)
+        elif fate != "killed":
+            outcome = {
+                "answered": Reply(text="", finish="STOP", model="", tokens_in=flight.tokens),
+                "failed": Failure(Kind.INTERNAL, "", 500),
+                "unreachable": Failure(Kind.UNREACHABLE, ""),
+            }[fate]
+            self.ledger.settle(tx, reservation, outcome, timing)
+
+    def peaks(self):
+        """The most that any pool used: requests in a minute, tokens in a minute, and requests in a day."""
+        pools = defaultdict(list)
+        for flight in self.counted + self.flights:
+            pools[flight.reservation.slot.pool].append(flight)
+        minutes = [[f for f in p if 0 <= last.arrived - f.arrived < MINUTE] for p in pools.values() for last in p]
+        whole_days = [[f for f in p if f.reservation.day == one.reservation.day] for p in pools.values() for one in p]
+        return max(map(len, minutes)), max(sum(f.tokens for f in m) for m in minutes), max(map(len, whole_days))
+
+
+@pytest.mark.parametrize(("rpm", "tpm", "rpd"), [(3, 100_000, 1000), (100, 1500, 1000), (4, 2000, 9)])
+def test_no_interleaving_overspends(either, store, rpm, tpm, rpd):
+    either.limit(rpm, tpm, rpd)
+    either.configure(window_seconds=MINUTE, chain=CHAIN[:2])
+    highest = []
+    for seed in range(2 if either.settings().database_url else 6):
+        with store.transaction(write=True) as tx:
+            simulation = Simulation(tx, either.settings(), seed)
+            for _ in range(200):
+                simulation.step()
+            tx.connection.rollback()
+        highest.append(peaks := simulation.peaks())
+        assert all(peak <= limit for peak, limit in zip(peaks, (rpm, tpm, rpd), strict=True)), (seed, peaks)
+        assert simulation.refusals
+    # A ledger that granted next to nothing would pass the checks above.
+    assert any(in_minute == rpm or tokens > 0.8 * tpm or in_day == rpd for in_minute, tokens, in_day in highest)
+
+
+ASK_ON_CUE = """
+import json, sys, anyio
+from gembridge.app.arguments import Generate
+from gembridge.app.caller import Caller
+from gembridge.app.converse import converse
+from gembridge.app.services import Services
+from gembridge.settings import load_settings
+
+async def ask(services, prompt):
+    job_id = await converse(services, Generate(prompt=prompt), Caller(source="test"))
+    print(json.dumps((await services.jobs.wait(job_id)).body.get("error")))
+
+async def main():
+    async with Services(load_settings()) as services, anyio.create_task_group() as asking:
+        # On Postgres too, each process sends its own requests.
+        services.queue = None
+        await services.router.api()
+        print(flush=True)
+        sys.stdin.read()
+        for prompt in sys.argv[1:]:
+            asking.start_soon(ask, services, prompt)
+
+anyio.run(main)
+"""
+
+
+def test_four_processes_with_five_requests_left_send_five_of_thirteen(either, gemini):
+    either.limit(rpd=5)
+    either.configure(chain=CHAIN[:1])
+    prompts = [f"Question {number}" for number in range(13)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": either.env, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", ASK_ON_CUE, *prompts[n::4]], **pipes) for n in range(4)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    errors = []
+    for process in processes:
+        with process:
+            errors += map(json.loads, process.stdout)
+    assert (errors.count(None), errors.count("quota_exhausted")) == (5, 8)
+    assert [call.status for call in gemini.generations] == [200] * 5
