@@ -1,13 +1,25 @@
+import os
+
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests.fake_gemini import FakeGemini
 from tests.support.world import WINDOW_SECONDS, World
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path):
+    """Tests that talk to Google exist only when a key is given for them."""
+    return True if collection_path.name == "test_live.py" and not os.environ.get("GEMBRIDGE_LIVE_KEY") else None
 
 
 @pytest.fixture(scope="session")

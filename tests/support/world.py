@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
+import sqlite3
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import anyio
 import yaml
@@ -51,6 +53,16 @@ class World:
         """Give every model these limits, here and at the stand-in. With no arguments, lift them."""
         self.gemini.limits = Limits(rpm=rpm, tpm=tpm, rpd=rpd)
         self.configure(limits={"default": {"rpm": rpm, "tpm": tpm, "rpd": rpd}})
+
+    def set_minute(self, seconds):
+        self.gemini.window_seconds = seconds
+        self.configure(window_seconds=seconds)
+
+    def end_the_day(self):
+        """Midnight has passed, for the ledger and for the stand-in."""
+        self.gemini.new_day()
+        with closing(sqlite3.connect(self.home / "state.db", timeout=30)) as database, database:
+            database.execute("UPDATE daily_use SET day = date(day, '-1 day')")
 
     def write(self, name, content):
         path = self.project / name
@@ -151,6 +163,10 @@ def log_text(lines, facts=None):
         else f"2026-03-01T10:{n // 60 % 60:02}:{n % 60:02}Z INFO worker-{n % 7} served request {n} in {n % 911} ms\n"
         for n in range(1, lines + 1)
     )
+
+
+def marks(text):
+    return set(re.findall(r"FACT-\w+", text))
 
 
 def _status(body):

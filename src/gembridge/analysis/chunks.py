@@ -117,7 +117,9 @@ def _units(part: TextPart | MediaPart, text: bytes, count: int) -> list[tuple[Te
     units: list[tuple[TextPart | MediaPart, Tally]] = []
     size, start, line = max((part.end - part.start) // count, SMALLEST_SPLIT_BYTES), part.start, part.line
     while start < part.end:
-        end = break_before(text, start, start + size, part.end)
+        # The repeated lines stay with the text that they lead into.
+        fresh = max(start, part.start + part.repeated)
+        end = break_before(text, fresh, fresh + size, part.end)
         unit = replace(part, start=start, end=end, line=line, last_line=last_line(line, text, start, end))
         units.append(
             (replace(unit, continued=True, repeated=0) if start > part.start else unit, Tally.of(text[start:end]))

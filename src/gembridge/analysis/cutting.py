@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from gembridge.gemini.tokens import Estimator, Tally
+from gembridge.gemini.tokens import PDF_PAGE_TOKENS, Estimator, Tally
+from gembridge.sources.pdf import MAX_PAGES
 
 ANCHOR_BYTES = 96
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
 FILL = 0.99
+# The parts of a long PDF must not be packed back into one request, however large a request may be.
+MOST_MEDIA_TOKENS = MAX_PAGES * PDF_PAGE_TOKENS
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,8 @@ class Cutter:
         return newline + 1 if at_line or newline >= 0 else character_start(text, low, step=1)
 
     def _tokens(self, tally: Tally, first: Block) -> int:
-        return self._estimator.at_most(tally) + (self.overlap_tokens if first.entry else 0)
+        tokens = self._estimator.at_most(tally) + (self.overlap_tokens if first.entry else 0)
+        return max(tokens, tally.media * self._capacity // MOST_MEDIA_TOKENS)
 
     def _refit(self, blocks: Sequence[Block], *, last: bool) -> list[Sequence[Block]]:
         tally = self.tally(blocks)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import anyio
 from anyio import to_thread
 
-from gembridge.analysis import prompts
+from gembridge.analysis import prompts, snapshot
 from gembridge.analysis.asker import Asker, Said, Step
 from gembridge.analysis.chunks import Chunk, MediaPart
 from gembridge.analysis.evidence import Evidence
@@ -82,7 +82,7 @@ class Reader:
                 said = await self._ask(key, chunk, text, position, name)
             except TooLarge as refusal:
                 said = Said(pieces=refusal.pieces)
-                if depth >= MOST_SPLITS or len(chunk.split(text, said.pieces, 0)) < 2:
+                if depth >= MOST_SPLITS or len(await self._split(chunk, text, said.pieces)) < 2:
                     raise _cannot_split(chunk, refusal) from None
                 # Only Google's own refusal is remembered: ours costs nothing, and may not apply tomorrow.
                 if refusal.by_google:
@@ -94,7 +94,7 @@ class Reader:
             pieces = said.pieces or (self._pieces_to_rewrite(chunk, said, note) if depth < MOST_SPLITS else 0)
             if not pieces:
                 return [await self._checked(note, said, chunk, text)]
-            parts = await to_thread.run_sync(chunk.split, text, pieces, self._plan.question.overlap_ratio)
+            parts = await self._split(chunk, text, pieces)
         except GembridgeError as error:
             self._failures.append(error)
             return [Missed(chunk, error)]
@@ -103,6 +103,10 @@ class Reader:
         for number, part in enumerate(parts, 1):
             readings += await self._read(part, position or f"{number}/{len(parts)}", f"{name}.{number}", depth + 1)
         return readings
+
+    async def _split(self, chunk: Chunk, text: bytes, pieces: int) -> list[Chunk]:
+        overlap_ratio = self._plan.question.overlap_ratio
+        return await to_thread.run_sync(snapshot.split, self._asker.store, chunk, text, pieces, overlap_ratio)
 
     async def _ask(self, key: str, chunk: Chunk, text: bytes, position: str | None, name: str) -> Said:
         asker = self._asker

@@ -13,11 +13,12 @@ from gembridge.analysis.prompts import framing
 from gembridge.gemini.messages import Media
 from gembridge.gemini.tokens import IMAGE_TOKENS, PDF_PAGE_TOKENS, Tally
 from gembridge.sources.documents import Document, Landmark, MediaDocument, TextDocument
+from gembridge.sources.pdf import pdf_parts
 from gembridge.store import blobs
 from gembridge.store.database import Store
 
-# Until Google has counted them: 32 tokens a second at 128 kbit/s, and 100 a second at 2 Mbit/s.
-_GUESSED_BYTES_A_TOKEN = {"audio": 500, "video": 2500}
+# Until Google has counted them: 32 tokens a second at 128 kbit/s or at a CD's rate, and 100 a second at 2 Mbit/s.
+_GUESSED_BYTES_A_TOKEN = {"audio": 500, "audio/wav": 5500, "audio/flac": 3000, "video": 2500}
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,8 @@ def store_media(store: Store, document: MediaDocument, *, guess_limit: int = 1) 
     if document.pages:
         tokens = (document.pages[1] - document.pages[0] + 1) * PDF_PAGE_TOKENS
     elif family in _GUESSED_BYTES_A_TOKEN:
-        tokens = min(len(document.data) // _GUESSED_BYTES_A_TOKEN[family] + 1, guess_limit)
+        density = _GUESSED_BYTES_A_TOKEN.get(document.mime_type, _GUESSED_BYTES_A_TOKEN[family])
+        tokens = min(len(document.data) // density + 1, guess_limit)
     else:
         tokens = IMAGE_TOKENS
     blob = blobs.put(store, document.data)
@@ -141,6 +143,29 @@ def store_media(store: Store, document: MediaDocument, *, guess_limit: int = 1) 
         landmarks=document.landmarks,
         checkable=bool(document.text) and not document.scanned_pages,
     )
+
+
+def split(store: Store, chunk: Chunk, text: bytes, pieces: int, overlap_ratio: float) -> list[Chunk]:
+    """Smaller chunks in place of one that no model will take. A PDF that is alone in it is split by pages."""
+    part = chunk.parts[0]
+    if len(chunk.parts) > 1 or isinstance(part, TextPart) or not part.pages:
+        return chunk.split(text, pieces, overlap_ratio)
+    before, count = part.pages[0] - 1, part.pages[1] - part.pages[0] + 1
+    documents = (
+        MediaDocument(
+            label=part.label,
+            origin=part.origin,
+            mime_type=part.media.mime_type,
+            data=run.data,
+            pages=(before + run.pages[0], before + run.pages[1]),
+            text=run.text,
+            landmarks=tuple(replace(mark, name=before + int(mark.name)) for mark in run.landmarks),
+            scanned_pages=run.scanned_pages,
+        )
+        for run in pdf_parts(blobs.get(store, part.media.blob), max_pages=-(-count // pieces))
+    )
+    runs = (store_media(store, document) for document in documents)
+    return [replace(chunk, parts=(run,), tally=Tally(media=run.media.tokens)) for run in runs]
 
 
 def _cut_label(part: MediaPart) -> str:

@@ -47,6 +47,10 @@ class Caller:
         sources = await to_thread.run_sync(lambda: resolve(names, base=base, roots=self.roots))
         for source in sources:
             self.permit(settings, "urls" if source.kind == "url" else as_)
+            if source.kind == "url":
+                from gembridge.sources.fetch import check_url
+
+                check_url(source.name, settings)
             if self.remote and self.roots and source.kind == "file" and not settings.config.remote.images:
                 self.roots.check(source.name)
         return sources

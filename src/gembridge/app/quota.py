@@ -15,9 +15,17 @@ FILE_FLOW = (
 
 
 async def status(services: Services) -> JsonObject:
+    if services.settings.gateway_url:
+        from gembridge.app.gateway import Gateway
+
+        return await Gateway(services.settings).quota()
     found = await services.store.read(quota_status, services.ledger, services.settings)
     return {**asdict(found), "file_flow": FILE_FLOW}
 
 
 async def recent_calls(services: Services, query: CallQuery, *, only_with_files: bool = False) -> list[calls.Call]:
+    if services.settings.gateway_url:
+        from gembridge.app.gateway import Gateway
+
+        return await Gateway(services.settings).calls(query, only_with_files=only_with_files)
     return await services.store.read(calls.newest, calls.CallFilter(**dict(query), only_with_files=only_with_files))

@@ -2,18 +2,19 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 from typer import BadParameter, Context, Exit, Option, Typer
 
 from gembridge import __version__
 from gembridge.cli import options, serve
+from gembridge.cli.help import EPILOG
 
 _GROUPS = ("ask", "serve", "worker", "setup", "keys", "quota", "housekeeping", "jobs", "remote", "tools", "extension")
 
 app = Typer(
     help="Hand work to Google Gemini: huge files and folders, images, tasks for the Gemini CLI, and your own commands.",
+    epilog=EPILOG,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -46,5 +47,4 @@ def _root(
 
 
 for _group in _GROUPS:
-    if find_spec(f"gembridge.cli.{_group}"):  # TEMPORARY
-        import_module(f"gembridge.cli.{_group}").register(app)
+    import_module(f"gembridge.cli.{_group}").register(app)

@@ -5,7 +5,6 @@ import secrets
 import warnings
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import anyio
@@ -41,9 +40,7 @@ class GembridgeServer(Server[Any]):
         self._roots = Roots.from_settings(services.settings)
         self._names = _chosen(serving)
         self._toolsets: list[Toolset] = [
-            import_module(f"gembridge.server.toolsets.{name}").build(services, serving)
-            for name in self._names
-            if find_spec(f"gembridge.server.toolsets.{name}")  # TEMPORARY
+            import_module(f"gembridge.server.toolsets.{name}").build(services, serving) for name in self._names
         ]
         self._bus = InMemorySubscriptionBus()
         # Older clients that have listed the tools, by session id, and so want to hear of changes.
@@ -75,6 +72,10 @@ class GembridgeServer(Server[Any]):
         tools = [tool for toolset in self._toolsets for tool in toolset.tools()]
         if any(tool.defers for tool in tools):
             tools.append(ANALYZE_RESULT)
+        if self._services.settings.gateway_url and not self._serving.remote:
+            from gembridge.server.forwarding import forwarded
+
+            tools = [forwarded(tool) for tool in tools]
         return {tool.name: tool for tool in tools}
 
     async def _list_tools(self, context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:

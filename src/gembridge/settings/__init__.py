@@ -45,10 +45,16 @@ class Settings:
 
     @property
     def backend(self) -> Literal["direct", "router"]:
-        """`router` where the ledger is shared with other machines."""
-        if self.config.backend != "auto":
-            return self.config.backend
-        return "router" if self.config.database_url or self.config.server_url else "direct"
+        """`router` where the ledger that this process spends from is shared with other machines."""
+        if self.config.backend == "direct":
+            return "direct"
+        is_the_gateway = self.config.backend == "router" and not self.config.server_url
+        return "router" if self.config.database_url or is_the_gateway else "direct"
+
+    @property
+    def gateway_url(self) -> str | None:
+        """The shared gateway that analyses are handed to."""
+        return None if self.config.backend == "direct" else self.config.server_url
 
     @property
     def database_url(self) -> str | None:

@@ -17,6 +17,10 @@ async def _analyze_result(call: Call, given: Result) -> Reply:
         reply = await call.result_of(job_id, given.wait_seconds)
     except UnknownJob as unknown:
         return Reply({"status": "unknown", "request_id": job_id[:128], "hint": str(unknown)})
+    if job_id.startswith("look-"):
+        from gembridge.server.toolsets.vision import in_users_language
+
+        reply = in_users_language(call, reply)
     if reply.job_id is None or (given.offset is None and not field):
         return reply
     return Reply(paging.later_page(reply.body, job_id, field, given.offset or 0))

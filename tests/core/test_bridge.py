@@ -1,0 +1,43 @@
+"""`gembridge.Bridge`, as a script uses it."""
+
+import pytest
+
+import gembridge
+from gembridge import Bridge, GembridgeError
+from tests.fake_gemini import faults
+
+
+def test_the_public_names_are_few():
+    assert gembridge.__all__ == ["Answer", "Bridge", "GembridgeError"]
+
+
+async def test_a_script_has_the_analysis_tools(world):
+    path, stages = world.write("a.txt", "one\nFACT-a\n"), []
+
+    async def listen(progress):
+        stages.append(progress.stage)
+
+    async with Bridge(environ=world.env, on_progress=listen) as bridge:
+        answers = [
+            await bridge.analyze_files("What?", [world.project], request_id="mine"),
+            await bridge.analyze_file("Why?", path),
+            await bridge.analyze_large("What?", "FACT-a"),
+            await bridge.gemini_generate("FACT-a", thinking_level="low"),
+        ]
+        assert await bridge.analyze_result("mine") == answers[0]
+        assert (await bridge.quota_status())["counters"] == {"ok": 4}
+        assert len(await bridge.router_logs(source="script")) == 4
+
+    assert all("FACT-a" in answer.result for answer in answers)
+    assert answers[1].meta.citations[0].line == 2
+    assert "planning" in stages
+
+
+async def test_failures_are_raised_with_a_code_and_a_fix(world, gemini):
+    gemini.cue(faults.blocked())
+    async with Bridge(environ=world.env) as bridge:
+        with pytest.raises(GembridgeError) as blocked:
+            await bridge.gemini_generate("a")
+        with pytest.raises(GembridgeError, match="no option `modle`"):
+            await bridge.gemini_generate("a", modle="x")
+    assert blocked.value.code == "blocked" and blocked.value.fix

@@ -1,0 +1,138 @@
+"""What every client can rely on: flat schemas, forgiving arguments, small results, and a clean stdout."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gembridge.server.tool import Serving
+from tests.fake_gemini import faults
+from tests.support.world import COMMAND, KEY
+
+SNAPSHOT = Path(__file__).with_name("tools.json")
+LONG = "".join(f'Line {number} says "résumé" 🙂\n' for number in range(10_000))
+
+
+async def listed(agent):
+    tools = (await agent.client.list_tools()).tools
+    return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
+
+
+async def test_the_tools_are_listed_with_no_key_and_match_their_snapshot(world, gemini, era):
+    """After a deliberate change, run this with UPDATE_SNAPSHOTS=1."""
+    del world.env["GEMINI_API_KEY"]
+    async with world.spawn(era=era) as agent:
+        tools = await listed(agent)
+        failure = await agent.failure("gemini_generate", prompt="a")
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        SNAPSHOT.write_text(json.dumps(tools, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    assert tools == json.loads(SNAPSHOT.read_bytes())
+    assert failure["error"] == "no_api_key" and "aistudio.google.com" in failure["fix"]
+    assert gemini.calls == []
+
+
+async def test_the_tool_list_is_small_flat_and_describes_every_parameter(world):
+    async with world.connect() as agent:
+        tools, instructions = await listed(agent), agent.client.instructions
+
+    assert len(tools) == 11
+    assert len(json.dumps(tools, separators=(",", ":"))) + len(instructions) <= 12_000
+    parameters = [item for tool in tools for item in tool["inputSchema"]["properties"].items()]
+    assert {name for name, _ in parameters} == {name for name, schema in parameters if schema.get("description")}
+    for _, schema in parameters:
+        assert schema["type"] in ("string", "integer", "number", "boolean", "array", "object")
+        assert ("items" in schema) == (schema["type"] == "array")
+        assert not schema.keys() & {"anyOf", "oneOf", "$ref"}
+    assert not any("outputSchema" in tool for tool in tools)
+
+
+async def test_toolsets_pick_a_subset_and_bring_analyze_result(world):
+    async with world.connect(serving=Serving(toolsets=("quota",))) as agent:
+        assert [tool["name"] for tool in await listed(agent)] == ["quota_status", "router_logs", "analyze_result"]
+    refused = world.run("stdio", "--toolsets", "quotas")
+    assert refused.returncode == 2 and "quota, vision" in refused.stderr
+
+
+async def test_arguments_are_repaired(world):
+    world.write("a.txt", "FACT-a")
+    loose = {"task": "What?", "chunk_tokens": "4000", "wait_seconds": None, "model": "", "client_extra": 1}
+    async with world.connect() as agent:
+        await agent.call("analyze_files", **loose, paths='["a.txt"]')
+        answer = await agent.call("analyze_files", **loose, paths="a.txt", confirm_send_to_gemini="true")
+    assert "FACT-a" in answer["result"]
+
+
+async def test_the_quota_resource_is_the_quota_tool(world, era):
+    async with world.connect(era) as agent:
+        await agent.answer("gemini_generate", prompt="a")
+        [resource] = (await agent.client.list_resources()).resources
+        [content] = (await agent.client.read_resource(resource.uri)).contents
+        status = await agent.call("quota_status")
+
+    assert str(resource.uri) == "quota://status"
+    assert json.loads(content.text).keys() == status.keys()
+    assert json.loads(content.text)["rows"][0]["rpd_left"] == status["rows"][0]["rpd_left"] == 19
+
+
+async def test_a_300_kb_answer_is_paged_with_no_new_request(world, gemini):
+    gemini.cue(faults.reply(LONG))
+    async with world.connect() as agent:
+        first = await agent.answer("gemini_generate", prompt="a")
+    async with world.connect() as agent:
+        rest = await agent.read_on(first["request_id"], first["next_offset"])
+        past = await agent.failure("analyze_result", request_id=first["request_id"], offset=10**7)
+
+    assert first["result"] + rest == LONG
+    assert first["meta"]["truncated"] and past["error"] == "invalid_argument"
+    assert len(gemini.calls) == 1
+
+
+async def test_result_max_chars_sets_the_first_page_and_loses_nothing(world):
+    async with world.connect() as agent:
+        first = await agent.answer("analyze_large", task="What?", body="FACT-a", result_max_chars=7)
+        rest = await agent.read_on(first["request_id"], first["next_offset"])
+    assert (first["result"], rest) == ("The sta", "nd-in saw FACT-a [1].")
+
+
+async def test_long_json_is_never_shown_cut(world, gemini):
+    gemini.cue(faults.reply(json.dumps({"text": LONG})))
+    async with world.connect() as agent:
+        first = await agent.answer("gemini_generate", prompt="a", output_format="json")
+        whole = await agent.read_on(first["request_id"], first["next_offset"])
+    assert (first["result"], json.loads(whole)) == ("", {"text": LONG})
+
+
+async def test_thousands_of_citations_are_counted_and_paged(world):
+    async with world.connect() as agent:
+        first = await agent.answer("analyze_large", task="What?", body="".join(f"FACT-{n}\n" for n in range(1500)))
+        more = first["meta"]["more"]["citations"]
+        citations = json.loads(await agent.read_on(more["request_id"]))
+    assert [cited["line"] for cited in citations] == list(range(1, more["count"] + 1)) == list(range(1, 1501))
+
+
+@pytest.mark.parametrize("args", [[], ["stdio"]], ids=["bare", "stdio"])
+def test_with_debug_logging_stdout_holds_only_json_rpc_and_no_log_holds_a_key_or_a_body(world, gemini, args):
+    world.env["GEMBRIDGE_LOG_LEVEL"] = "debug"
+    gemini.cue(faults.echo_key())
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "gemini_generate", "arguments": {"prompt": "private"}}},
+    ]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, *args], env=world.env, cwd=world.project, text=True, **pipes) as server:
+        server.stdin.writelines(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in messages)
+        server.stdin.flush()
+        received = [json.loads(server.stdout.readline())]
+        while received[-1].get("id") != 2:
+            received.append(json.loads(server.stdout.readline()))
+        rest, logged = server.communicate()
+
+    assert {message["jsonrpc"] for message in received} == {"2.0"} and rest == ""
+    for log in (logged, (world.home / "logs" / "gembridge.log").read_text()):
+        assert "malformed" in log
+        assert KEY not in log and "private" not in log
