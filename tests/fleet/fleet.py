@@ -1,6 +1,7 @@
 """Workers and replicas around one database."""
 
 import itertools
+import re
 import subprocess
 from contextlib import asynccontextmanager
 
@@ -12,6 +13,7 @@ from tests.support.postgres import query
 from tests.support.world import COMMAND, log_text, until
 
 TASK = "List every FACT."
+TOKEN = "a-token-for-loopback-only-0123456789"
 
 
 class Fleet:
@@ -71,4 +73,4 @@ def question(name, chunks=3):
 
 
 def holds_all(answer, facts):
-    return answer["meta"]["coverage"] == 1 and all(fact in answer["result"] for fact in facts)
+    return answer["meta"]["coverage"] == 1 and set(re.findall(r"FACT-\w+", answer["result"])) == set(facts)

@@ -1,14 +1,20 @@
 import signal
+import sys
 import threading
+from urllib.parse import urlsplit
 
+import httpx2
 import pytest
 
 from gembridge.app.services import Services
+from gembridge.client import connect
 from gembridge.errors import GembridgeError
 from gembridge.jobs import board
 from gembridge.jobs.health import check_store
+from gembridge.server.http.daemon import running
+from gembridge.server.tool import Serving
 from tests.fake_gemini import faults
-from tests.fleet.fleet import holds_all, question
+from tests.fleet.fleet import TASK, TOKEN, holds_all, question
 from tests.support.world import until
 
 
@@ -114,16 +120,35 @@ async def test_the_job_of_a_lost_machine_is_retried_but_not_for_ever(fleet, worl
     assert (body.get("error"), len(gemini.generations)) == ((None, 1) if state == "done" else ("worker_lost", 0))
 
 
-async def test_conversations_and_consent_are_shared(fleet, world, gemini):
+async def test_consent_and_conversations_are_shared_whatever_their_text(fleet, world, gemini):
     world.configure(consent="handshake")
-    files = {"task": "List every FACT.", "paths": [str(world.write("notes.txt", "FACT-kept\n"))]}
+    # A name that is not UTF-8 reaches Python with a lone surrogate in it.
+    world.write("notes/caf\udce9.txt" if sys.platform == "linux" else "notes/cafe.txt", "FACT-kept\n")
+    files = {"task": "List every\0 FACT.", "paths": ["notes"], "request_id": "notes"}
     async with fleet.worker(), world.connect() as first, world.connect() as second:
         assert (await first.call("analyze_files", **files))["status"] == "needs_confirmation"
         confirmed = await second.call("analyze_files", **files, confirm_send_to_gemini=True)
         assert confirmed.get("status") != "needs_confirmation"
+        assert "FACT-kept" in (await first.answer("analyze_result", request_id="notes"))["result"]
         await first.answer("gemini_generate", prompt="Remember \0 this, 100%.", session_id="talk")
         await second.answer("gemini_generate", prompt="What was it?", session_id="talk")
     assert "Remember \0 this, 100%." in gemini.generations[-1].text
+
+
+async def test_an_upload_may_touch_a_different_replica_at_each_step(fleet, world):
+    world.env["GEMINI_MCP_TOKEN"] = TOKEN
+    world.configure(serve={"port": 0})
+    data = b"FACT-uploaded is in this file\n"
+    async with fleet.worker(), running(world.settings(), Serving()) as one, running(world.settings(), Serving()) as two:
+        first, second = (f"http://{urlsplit(replica.url).netloc}" for replica in (one, two))
+        async with connect(f"{first}/mcp", token=TOKEN) as client, httpx2.AsyncClient(trust_env=False) as http:
+            ticket = await client.call("file_upload_ticket", {"filename": "notes.txt", "size_bytes": len(data)})
+            elsewhere = ticket["upload_url"].replace(first, second)
+            assert elsewhere != ticket["upload_url"]
+            assert (await http.put(elsewhere, content=data)).is_success
+            assert (await http.put(ticket["upload_url"], content=data)).is_client_error
+            answer = await client.call_to_end("analyze_file", {"task": TASK, "upload_id": ticket["upload_id"]})
+    assert "FACT-uploaded" in answer["result"]
 
 
 def test_a_worker_without_postgres_says_that_it_needs_none(world):

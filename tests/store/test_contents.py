@@ -102,8 +102,6 @@ def test_any_text_is_stored_and_found_exactly(store):
     round_trip()
 
 
-async def test_nul_in_a_callers_arguments_is_no_crash(either):
+async def test_an_id_with_nul_in_it_is_merely_unknown(either):
     async with either.connect() as agent:
         assert (await agent.call("analyze_result", request_id="a\0b"))["status"] == "unknown"
-        answer = await agent.answer("analyze_large", task="List every\0 FACT.", body="FACT-kept " + "word " * 50)
-    assert "FACT-kept" in answer["result"]
