@@ -1,9 +1,12 @@
 """Where settings and keys come from, and what a mistake in them says."""
 
 import pytest
+import yaml
 
 from gembridge.errors import UsageError
 from gembridge.settings import load_settings
+from gembridge.settings.config import Config
+from tests.support.programs import ROOT
 from tests.support.world import KEY
 
 
@@ -55,3 +58,8 @@ def test_a_mistake_in_the_config_is_named(world, written, says):
     with pytest.raises(UsageError) as refused:
         world.settings()
     assert says in refused.value.message and "hunter2" not in refused.value.message
+
+
+def test_the_manual_shows_every_setting_with_its_default():
+    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    assert yaml.safe_load(page.partition("```yaml")[2].partition("```")[0]) == Config().model_dump(mode="json")
