@@ -56,7 +56,7 @@ async def forward_analysis(
     local: list[Source | Stream] = [*(source for source in inputs.sources if source.kind != "url"), *inputs.streams]
     urls = [source for source in inputs.sources if source.kind == "url"]
     async with AsyncExitStack() as stack:
-        file = stack.enter_context(tempfile.TemporaryFile(dir=settings.make_home()))
+        file = stack.enter_context(tempfile.TemporaryFile(dir=settings.make_home()))  # noqa: SIM115
         contents: bundle.Contents | None = None
 
         async def describe() -> Notice:

@@ -42,7 +42,7 @@ def carry_out(settings: Settings, asking: Asking) -> None:
         raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
     if not asking.only_plan:
         require_terminal(settings)
-    if _gateway_url(settings) and not asking.only_plan:
+    if settings.gateway_url and not asking.only_plan:
         with_services(partial(_forward, asking), settings)
         return
     plan, forecast = with_services(partial(_plan, asking), settings)
@@ -61,7 +61,7 @@ async def show_job(services: Services, job_id: str, *, as_json: bool) -> None:
         with display.progress_bar() as report:
             outcome = await follow_to_end(services, job_id, report)
     except anyio.get_cancelled_exc_class():
-        how = "asking again" if _gateway_url(services.settings) else f"`gembridge jobs resume {job_id}`"
+        how = "asking again" if services.settings.gateway_url else f"`gembridge jobs resume {job_id}`"
         print(f"Stopped. Finished work is kept: {how} carries on.", file=sys.stderr)
         raise
     if as_json or not (isinstance(outcome.body, dict) and outcome.body.keys() == Answer.model_fields.keys()):
@@ -95,7 +95,7 @@ async def _plan(asking: Asking, services: Services) -> tuple[Plan, Forecast]:
     async with _reading(asking, services) as (inputs, caller):
         plan = await ask.prepare(services, asking.given, inputs, caller, wait_for_reset=asking.wait)
     forecast = await ask.forecast_of(services, plan)
-    if not _gateway_url(services.settings):
+    if not services.settings.gateway_url:
         return plan, forecast
     from gembridge.app.gateway import Gateway
 
@@ -133,7 +133,3 @@ def _with_typed_key(settings: Settings) -> Settings:
             save_variable(settings.make_home() / ".env", "GEMINI_API_KEYS", ",".join(k.secret for k in settings.keys))
     settings.require_keys()
     return settings
-
-
-def _gateway_url(settings: Settings) -> str | None:
-    return None if settings.config.backend == "direct" else settings.config.server_url
