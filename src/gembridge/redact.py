@@ -36,7 +36,9 @@ _PROVIDER_KEYS = (
 # Each has one group: the part that may be secret.
 _IN_CONTEXT = {
     "private_key": rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?----(-)",
-    "url_password": rb"""://[^\x00- :/"'<>]{0,80}:([^\x00- @"'<>]{1,200}(?:@[\w!$%&*+=^~#-]{0,40})?)@""",
+    # The password stops short of another `://`, or a line of many URLs would keep a count open for each.
+    "url_password": rb"""://[^\x00- :/"'<>]{0,80}:((?:[^\x00- :@"'<>]|:/?[^\x00- /@"'<>]){1,200}:?/?"""
+    rb"(?:@[\w!$%&*+=^~#-]{0,40})?)@",
     "webhook": rb"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{30,})",
     "basic": rb"""(?i:authorization\\?["']?[:=] ?\\?["']?basic) ([A-Za-z0-9+/]{8,}=*)""",
     "bearer": rb"(?i:bearer) ([\w.~+/-]{20,}=*)",

@@ -221,6 +221,24 @@ async def test_a_pdf_over_the_limit_is_split_by_pages_that_keep_their_numbers(wo
     assert [(call.status, len(call.media)) for call in gemini.calls] == [(200, 1), (200, 1), (200, 0)]
 
 
+async def test_a_pdf_that_google_finds_too_large_is_split_and_never_sent_whole_again(world, gemini):
+    data = world.write("paper.pdf", pdf(*(f"FACT-{n} is here" for n in range(1, 7)))).read_bytes()
+    gemini.cue(faults.too_large())
+    async with world.connect() as agent:
+        answer = await ask(agent, "paper.pdf")
+    assert places(answer) == {str(n): {"path": "paper.pdf", "page": n} for n in range(1, 7)}
+    assert [call.status for call in gemini.calls if ("application/pdf", data) in call.media] == [400]
+    assert answer["report"].endswith("clean run")
+
+
+async def test_no_request_holds_more_than_a_thousand_pages(world, gemini):
+    world.write("paper.pdf", pdf(*[""] * 1001, "FACT-last"))
+    async with world.connect() as agent:
+        answer = await ask(agent, "paper.pdf")
+    assert places(answer) == {"last": {"path": "paper.pdf", "page": 1002}}
+    assert [len(call.media) for call in gemini.calls] == [1, 1, 0]
+
+
 async def test_text_and_media_mix_and_a_quote_from_a_scan_or_image_cannot_be_checked(world, gemini):
     files = {"a.txt": "Typed words", "b.pdf": pdf("Printed words", ""), "scan.pdf": pdf(SCAN), "shot.png": picture()}
     samples.write(world.project, files)

@@ -88,11 +88,20 @@ def test_a_workbook_gives_the_same_rows_in_every_format(name):
         *("[sheet Costs]", "item,amount", "FACT-book,0.5"),
     ]
     assert read.landmarks == (Landmark(1, "sheet", "Summary"), Landmark(4, "sheet", "Costs"))
+    assert [sheet.header for sheet in read.landmarks] == [
+        "[sheet Summary]\nitem,amount,due\n",
+        "[sheet Costs]\nitem,amount\n",
+    ]
 
 
 def test_a_lone_sheet_knows_its_header():
     read = read_bytes(samples.workbook(Data=[["name", "n"], ["a", 0.1 + 0.2], ["b", True]]))
     assert (read.header, read.text) == (b"[sheet Data]\nname,n\n", b"[sheet Data]\nname,n\na,0.3\nb,TRUE\n")
+
+
+def test_cells_that_hold_errors_are_not_lost_in_silence():
+    read = read_bytes(samples.workbook(A=[["a", "#DIV/0!"]], B=[["#N/A", "b"]]))
+    assert "2 cell(s) that hold an error" in read.warnings[0]
 
 
 def test_a_book_follows_its_spine():

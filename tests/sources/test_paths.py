@@ -124,6 +124,8 @@ def test_paths_are_taken_as_people_paste_them(project, monkeypatch):
         ("no/such/*.txt", "path_not_found"),
         (" ", "bad_path"),
         ("a\0b*", "bad_path"),
+        ("{a,b}" * 9, "bad_path"),
+        pytest.param("[" * 5000, "bad_path", id="endless glob"),
         ("ftp://files.test/a", "bad_url"),
         ("data:image/png;base64,AAAA", "bad_url"),
         ("https://[oops/a", "bad_url"),

@@ -50,6 +50,8 @@ def test_a_providers_key_is_masked(secret):
         ("postgres://app:{}@db.test:5432/main", "hunter2"),
         ("redis://:{}@cache.test", "p@ss"),
         ("smtp://me@mail.test:{}@smtp.test/a@b", "a/b#c?d"),
+        ("mysql://app:{}@db.test", "a:/b::c:"),
+        ("https://go.test:8443/?to=ftp://app:{}@db.test", "hunter2"),
         ("amqp://app:{}@queue.test", "123456"),
         ("Authorization: Bearer {}", NOISE),
         ('"authorization": "Basic {}"', "dXNlcjpwYXNz"),

@@ -21,6 +21,10 @@ def test_a_unicode_file_gives_the_same_text_however_it_was_saved(encoding, line_
     ("text", "encoding"),
     [
         (FRENCH, "cp1252"),
+        (FRENCH.replace("€", "£"), "mac_roman"),
+        ("id;Name;Straße\n1;Jürgen;Hauptstraße 3\n2;Käthe;Am Öhr\n", "cp1252"),
+        ("# © 2020 Acme\nint main(){}\n", "cp1252"),
+        ('<meta charset="iso-8859-1">It’s a “café”\n', "cp1252"),
         ("Привет, это отчёт за май. Выручка выросла.", "cp1251"),
         ("这是一个关于季度收入的报告。", "gbk"),
         ("これは四半期の報告書です。", "shift_jis"),

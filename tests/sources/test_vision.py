@@ -228,6 +228,17 @@ async def test_chinese_notices_prompts_and_errors(world, gemini, how):
     assert elsewhere["message"] == "missing.png does not exist."
 
 
+async def test_a_failure_that_comes_after_the_handle_is_in_chinese_too(world, gemini):
+    world.configure(language="zh", consent="off")
+    release = threading.Event()
+    gemini.cue(faults.Fault(lambda turn: faults.hold(release).act(turn) or faults.blocked().act(turn)))
+    async with world.connect() as agent:
+        handle = await agent.call(ONE, image_source="shot.png", wait_seconds=0)
+        release.set()
+        error = await agent.failure("analyze_result", request_id=handle["request_id"])
+    assert error["message"] == "Gemini 拒绝回答此内容。"
+
+
 def test_each_failure_of_gemini_has_chinese_words_of_its_own():
     codes = {"unheard_of", *(policy.code for policy in POLICIES.values())}
     assert len({in_chinese({"error": code, "message": "", "fix": ""})["message"] for code in codes}) == len(codes)

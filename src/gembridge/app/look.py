@@ -29,7 +29,7 @@ from gembridge.quota.slots import Routing
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 from gembridge.sources.documents import MediaDocument, Skipped
-from gembridge.sources.fetch import check_url, download
+from gembridge.sources.fetch import download
 from gembridge.sources.read import Stream, read
 from gembridge.sources.resolve import Source
 from gembridge.sources.unreadable import too_large
@@ -106,10 +106,10 @@ async def _resolve(settings: Settings, name: str, caller: Caller) -> Source:
         message = f"{path} does not exist, or is not an image."
         raise UsageError("path_not_found", message, "Check its spelling and its format.", path=path) from None
     if source.kind == "url":
-        check_url(source.name, settings)
-    elif not settings.vision.allow_local_file:
+        return source
+    if not settings.vision.allow_local_file:
         raise _local_files_disabled()
-    elif source.kind != "file":
+    if source.kind != "file":
         fix = "Name each image by its own path, or give a glob to analyze_files."
         raise UsageError("not_a_file", f"{source.shown} is a {source.kind}.", fix, path=source.shown)
     return source

@@ -46,6 +46,9 @@ class Package:
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._parts
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
     @property
     def unpacked_size(self) -> int:
         return sum(part.file_size for part in self._parts.values())
@@ -69,6 +72,14 @@ class Package:
     def read(self, name: str, most: int | None = None) -> bytes:
         with self.open(name) as part:
             return part.read(self._parts[name.lower()].file_size if most is None else most)
+
+    def occurrences(self, name: str, wanted: bytes) -> int:
+        count, window = 0, b""
+        with self.open(name) as part:
+            while piece := part.read(PIECE):
+                window = window[1 - len(wanted) :] + piece
+                count += window.count(wanted)
+        return count
 
 
 def part_name(source: str, link: str) -> str:

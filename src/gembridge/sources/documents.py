@@ -11,6 +11,8 @@ class Landmark:
     line: int
     kind: Literal["page", "sheet", "slide"]
     name: int | str
+    # The lines to repeat in a part that begins inside it: its name, and a sheet's column names.
+    header: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

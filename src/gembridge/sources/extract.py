@@ -145,15 +145,17 @@ class Extractor:
 def screened(extracted: Extracted, *, label: str, origin: str, screen_secrets: bool, maybe_table: bool) -> TextDocument:
     text, redactions = mask(extracted.text) if screen_secrets else (extracted.text, 0)
     named_as_table = label.lower().removesuffix(".gz").endswith(tables.SUFFIXES)
-    if extracted.landmarks:
-        # One header cannot serve several sheets.
-        named_as_table = maybe_table = [mark.kind for mark in extracted.landmarks] == ["sheet"]
+    landmarks = tuple(tables.with_headers(extracted.landmarks, text))
+    if landmarks:
+        header = landmarks[0].header.encode() if len(landmarks) == 1 else b""
+    else:
+        header = tables.header_of(text, named_as_table=named_as_table) if named_as_table or maybe_table else b""
     return TextDocument(
         label=label,
         origin=origin,
         text=text,
-        landmarks=extracted.landmarks,
-        header=tables.header_of(text, named_as_table=named_as_table) if named_as_table or maybe_table else b"",
+        landmarks=landmarks,
+        header=header,
         redactions=redactions,
         warnings=_about(label, extracted.warnings),
     )

@@ -1,6 +1,7 @@
 """Word, PowerPoint, OpenDocument and EPUB files, and the way to the spreadsheets."""
 
 import posixpath
+import re
 import struct
 import zipfile
 import zlib
@@ -20,6 +21,8 @@ from gembridge.sources.unreadable import OLD_OFFICE, binary, damaged, encrypted,
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".emf", ".wmf", ".webp")
 _BROKEN = (zipfile.BadZipFile, zlib.error, struct.error, ExpatError, EOFError, LookupError, ValueError, RuntimeError)
 _OPEN_DOCUMENT = b"application/vnd.oasis.opendocument."
+_SHEET_PART = re.compile(r"xl/worksheets/[^/]*\.xml")
+_ERROR_CELL = b' t="e"'
 
 
 def _fixed(text: str) -> Callable[[Attributes], str]:
@@ -190,7 +193,11 @@ def _open_document(package: Package, kind: bytes, data: bytes) -> Extracted:
 def _workbook(package: Package, data: bytes) -> Extracted:
     if package.unpacked_size > package.limit:
         raise unpacks_too_large(package.limit)
-    return replace(read_workbook(data, package.limit), warnings=_pictures(package))
+    extracted = read_workbook(data, package.limit)
+    # The parser gives such a cell as an empty one, and "which formulas fail?" must not be answered with "none".
+    errors = sum(package.occurrences(name, _ERROR_CELL) for name in package if _SHEET_PART.fullmatch(name))
+    blanked = (f"{errors} cell(s) that hold an error, such as #DIV/0!, were sent as empty",) if errors else ()
+    return replace(extracted, warnings=blanked + _pictures(package))
 
 
 def _epub(package: Package) -> Extracted:

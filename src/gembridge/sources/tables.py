@@ -2,8 +2,12 @@
 
 import csv
 import io
-from collections import Counter
-from itertools import islice
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, zip_longest
+
+from gembridge.sources.documents import Landmark
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _SAMPLE_BYTES = 1 << 16
@@ -26,6 +30,18 @@ def header_of(text: bytes, *, named_as_table: bool) -> bytes:
     header = "".join(islice(io.StringIO(sample), line)).encode()
     # A first row of data must not be repeated: it would be counted in every part.
     return header if is_table and not numeric[0] and len(header) <= _MOST_HEADER_BYTES else b""
+
+
+def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmark]:
+    """Of a workbook or a deck, whose text begins at its first landmark with a line that names it."""
+    lines = io.BytesIO(text)
+    for landmark, following in zip_longest(landmarks, landmarks[1:]):
+        own = islice(lines, following.line - landmark.line if following else None)
+        title, rows = next(own), b"".join(islice(own, 4 * _SAMPLE_ROWS))
+        if following:
+            deque(own, maxlen=0)
+        columns = header_of(rows, named_as_table=True) if landmark.kind == "sheet" else b""
+        yield replace(landmark, header=(title + columns).decode())
 
 
 def _rows(sample: str, delimiter: str) -> list[tuple[int, list[str]]]:

@@ -9,6 +9,14 @@ from gembridge.sources.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.unreadable import binary, unpacks_too_large
 
 PIECE = 1 << 18
+# What people save files in. Given all that it knows, chardet takes a German CSV for Mac Turkish, and ASCII for UTF-7.
+# Latin-1 is left to cp1252, as browsers do.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("gb18030", "big5hkscs", "cp932", "shift_jis_2004", "euc_jis_2004", "iso2022_jp_2", "cp949", "cp874"),
+    *(f"cp{page}" for page in range(1250, 1259)),
+    *("iso8859-2", "iso8859-5", "iso8859-7", "iso8859-15", "koi8-r", "koi8-u", "cp850", "cp866", "mac-roman"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,8 +57,7 @@ class Lines:
 def decode(data: bytes) -> Extracted:
     import chardet
 
-    # Plain ASCII can pass for UTF-7 or HZ, which nobody saves files in.
-    found = chardet.detect(data, max_bytes=len(data) or 1, compat_names=False, exclude_encodings=("utf-7", "hz"))
+    found = chardet.detect(data, max_bytes=len(data) or 1, compat_names=False, include_encodings=_ENCODINGS)
     # chardet names no encoding for text that starts like a binary format, or is full of terminal colours.
     if not found["encoding"] and kind_of(data[:HEAD_BYTES]) != "text":
         raise binary()

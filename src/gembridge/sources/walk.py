@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
+from gembridge.errors import UsageError
+
 _CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_CHOICES = 256
+# `fnmatch` takes quadratic time over some patterns.
+_LONGEST_PART = 500
 
 
 def walk(folder: Path, *, ignored_too: bool = False, depth: int | None = None) -> Iterator[Path]:
@@ -92,11 +96,13 @@ def _name_fits(name: str, part: str) -> bool:
     return name == part or any(fnmatch(name, choice) for choice in _choices(part))
 
 
-@cache
+@lru_cache(maxsize=64)
 def _choices(part: str) -> list[str]:
     """`*.{ts,tsx}` as `*.ts` and `*.tsx`."""
     choices = [""]
     for index, piece in enumerate(_CHOICES.split(part)):
         endings = piece.split(",") if index % 2 else [piece]
-        choices = [start + ending for start in choices for ending in endings][:_MOST_CHOICES]
+        choices = [start + ending for start in choices for ending in endings]
+        if len(choices) > _MOST_CHOICES or len(part) > _LONGEST_PART:
+            raise UsageError("bad_path", "A glob is too long, or has too many choices.", "Write it as several globs.")
     return choices
