@@ -29,14 +29,14 @@ def sent(gemini):
 
 
 async def test_a_long_failing_run_comes_back_as_a_short_cited_answer(world, gemini, connect, era):
-    world.limit(tpm=120_000)
-    world.write("run.log", log_text(5000, {4900: "late"}) + f"{TOKEN} {KEY}\n")
+    world.limit(tpm=30_000)
+    world.write("run.log", log_text(1000, {900: "late"}) + f"{TOKEN} {KEY}\n")
     script = "import sys; print(open('run.log').read(), end='', flush=True); sys.exit('FACT-stderr')"
     tool = python(script, {"name": "focus", "ask_only": True}, ask="Explain {focus}, not {{focus}}.")
     async with connect(tool, era=era) as agent:
         answer = await agent.answer("t", focus="the {disk}")
     cited = {(found["path"], found["line"], found["verified"]) for found in answer["meta"]["citations"]}
-    assert cited == {("t.log", 4900, True), ("t.log", 5002, True)}
+    assert cited == {("t.log", 900, True), ("t.log", 1002, True)}
     assert (answer["meta"]["exit_code"], answer["meta"]["requests_spent"]) == (1, len(gemini.generations))
     assert answer["meta"]["chunks"]["count"] > 1
     assert answer["report"].endswith("clean run")
@@ -80,7 +80,8 @@ async def test_without_a_key_nothing_runs(world, refusal):
 
 
 async def test_a_slow_command_gives_a_handle_and_runs_once(world, connect):
-    script = "import os\nopen('ran', 'a').write('x')\nwhile not os.path.exists('go'): pass\nprint('FACT-a')"
+    script = "import os; from time import sleep; open('ran', 'a').write('x')\n"
+    script += "while not os.path.exists('go'): sleep(0.01)\nprint('FACT-a')"
     async with connect(python(script, ask="Why?")) as agent:
         handle = await agent.call("t", wait_seconds=0)
         assert handle["status"] == "running"

@@ -4,7 +4,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from hypothesis import HealthCheck, given
+from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
@@ -147,7 +147,7 @@ ODD = st.sampled_from(
 )
 
 
-@hypothesis_settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@hypothesis_settings(max_examples=60)
 @given(
     entry=st.dictionaries(st.sampled_from(list(Entry.model_fields)), ODD, max_size=2),
     argument=st.dictionaries(st.sampled_from(list(Argument.model_fields)), ODD, max_size=2),

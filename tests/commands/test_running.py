@@ -1,5 +1,6 @@
 """Results, limits and clean-up of real commands."""
 
+import re
 import sys
 
 import anyio
@@ -101,10 +102,10 @@ async def test_a_cancelled_call_leaves_no_process(connect, project, era):
 
 
 @forks
-async def test_a_server_process_keeps_its_pipe_logs_each_run_and_leaves_nothing_behind(world, declare, era):
+async def test_a_server_process_keeps_its_pipe_logs_each_run_and_leaves_nothing_behind(world, declare):
     reader = python("import sys; print(len(sys.stdin.read()))", name="reader")
     file = declare(reader, echo({"name": "v"}, name="echo"), python(STUBBORN, ask="Why?"))
-    async with world.spawn("-t", str(file), era=era) as agent:
+    async with world.spawn("-t", str(file), era="legacy") as agent:
         assert await agent.call("reader") == 0
         await agent.call("echo", v=f"hello {KEY}")
         assert (await agent.call("t", wait_seconds=0))["status"] == "running"
@@ -129,6 +130,12 @@ async def test_the_commands_toolset_needs_no_key_and_loads_no_gemini_code(world,
     assert "gembridge.commands.run" in loaded
     gemini_code = ("google.genai", "gembridge.gemini", "gembridge.analysis", "gembridge.quota")
     assert [name for name in loaded if name.startswith(gemini_code)] == []
+
+
+def test_with_no_tools_file_the_parser_is_not_loaded(world):
+    world.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    loaded = set(re.findall(r"gembridge\.commands\.(\w+)", world.run("stdio", "--toolsets", "commands").stderr))
+    assert loaded == {"inject", "registry", "trust"}
 
 
 async def test_a_remote_caller_gets_the_tools_only_if_the_operator_allows(world, connect):

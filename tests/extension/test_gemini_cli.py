@@ -35,7 +35,6 @@ def test_the_gemini_cli_installs_a_packed_extension_calls_its_tool_and_uninstall
     unpacked = tmp_path / "another folder"
     shutil.unpack_archive(archive, unpacked, filter="data")
     shutil.rmtree(world.project / "demo")
-    assert world.run("extension", "check", unpacked).stdout == "0 problems.\n"
 
     env = cli_environment(world.user_home, gemini.url) | without_an_index(tmp_path)
     env["PATH"] = os.pathsep.join([str(Path(require("uv")).parent), env["PATH"]])

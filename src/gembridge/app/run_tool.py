@@ -26,6 +26,7 @@ from gembridge.sources.roots import Roots, printable
 
 # Of the output, for a caller who gets no answer about it.
 TAIL_BYTES = 2000
+_TOO_LONG = "Have the command print less, or pipe it to `gembridge ask --wait QUESTION -`, which sits out the resets."
 # A few stray bytes would make a log pass for UTF-16, or for a binary file.
 _CONTROLS_TO_SPACES = bytes(32 if byte < 32 and byte not in b"\t\n\r\x1b" else byte for byte in range(256))
 
@@ -96,8 +97,9 @@ async def _run_and_analyse(services: Services, call: Call, given: Chunked, job: 
         outcome = await ask.analyse_within(services, plan, job)
     except GembridgeError as error:
         # The command is never run again by itself, so the caller learns how it went.
-        error.details.update(exit_code=finished.exit_code, output_tail=tail)
-        raise
+        fix = _TOO_LONG if error.code == "plan_budget_insufficient" else error.fix
+        details = {**error.details, "exit_code": finished.exit_code, "output_tail": tail}
+        raise GembridgeError(error.code, error.message, fix, **details) from error
     return replace(outcome, body=_with_ending(outcome.body, call, finished))
 
 

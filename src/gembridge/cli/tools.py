@@ -77,7 +77,7 @@ def call(
     url: Url = None,
     as_json: Annotated[bool, Option("--json", help="Accepted for uniformity: the result is always JSON.")] = False,
 ) -> None:
-    """Call a tool, and print its whole result as JSON."""
+    """Call a tool, and print its whole result as JSON. Exits 1 if it fails, or its answer is partial."""
     from gembridge.cli.tools_calling import Target, called, rehearsed
 
     with exit_on_error(as_json=True):
@@ -85,7 +85,11 @@ def call(
             raise UsageError("bad_flags", "A running server has its own tools file.", "Leave out --url or the others.")
         target = Target(settings=_settings(tools_file), url=url, inject=tuple(inject or ()))
         words = arguments or []
-        print_json(rehearsed(target, name, words) if dry_run else called(target, name, words, agreed=yes))
+        result = rehearsed(target, name, words) if dry_run else called(target, name, words, agreed=yes)
+    print_json(result)
+    match result:
+        case {"report": str(), "meta": {"coverage": float(coverage)}} if coverage < 1:
+            raise Exit(1)
 
 
 @tools.command()

@@ -94,14 +94,15 @@ def _sandbox(security: Security) -> Sandbox:
 
 
 def _read(file: Path, origin: Place) -> bytes:
+    name = str(file) if origin.line else "it"
     try:
         # Opening a pipe or a device could wait for ever.
         if file.exists() and not file.is_file():
-            raise BadToolsFile(origin, f"{file} is not a file.", "Name a YAML file.")
+            raise BadToolsFile(origin, f"Cannot read {name}, as it is not a file.", "Name a YAML file.")
         with file.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise BadToolsFile(origin, f"Cannot read {file}: {error.strerror}.", "Correct the path.") from None
+        raise BadToolsFile(origin, f"Cannot read {name}: {error.strerror}.", "Correct the path.") from None
     if len(data) > MAX_FILE_BYTES:
         raise BadToolsFile(Place(file), "The file is over 1 MiB.", "Split it, and `include` the parts.")
     return data

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -120,8 +121,12 @@ class DeclaredTool:
         if parameter.choices is not None:
             return False
         if self.paths:
-            return any(parameter.name in placeholders(path) for path in self.paths)
+            return parameter.name in self._in_paths
         return parameter.on_command_line and parameter.type in ("string", "array") and parameter.is_path is not False
+
+    @cached_property
+    def _in_paths(self) -> frozenset[str]:
+        return frozenset(name for path in self.paths for name in placeholders(path))
 
 
 @dataclass(frozen=True, kw_only=True)
