@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from benchmarks import corpus
 from benchmarks.clients import StdioClient
@@ -35,33 +35,31 @@ def run(bench, program, api, url, log, jobs, workers):
     env = program.environment(home, api, database_url=url)
     asked = {"body": log.path.read_text(), "chunk_tokens": CHUNK_TOKENS, "wait_seconds": 0}
     sent_before = len(api.generations())
-    with ExitStack() as running:
-        for _ in range(workers):
-            running.enter_context(worker(program, env))
-        client = running.enter_context(StdioClient(program.command("stdio"), env, home))
-        client.call("gemini_generate", prompt="Warm up.")
-        started = time.perf_counter()
+    with StdioClient(program.command("stdio"), env, home) as client:
+        # Queued first, so that the figure is the workers' and not the one client's.
         for number in range(jobs):
             # A task of its own, so that no job is answered from the cache.
             arguments = asked | {"task": f"{corpus.TASK} ({number})", "request_id": f"job-{number}"}
             client.request("tools/call", {"name": "analyze_large", "arguments": arguments})
-        while query(url, "SELECT 1 FROM jobs WHERE state = 'running' LIMIT 1"):
-            time.sleep(0.1)
-        seconds = time.perf_counter() - started
+        with running(program.command("worker", "--concurrency", AT_ONCE), env, workers) as processes:
+            while query(url, "SELECT 1 FROM jobs WHERE state = 'running' LIMIT 1"):
+                if ended := [process for process in processes if process.poll() is not None]:
+                    raise AssertionError(f"A worker ended: {ended[0].stderr.read()}")
+                time.sleep(0.5)
         for number in range(jobs):
             log.require_facts(client.call("analyze_result", request_id=f"job-{number}"))
-    if (sent := len(api.generations()) - sent_before - 1) != jobs * (CHUNKS + 1):
+    if (sent := len(api.generations()) - sent_before) != jobs * (CHUNKS + 1):
         raise AssertionError(f"{jobs} jobs sent {sent} requests, not {CHUNKS + 1} each")
+    [(seconds,)] = query(url, "SELECT max(updated_at) - (SELECT min(ts) FROM calls) FROM jobs")
     return jobs * 60 / seconds
 
 
 @contextmanager
-def worker(program, env):
-    command = program.command("worker", "--concurrency", AT_ONCE)
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            if "Taking jobs" not in (said := process.stderr.readline()):
-                raise AssertionError(f"The worker did not start: {said}")
-            yield
-        finally:
+def running(command, env, count):
+    processes = [subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) for _ in range(count)]
+    try:
+        yield processes
+    finally:
+        for process in processes:
             process.kill()
+            process.communicate()

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
@@ -63,7 +64,8 @@ async def _work(services: "Services", concurrency: int) -> None:
     store = services.store
     from gembridge.jobs.worker import Duties, Worker
 
-    # A first job would otherwise wait for the SDK to load.
+    # A first job would otherwise wait for these to load.
+    import_module("gembridge.app.work")
     await services.router.api()
     duties = Duties(concurrency=concurrency, prune=services.prune_if_due, say=_say)
     working = Worker(store, services.runner, services.tasks, duties)

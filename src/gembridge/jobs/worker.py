@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 from procrastinate import App, JobContext, PsycopgConnector
-from procrastinate.exceptions import ConnectorException
+from procrastinate.exceptions import ConnectorException, ProcrastinateException
 from psycopg import Error as DriverError
 
 from gembridge.errors import GembridgeError
@@ -65,7 +65,7 @@ class Worker:
                 if not (started or isinstance(error, Away)):
                     raise
                 self._say(f"{error.message} Waiting for it.")
-            except (ConnectorException, DriverError) as error:
+            except (ProcrastinateException, DriverError) as error:
                 log.warning("The queue failed: %s", error.__cause__ or error)
             await anyio.sleep(SWEEP_SECONDS / 2)
 

@@ -51,6 +51,8 @@ class _BoundedConnection(psycopg.Connection[Any]):
 
 
 class Postgres:
+    conninfo: str
+
     def __init__(self, database_url: str) -> None:
         try:
             url = make_url(database_url)
