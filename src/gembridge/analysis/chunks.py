@@ -26,8 +26,19 @@ class TextPart:
     continued: bool = False
     # The bytes at the start that the chunk before also holds.
     repeated: int = 0
+    # A table's header; with sheets or slides, the longest of theirs. Empty if it is too long to repeat.
     header: str = ""
     landmarks: tuple[Landmark, ...] = ()
+
+    @property
+    def heading(self) -> str:
+        """What a part that begins inside a table, a sheet or a slide needs repeated before it."""
+        if not (self.continued and self.header):
+            return ""
+        begun = [mark for mark in self.landmarks if mark.line <= self.line]
+        if not begun:
+            return self.header
+        return begun[-1].header if begun[-1].line < self.line else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +73,7 @@ class Chunk:
     @property
     def digest(self) -> str:
         """Stands for what the model would read, and not for where the chunk lies in the input."""
-        texts = [(p.label, p.start, p.end, p.repeated, p.header if p.continued else None) for p in self.texts]
+        texts = [(p.label, p.start, p.end, p.repeated, p.continued, p.heading) for p in self.texts]
         return digest_of(self.blob, texts, [(part.label, part.media.blob) for part in self.media])
 
     @property

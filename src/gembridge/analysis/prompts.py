@@ -104,13 +104,12 @@ def _task(question: Question, *, final: bool) -> str:
 
 
 def _text(part: TextPart, text: bytes) -> str:
-    attributes, header = "", ""
+    attributes = ""
     if part.continued:
         repeated = text.count(b"\n", part.start, part.start + part.repeated)
         attributes = ' continued="yes"' + (f' repeated_lines="{repeated}"' if repeated else "")
-        header = part.header
     body = text[part.start : part.end].decode().removesuffix("\n")
-    return f"<file path={_quoted(part.label)}{attributes}>\n{header}{body}\n</file>\n"
+    return f"<file path={_quoted(part.label)}{attributes}>\n{part.heading}{body}\n</file>\n"
 
 
 def _media_tag(part: MediaPart) -> str:

@@ -47,7 +47,8 @@ class Snapshot:
     def add(self, document: Document) -> None:
         number, tag = len(self._documents), Tally.of(framing(document.label))
         if isinstance(document, TextDocument):
-            header = document.header if len(document.header) < self._capacity / 4 else b""
+            longest = max([document.header, *(mark.header.encode() for mark in document.landmarks)], key=len)
+            header = longest if len(longest) < self._capacity / 4 else b""
             self._cutter.add_text(number, document.label, document.text, tag, Tally.of(header))
             template = TextPart(
                 label=document.label,
