@@ -50,7 +50,7 @@ def save_variables(path: Path, changes: Mapping[str, str | None]) -> None:
     pending, lines = dict(changes), []
     for binding in parse_stream(io.StringIO(read_text(path) if path.exists() else "")):
         written = binding.original.string
-        if binding.key in changes:
+        if binding.key and binding.key in changes:
             blank_lines = written[: len(written) - len(written.lstrip("\n"))]
             written = blank_lines + _assignment(binding.key, pending.pop(binding.key, None))
         lines.append(written)
@@ -62,6 +62,8 @@ def save_settings(path: Path, changes: Mapping[str, Any]) -> None:
     """Top-level keys of `config.yaml`. Comments stay, except those inside a value that changes."""
     import yaml
 
+    if not changes:
+        return
     text = read_text(path) if path.exists() else ""
     wanted = {**(yaml.safe_load(text) or {}), **changes}
     for name, value in changes.items():
@@ -78,7 +80,8 @@ def save_settings(path: Path, changes: Mapping[str, Any]) -> None:
         text = text[: key.start_mark.index] + line + text[node.end_mark.index :]
     with suppress(yaml.YAMLError):
         if yaml.safe_load(text) == wanted:
-            return replace_file(path, text.encode())
+            replace_file(path, text.encode())
+            return
     fix = f"Set {', '.join(changes)} in it by hand, or write it with one `key: value` to a line."
     raise UsageError("bad_config", f"{path} is laid out in a way that gembridge cannot edit.", fix)
 

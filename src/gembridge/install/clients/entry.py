@@ -1,0 +1,56 @@
+"""The entry that starts gembridge."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from gembridge.errors import JsonObject
+from gembridge.install.clients.known import Client
+
+SERVER_NAME = "gemini"
+
+
+@dataclass(frozen=True)
+class Entry:
+    words: tuple[str, ...]
+    home: Path
+
+    @classmethod
+    def local(cls, python: Path, home: Path) -> Self:
+        # Without -P, a `json.py` in the project where the client starts us would be run.
+        return cls((str(python), "-P", "-m", "gembridge", "stdio"), home)
+
+    def to_json(self, client: Client | None = None, existing: Any = None) -> JsonObject:
+        """What the user has added to an entry of ours stays: options after `stdio`, variables, other keys."""
+        kept = existing if starts_gembridge(existing) else {}
+        command, *args = self.words
+        own = _args(kept) if args[-1] == "stdio" and Path(str(kept.get("command"))).stem != "ssh" else []
+        return {
+            **(client.extras if client else {}),
+            **kept,
+            "command": command,
+            "args": args + (own[own.index("stdio") + 1 :] if "stdio" in own else []),
+            # Always named, since clients withhold the variables that the default depends on.
+            "env": {**variables_of(kept), "GEMBRIDGE_HOME": str(self.home)},
+        }
+
+
+def starts_gembridge(entry: Any) -> bool:
+    if not isinstance(entry, dict) or "command" not in entry:
+        return False
+    line = " ".join(map(str, _args(entry)))
+    return Path(str(entry["command"])).stem == "gembridge" or bool(re.search(r"\bgembridge['\"]? stdio\b", line))
+
+
+def belongs_to(entry: Any, home: Path) -> bool:
+    """Whether setup wrote it for this home, or printed it to be pasted."""
+    return starts_gembridge(entry) and variables_of(entry).get("GEMBRIDGE_HOME") == str(home)
+
+
+def variables_of(entry: JsonObject) -> JsonObject:
+    return entry["env"] if isinstance(entry.get("env"), dict) else {}
+
+
+def _args(entry: JsonObject) -> list[Any]:
+    return entry["args"] if isinstance(entry.get("args"), list) else []

@@ -1,0 +1,78 @@
+"""A file in which keys are saved: a `.env`, or the plain list that GEMINI_MCP_KEYS_FILE names."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dotenv import dotenv_values
+
+from gembridge.settings import Settings, read_dotenv, read_text
+from gembridge.settings.keys import KEY_VARIABLES, ApiKey, keys_in, parse_keys
+from gembridge.settings.saving import replace_file, save_variables
+
+LIST_VARIABLE = "GEMINI_API_KEYS"
+
+
+@dataclass(frozen=True)
+class KeyFile:
+    path: Path
+    is_list: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.keys_file, is_list=True) if settings.keys_file else cls(settings.home / ".env")
+
+    @classmethod
+    def behind(cls, env_file: Path) -> Self:
+        """The file itself, unless it sends its reader on to a list."""
+        named = read_dotenv(env_file).get("GEMINI_MCP_KEYS_FILE")
+        return cls(env_file.parent / Path(named).expanduser(), is_list=True) if named else cls(env_file)
+
+    def read(self) -> tuple[ApiKey, ...]:
+        return parse_keys(self._text()) if self.is_list else keys_in(read_dotenv(self.path))
+
+    def add(self, keys: Sequence[ApiKey]) -> None:
+        saved = self.read()
+        added = [key.secret for key in keys if key not in saved]
+        if added and self.is_list:
+            replace_file(self.path, "\n".join([*self._text().splitlines(), *added, ""]).encode())
+        elif added:
+            # Gathered in one variable, so that the order in which they are used stays.
+            gathered = dict.fromkeys(read_dotenv(self.path).keys() & KEY_VARIABLES)
+            listed = ",".join([*(key.secret for key in saved), *added])
+            save_variables(self.path, {**gathered, LIST_VARIABLE: listed})
+
+    def remove(self, keys: Sequence[ApiKey]) -> None:
+        if self.is_list:
+            gone = {key.secret for key in keys}
+            text = re.sub(r"#.*|([^\s,#]+)(,[ \t]*)?", lambda word: "" if word[1] in gone else word[0], self._text())
+            replace_file(self.path, text.encode())
+            return
+        changes = {
+            name: ",".join(key.secret for key in held if key not in keys) or None
+            for name, value in read_dotenv(self.path).items()
+            if name in KEY_VARIABLES and set(held := parse_keys(value)) & set(keys)
+        }
+        save_variables(self.path, changes)
+
+    def _text(self) -> str:
+        return read_text(self.path) if self.path.exists() else ""
+
+
+def keys_in_text(text: str) -> tuple[ApiKey, ...]:
+    """From what a person pastes or points to: a list of keys, quoted or not, or the lines of a `.env`."""
+    if re.search(r"^\s*(export\s+)?GEMINI_API_KEY\w*\s*=", text, re.MULTILINE):
+        variables = dotenv_values(stream=io.StringIO(text), interpolate=False)
+        return keys_in({name: value for name, value in variables.items() if value})
+    return parse_keys(re.sub("[\"'\ufeff]", " ", text))
+
+
+def former_keys(settings: Settings) -> tuple[Path, tuple[ApiKey, ...]]:
+    """The `.env` of gemini-mcp-gateway, and the keys in it that we lack."""
+    home = settings.environ.get("GEMINI_MCP_HOME") or settings.user_home / ".config" / "gemini-mcp"
+    file = KeyFile.behind(Path(settings.environ.get("GEMINI_MCP_ENV_FILE") or Path(home, ".env")).expanduser())
+    ours = KeyFile.of(settings).read()
+    return file.path, tuple(key for key in file.read() if key not in ours)

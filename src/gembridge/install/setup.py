@@ -1,0 +1,229 @@
+"""Carry out a person's or an agent's choices: save the settings and keys, and write the clients' entries."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from anyio import to_thread
+
+from gembridge.app.gateway import Gateway
+from gembridge.errors import GembridgeError, UsageError
+from gembridge.install.clients.entry import Entry
+from gembridge.install.clients.known import Client
+from gembridge.install.clients.register import Failed, Written, register
+from gembridge.install.key_check import Probe, check_shapes, probe_keys
+from gembridge.install.key_file import KeyFile, former_keys
+from gembridge.install.runtime import lasting_python
+from gembridge.progress import counted
+from gembridge.settings import Settings, load_settings, read_dotenv
+from gembridge.settings.config import Language
+from gembridge.settings.keys import KEY_PAGE, ApiKey
+from gembridge.settings.saving import replace_file, save_settings, save_variables
+
+if TYPE_CHECKING:
+    from gembridge.install.deploy import Deployment, Target
+
+CONFIG_HEADING = "# gembridge's settings. docs/configuration.md lists them all.\n"
+# Clients do not pass the shell's environment on, so what this shell needs to reach Gemini is saved.
+CARRIED_VARIABLES = (
+    *("GOOGLE_GEMINI_BASE_URL", "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("GEMINI_BIN", "GEMINI_MCP_KEYS_FILE", "GEMINI_MCP_TOKEN", "GEMBRIDGE_SERVER_URL", "GEMBRIDGE_DATABASE_URL"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What is left out stays as it is."""
+
+    backend: Literal["direct", "router"] | None = None
+    keys: tuple[ApiKey, ...] = ()
+    replace_keys: bool = False
+    clients: tuple[Client, ...] = ()
+    roots: tuple[Path, ...] = ()
+    language: Language | None = None
+    offline: bool = False
+    server_url: str | None = None
+    vps_host: str | None = None
+    vps_user: str | None = None
+    projects_dir: str | None = None
+    # Secrets that a person typed, by the name of their variable.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    settings: Settings
+    entry: Entry
+    files: dict[Path, Literal["created", "kept", "overwritten"]] = field(default_factory=dict)
+    variables_saved: list[str] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+    clients_written: list[Written] = field(default_factory=list)
+    clients_failed: list[Failed] = field(default_factory=list)
+    error: GembridgeError | None = None
+    deployment: "Deployment | None" = None
+    deploy_error: GembridgeError | None = None
+
+    @property
+    def backend(self) -> str:
+        return "router" if self.deployment or self.deploy_error or self.settings.gateway_url else self.settings.backend
+
+    @property
+    def ok(self) -> bool:
+        return not (self.error or self.deploy_error or self.clients_failed)
+
+
+async def set_up(settings: Settings, choices: Choices, on_step: Callable[[str], None]) -> Outcome:
+    """Wrong choices raise before anything is written. After that, each part that can work does."""
+    _check(settings, choices)
+    target = _target(choices)
+    settings.make_home()
+    python = await lasting_python(settings, offline=choices.offline)
+    outcome = Outcome(settings=settings, entry=Entry.local(python, settings.home))
+    file = KeyFile.of(settings)
+    wanted = choices.keys if choices.replace_keys and choices.keys else (*file.read(), *(choices.keys or settings.keys))
+    keys = tuple(dict.fromkeys(wanted))
+    check_shapes([key for key in keys if key not in file.read()], any_length=True)
+    if keys and not choices.offline:
+        outcome.probes = await probe_keys(settings, keys)
+    refused = {probe.key for probe in outcome.probes if probe.rejected}
+    with _noting_changes(outcome, settings.home / "config.yaml", settings.home / ".env", file.path):
+        _save_config(settings, choices)
+        outcome.variables_saved = _save_variables(settings, choices)
+        if accepted := [key for key in keys if key not in refused]:
+            file.add(accepted)
+            if dropped := [key for key in file.read() if key not in keys]:
+                file.remove(dropped)
+    outcome.settings = replace(load_settings(settings.environ, cwd=settings.cwd), keys=file.read())
+    if target:
+        await to_thread.run_sync(_deploy, outcome, target, on_step)
+    forwarding = outcome.settings.gateway_url
+    outcome.error = await _gateway_problem(outcome, offline=choices.offline) if forwarding else _key_problem(outcome)
+    if outcome.deploy_error:
+        return outcome
+    for client in choices.clients:
+        try:
+            outcome.clients_written.append(register(client, outcome.entry))
+        except GembridgeError as error:
+            outcome.clients_failed.append(
+                Failed(client=client.name, path=client.path, error=error.message, fix=error.fix)
+            )
+    return outcome
+
+
+def _check(settings: Settings, choices: Choices) -> None:
+    check_shapes(choices.keys, any_length=True)
+    for root in choices.roots:
+        if not os.path.isdir(root):
+            raise UsageError("bad_root", f"{root} is not a folder.", "Name a folder that exists.")
+    if choices.server_url:
+        # Raises for an address that cannot be used.
+        Gateway(
+            replace(
+                settings, token="unused", config=settings.config.model_copy(update={"server_url": choices.server_url})
+            )
+        )
+    if choices.backend == "direct" and (choices.server_url or choices.vps_host):
+        raise UsageError("invalid_argument", "The direct backend uses no gateway.", "Use --backend router.")
+
+
+def _target(choices: Choices) -> "Target | None":
+    if not choices.vps_host:
+        return None
+    from gembridge.install.deploy import Target
+
+    return Target.parse(choices.vps_host, choices.vps_user or None, choices.projects_dir)
+
+
+def _deploy(outcome: Outcome, target: "Target", on_step: Callable[[str], None]) -> None:
+    from gembridge.install.deploy import deploy
+
+    try:
+        outcome.deployment = deploy(outcome.settings, target, outcome.settings.keys, on_step=on_step)
+    except GembridgeError as error:
+        outcome.deploy_error = error
+    else:
+        ssh = outcome.deployment.ssh_entry
+        outcome.entry = Entry((ssh["command"], *ssh["args"]), outcome.settings.home)
+
+
+@contextmanager
+def _noting_changes(outcome: Outcome, *paths: Path) -> Iterator[None]:
+    before = {path: path.read_bytes() for path in paths if path.exists()}
+    yield
+    for path in filter(Path.exists, paths):
+        same = before.get(path) == path.read_bytes()
+        outcome.files[path] = "kept" if same else "overwritten" if path in before else "created"
+
+
+def _save_config(settings: Settings, choices: Choices) -> None:
+    path, roots = settings.home / "config.yaml", settings.config.roots
+    if not path.exists():
+        replace_file(path, CONFIG_HEADING.encode())
+    changes: dict[str, Any] = {
+        # A gateway that is reached over SSH changes nothing about this machine's own ledger.
+        "backend": None if choices.vps_host else "router" if choices.server_url else choices.backend,
+        "server_url": choices.server_url,
+        "language": choices.language,
+    }
+    if added := [root for root in dict.fromkeys(choices.roots) if root not in roots]:
+        changes["roots"] = [str(root) for root in (*roots, *added)]
+    save_settings(path, {name: value for name, value in changes.items() if value})
+
+
+def _save_variables(settings: Settings, choices: Choices) -> list[str]:
+    path, environ = settings.home / ".env", settings.environ
+    given = {name: (environ.get(name) or environ.get(name.lower(), "")).strip() for name in CARRIED_VARIABLES}
+    if given["GEMINI_MCP_KEYS_FILE"]:
+        given["GEMINI_MCP_KEYS_FILE"] = str(settings.keys_file)
+    if not (given["HTTPS_PROXY"] or given["HTTP_PROXY"] or given["ALL_PROXY"]):
+        del given["NO_PROXY"]
+    given |= choices.variables
+    elsewhere = choices.server_url or choices.vps_host or settings.config.server_url
+    if choices.backend == "router" and not (elsewhere or settings.token or given["GEMINI_MCP_TOKEN"]):
+        given["GEMINI_MCP_TOKEN"] = secrets.token_urlsafe(32)
+    saved = read_dotenv(path)
+    if changes := {name: value for name, value in given.items() if value and value != saved.get(name)}:
+        save_variables(path, changes)
+    return list(changes)
+
+
+async def _gateway_problem(outcome: Outcome, *, offline: bool) -> GembridgeError | None:
+    try:
+        gateway = Gateway(outcome.settings)
+        if not offline:
+            await gateway.quota()
+    except GembridgeError as error:
+        return error
+    return None
+
+
+def _key_problem(outcome: Outcome) -> GembridgeError | None:
+    settings = outcome.settings
+    failed: Sequence[Probe] = sorted(outcome.probes, key=lambda probe: (not probe.error, not probe.rejected))
+    if failed and (error := failed[0].error):
+        if not failed[0].rejected:
+            return GembridgeError(
+                error.code, f"{error.message} It was saved.", f"{error.fix} --offline skips the check."
+            )
+        if failed[0].key in settings.keys:
+            drop = f"`gembridge keys remove {failed[0].key.fingerprint}` drops this one."
+            return UsageError(error.code, error.message, f"{error.fix} {drop}")
+        return UsageError(error.code, f"{error.message} It was not saved.", error.fix)
+    if settings.keys or outcome.deployment:
+        return None
+    fix = f"Get a free one at {KEY_PAGE}, then run `gembridge keys add` or `gembridge setup --keys-file FILE`."
+    if former := importable_keys(settings)[1]:
+        fix = f"`gembridge setup --import-keys` takes over {counted(len(former), 'key')} from gemini-mcp-gateway."
+    return UsageError("no_api_key", "There is no Gemini API key.", fix)
+
+
+def importable_keys(settings: Settings) -> tuple[Path | None, tuple[ApiKey, ...]]:
+    """Only an offer, so another program's unreadable file must not stop setup."""
+    try:
+        return former_keys(settings)
+    except GembridgeError:
+        return None, ()

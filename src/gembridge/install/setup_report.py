@@ -1,0 +1,114 @@
+"""What setup tells the person or the agent: what is done, and what is left to do."""
+
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import asdict
+
+from gembridge.app.consent import TRAINING_NOTICE
+from gembridge.errors import GembridgeError, JsonObject
+from gembridge.install.clients.entry import SERVER_NAME
+from gembridge.install.clients.known import known_clients
+from gembridge.install.setup import Outcome, importable_keys
+from gembridge.progress import counted
+
+VERIFY_PROMPTS = {
+    "en": "Call the quota_status tool of the gemini MCP server, and tell me how many requests are left today.",
+    "zh": "请调用 gemini MCP 服务器的 quota_status 工具，告诉我今天还剩多少次请求。",
+}
+
+
+def failure_json(error: GembridgeError) -> JsonObject:
+    """`error` is whole by itself, remedy included, for an agent that reads nothing else."""
+    return {"ok": False, "error": str(error), "code": error.code, "message": error.message, "fix": error.fix}
+
+
+def paste_block(outcome: Outcome) -> str:
+    return json.dumps({"mcpServers": {SERVER_NAME: outcome.entry.to_json()}}, indent=2, ensure_ascii=False)
+
+
+def steps(outcome: Outcome) -> list[str]:
+    settings, titles = outcome.settings, {client.name: client.title for client in known_clients({})}
+    todo = [error.fix for error in (outcome.error, outcome.deploy_error) if error]
+    todo += [f"{titles[failed.client]}: {failed.error} {failed.fix}" for failed in outcome.clients_failed]
+    if settings.backend == "router" and not (settings.config.server_url or outcome.deployment or outcome.deploy_error):
+        if settings.database_url:
+            todo.append("Start `gembridge worker` on at least one machine.")
+        else:
+            todo.append(
+                "Start `gembridge serve` here. On each other machine, set GEMINI_MCP_TOKEN to its value in "
+                f"{settings.home / '.env'} and run `gembridge setup --server-url URL`."
+            )
+    if outcome.deploy_error:
+        return [*todo, "Run setup again. No client was changed."]
+    if names := [titles[written.client] for written in outcome.clients_written]:
+        todo.append(f"Restart {', '.join(names)}. For any other client, paste this block into its MCP settings:")
+    else:
+        todo.append("Paste this block into your client's MCP settings, then restart it:")
+    todo.append(f"Ask your agent: {VERIFY_PROMPTS[settings.config.language]}")
+    return todo
+
+
+def warnings(outcome: Outcome) -> list[str]:
+    said = [
+        f"{written.path} had another `{SERVER_NAME}` entry. It is in the backup, and `uninstall` puts it back."
+        for written in outcome.clients_written
+        if written.replaced_other
+    ]
+    if not outcome.settings.config.roots and any(written.client == "claude" for written in outcome.clients_written):
+        said.append("Claude Desktop starts in no project, so it can send no file until `setup --root FOLDER`.")
+    path, keys = importable_keys(outcome.settings)
+    if keys and not outcome.error:
+        said.append(f"{path} has {counted(len(keys), 'other key')}; `setup --import-keys` takes them over.")
+    return said
+
+
+def _deployed(outcome: Outcome) -> JsonObject:
+    if error := outcome.deploy_error:
+        return {"deploy_error": str(error), "deploy": {"log": error.details.get("log", [])}}
+    if done := outcome.deployment:
+        facts = {"log": done.log, "healthz": done.healthz, "changed": done.changed, "key_ids": done.key_ids}
+        return {"deploy": facts}
+    return {}
+
+
+def _deployed_snippets(outcome: Outcome) -> JsonObject:
+    if not (done := outcome.deployment):
+        return {}
+    return {"ssh": done.ssh_entry, "http": done.http_entry, "tunnel": done.tunnel_command, "deploy_steps": done.steps}
+
+
+def to_json(outcome: Outcome) -> JsonObject:
+    settings = outcome.settings
+    words = ["claude", "mcp", "add", "--scope", "user", SERVER_NAME, "--env", f"GEMBRIDGE_HOME={settings.home}", "--"]
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    files = {
+        how: [str(p) for p, was in outcome.files.items() if was == how] for how in ("created", "kept", "overwritten")
+    }
+    return {
+        "ok": outcome.ok,
+        **(failure_json(outcome.error) if outcome.error else {}),
+        "tool": "gembridge",
+        "backend": outcome.backend,
+        "config_home": str(settings.home),
+        **files,
+        "variables_saved": outcome.variables_saved,
+        "key_ids": [key.fingerprint for key in settings.keys],
+        "probe": [probe.to_json() for probe in outcome.probes],
+        "roots": [str(root) for root in settings.config.roots],
+        "clients_found": [c.name for c in known_clients(settings.environ) if c.is_installed(settings.environ)],
+        "clients_written": [asdict(written) for written in outcome.clients_written],
+        "clients_failed": [asdict(failed) for failed in outcome.clients_failed],
+        **_deployed(outcome),
+        "snippets": {
+            "paste_now": paste_block(outcome),
+            "paste_where": {client.name: str(client.path) for client in known_clients(settings.environ)},
+            "claude_mcp_add": join([*words, *outcome.entry.words]),
+            **_deployed_snippets(outcome),
+        },
+        "notice": TRAINING_NOTICE,
+        "warnings": warnings(outcome),
+        "steps": [step.replace("this block", "snippets.paste_now").rstrip(":") for step in steps(outcome)],
+        "verify_prompt": VERIFY_PROMPTS[settings.config.language],
+    }

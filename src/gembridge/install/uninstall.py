@@ -1,0 +1,139 @@
+"""Remove what setup and use wrote. GEMBRIDGE_HOME may be any folder, so only files that we know are removed."""
+
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+from dotenv import dotenv_values
+
+from gembridge.errors import GembridgeError
+from gembridge.install.clients.config_file import ConfigFile
+from gembridge.install.clients.entry import belongs_to, starts_gembridge
+from gembridge.install.clients.known import known_clients
+from gembridge.install.clients.register import RECORDS, Failed, Record, read_records, unregister
+from gembridge.install.runtime import RUNTIME
+from gembridge.install.setup import CARRIED_VARIABLES, CONFIG_HEADING
+from gembridge.settings import read_text
+from gembridge.settings.config import Config
+from gembridge.settings.saving import save_variables
+
+_OWN = (
+    "logs/gembridge.log*",
+    "remote.json",
+    f"inbox/{'[0-9a-f]' * 32}*",
+    "agent/runs",
+    "agent/homes",
+    f"trusted/{'[0-9a-f]' * 64}",
+    f"{RUNTIME}/[0-9]*.[0-9]*.[0-9]*",
+)
+_OWN_VARIABLE = re.compile(r"GEMINI_\w+|GEMBRIDGE_\w+|GAMECODE_TOOLS_FILE")
+# A file that we never wrote to and cannot read is no failure of ours.
+_UNREAD = ("bad_client_file", "client_file_unreadable")
+
+
+@dataclass
+class Removal:
+    removed: list[Path] = field(default_factory=list)
+    clients: list[Record] = field(default_factory=list)
+    clients_failed: list[Failed] = field(default_factory=list)
+    # What stays, and why.
+    kept: dict[Path, str] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+
+def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
+    removal = Removal()
+    _leave_clients(removal, home, environ, dry=dry)
+    # The records outlive a failure, so that a second run can finish.
+    for path in (*_own_files(home), *([] if removal.clients_failed else home.glob(RECORDS))):
+        try:
+            if not dry:
+                _remove(path)
+            removal.removed.append(path)
+        except OSError as error:
+            removal.errors.append(f"Cannot remove {path}: {error.strerror}.")
+        except GembridgeError as error:
+            removal.errors.append(error.message)
+    if dry:
+        return removal
+    made = [folder for record in removal.clients for folder in record.folders_made]
+    inner = [home / pattern.partition("/")[0] for pattern in _OWN]
+    for folder in sorted({*inner, home, *made}, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
+    removal.kept |= dict.fromkeys(sorted(home.glob("*")), "holds something that gembridge did not write")
+    return removal
+
+
+def _leave_clients(removal: Removal, home: Path, environ: Mapping[str, str], *, dry: bool) -> None:
+    recorded = read_records(home)
+    pasted = {c.path: Record(client=c.name, path=c.path, section=c.section) for c in known_clients(environ)}
+    for record in (pasted | recorded).values():
+        try:
+            entry = ConfigFile.read(record.path, record.section).entry
+            if starts_gembridge(entry) and not belongs_to(entry, home):
+                removal.kept[record.path] = "has a `gemini` entry that setup did not write for this home"
+            if belongs_to(entry, home) or record.path in recorded:
+                if not dry:
+                    unregister(record, home)
+                removal.clients.append(record)
+        except (GembridgeError, OSError) as raised:
+            if record.path in recorded or getattr(raised, "code", None) not in _UNREAD:
+                error, fix = (raised.message, raised.fix) if isinstance(raised, GembridgeError) else _os_error(raised)
+                removal.clients_failed.append(Failed(client=record.client, path=record.path, error=error, fix=fix))
+
+
+def _os_error(error: OSError) -> tuple[str, str]:
+    return f"Cannot remove {error.filename}: {error.strerror}.", "Check the owner of its folder."
+
+
+def _own_files(home: Path) -> Iterator[Path]:
+    for pattern in _OWN:
+        yield from sorted(home.glob(pattern))
+    if _is_our_config(home / "config.yaml"):
+        yield home / "config.yaml"
+    if _is_our_store(home / "state.db"):
+        yield from (path for end in ("", "-wal", "-shm", "-journal") if (path := home / f"state.db{end}").exists())
+    yield from home.glob(".env")
+
+
+def _is_our_config(path: Path) -> bool:
+    try:
+        text = read_text(path)
+        return text.startswith(CONFIG_HEADING) or bool(Config.model_validate(yaml.safe_load(text) or {}))
+    except (GembridgeError, ValueError, yaml.YAMLError):
+        return False
+
+
+def _is_our_store(path: Path) -> bool:
+    """Read without the store's own code, which would change another program's database on opening it."""
+    from gembridge.store.schema import schema_version
+
+    if not path.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    except sqlite3.DatabaseError:
+        return True  # Damaged, which is one reason to uninstall.
+    return not tables or schema_version.name in tables
+
+
+def _remove(path: Path) -> None:
+    if path.name == ".env":
+        read_text(path)  # Explains a file that cannot be read.
+        names = dotenv_values(path, interpolate=False, encoding="utf-8-sig").keys()
+        ours = {name for name in names if _OWN_VARIABLE.fullmatch(name) or name in CARRIED_VARIABLES}
+        if ours != names:
+            save_variables(path, dict.fromkeys(ours))
+            return
+    if os.path.isdir(path) and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
