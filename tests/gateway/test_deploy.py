@@ -138,6 +138,14 @@ def test_a_repeat_changes_nothing_and_a_second_machine_adds_its_key_but_not_its_
     assert second.steps[0].startswith("Unset GEMINI_MCP_TOKEN")
 
 
+def test_a_gateway_in_another_folder_is_not_replaced(deployed):
+    with pytest.raises(GembridgeError) as raised:
+        deploy_to(deployed.server, deployed.laptop, projects="~/elsewhere")
+
+    assert f"--projects-dir '{deployed.home.parents[1]}'" in raised.value.fix
+    assert not (deployed.server.home / "elsewhere").exists()
+
+
 def test_remote_reports_on_the_server(deployed):
     laptop, spent = deployed.laptop, len(deployed.laptop.gemini.generations)
     status, smoke, logs = (laptop.run("remote", verb, "--json") for verb in ("status", "smoke", "logs"))

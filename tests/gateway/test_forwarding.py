@@ -5,11 +5,18 @@ import anyio
 import httpx2
 import pytest
 
+from gembridge.app.arguments import Chunked, parse
+from gembridge.app.ask import Inputs
+from gembridge.app.caller import Caller
+from gembridge.app.forward import forward_analysis
+from gembridge.app.services import Services
+from gembridge.errors import GembridgeError
+from gembridge.jobs.job import Running
 from gembridge.server.http import forwarded
 from gembridge.sources import pdf
 from tests.fake_gemini import faults
 from tests.gateway.daemons import BEARER, TOKEN, sent, serve, upload
-from tests.sources import samples
+from tests.sources import samples, web
 from tests.support.world import World, log_text, until
 
 SECRET = "AIza" + "SyD4f8Kq2" * 4
@@ -241,3 +248,29 @@ async def test_the_commands_take_the_gateway_as_a_flag(world, server, gemini, re
     meta = json.loads(ran.stdout)["meta"]
     assert [(cited["path"], cited["line"]) for cited in meta["citations"]] == [("logs/app.log", 9), ("stdin", 1)]
     assert (meta["backend"], answer["meta"]["backend"], calls[0]["source"]) == ("router", "router", "cli")
+
+
+async def test_a_url_is_fetched_here_and_only_after_consent(world, server):
+    world.env["GEMINI_VISION_BLOCK_LOCAL_URLS"] = "false"
+    with web.serving() as site:
+        site.pages["/notes.txt"] = b"FACT-url"
+        async with serve(server) as served, use(world, served).connect() as agent:
+            asked = await agent.call("analyze_file", task="?", path=site.url("/notes.txt"))
+            assert (asked["status"], site.requests) == ("needs_confirmation", [])
+            answer = await agent.answer("analyze_file", task="?", path=site.url("/notes.txt"))
+
+    assert "FACT-url" in answer["result"]
+
+
+async def test_a_plan_beyond_the_gateways_quota_is_accepted_only_by_one_who_will_wait(world, server):
+    server.limit(rpd=1)
+    given = parse(Chunked, {"task": "?", "model": "gemini-helium", "chunk_tokens": 3000})
+    job = (given, Inputs(body=log_text(400)), Caller(source="cli"))
+    async with serve(server) as served, Services(use(world, served).settings()) as services:
+        with pytest.raises(GembridgeError) as refused:
+            await forward_analysis(services, *job)
+        job_id = await forward_analysis(services, *job, wait_for_reset=True)
+        state = await services.jobs.wait(job_id, 0)
+
+    assert refused.value.code == "plan_budget_insufficient"
+    assert isinstance(state, Running)

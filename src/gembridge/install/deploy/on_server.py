@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from gembridge import __version__
 from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.install.deploy.unit import UNIT_NAME, Layout, launcher_text, unit_text
 from gembridge.settings import GOOGLE, Settings, load_settings, read_dotenv
@@ -64,7 +63,7 @@ def health(folder: str, seconds: float) -> JsonObject:
                 raise
             time.sleep(0.2)
         else:
-            return {**found, "installed_version": __version__}
+            return found
 
 
 def smoke(folder: str) -> JsonObject:

@@ -52,6 +52,9 @@ class _Facts:
     venv: str = ""
     systemd: str = ""
     admin: str = ""
+    # Of a unit that is there already.
+    service_user: str = ""
+    service_home: str = ""
 
 
 def deploy(
@@ -102,7 +105,7 @@ def deploy(
 
 
 def _survey(ssh: Ssh) -> _Facts:
-    ran, host = ssh.script(scripts.SURVEY), ssh.target.login
+    ran, host = ssh.script(scripts.SURVEY, UNIT_NAME), ssh.target.login
     greeting, found, lines = ran.output.partition(f"{scripts.FIRST_FACT}\n")
     if ran.status or not found:
         message = f"{host} did not run a shell command: {ran.complaint or 'it gave no reason'}"
@@ -130,7 +133,17 @@ def _layout(target: Target, facts: _Facts) -> Layout:
     if not SAFE_PATH.fullmatch(folder):
         fix = "Name another folder with --projects-dir."
         raise GembridgeError("bad_path", f"A systemd unit cannot safely name {folder!r}.", fix)
-    return Layout(folder)
+    layout = Layout(folder)
+    if (facts.service_user or facts.user, facts.service_home or layout.home) != (facts.user, layout.home):
+        # Replacing the unit would leave its users with a new token and an empty ledger.
+        there = posixpath.dirname(posixpath.dirname(facts.service_home))
+        raise GembridgeError(
+            "already_deployed",
+            f"{UNIT_NAME} on the server runs as {facts.service_user}, from {facts.service_home or 'elsewhere'}.",
+            f"To update it, add `{shlex.join(['--vps-user', facts.service_user, '--projects-dir', there])}`. "
+            f"To replace it, stop it and remove {facts.units}/{UNIT_NAME} first.",
+        )
+    return layout
 
 
 def _install(server: Server, facts: _Facts) -> bool:

@@ -18,7 +18,10 @@ for name in python3 python3.14 python3.13 python3.12 python3.11; do
     fi
 done
 echo "systemd=$(systemctl show --property Version --value 2>/dev/null || true)"
-echo "units=$(systemd-path systemd-system-conf 2>/dev/null || echo /etc/systemd/system)"
+units=$(systemd-path systemd-system-conf 2>/dev/null || echo /etc/systemd/system)
+echo "units=$units"
+sed -n -e 's/^User=/service_user=/p' \\
+    -e 's/^Environment="GEMBRIDGE_HOME=\\(.*\\)"$/service_home=\\1/p' "$units/$1" 2>/dev/null || true
 if [ "$(id -u)" = 0 ]; then echo admin=root; elif sudo -n true 2>/dev/null; then echo admin=sudo; fi
 """
 
