@@ -49,20 +49,30 @@ def deployed(tmp_path_factory):
         home = server.home / "my projects" / "gembridge" / "home"
         home.mkdir(parents=True)
         (home / "config.yaml").write_text(f"# The operator's own.\nserve: {{port: {free_port()}}}\n")
-        yield SimpleNamespace(server=server, laptop=laptop, home=home, result=deploy_to(server, laptop))
+        flags = ("--backend", "router", "--vps-host", server.address, "--projects-dir", PROJECTS, "--json")
+        ran = laptop.run("setup", *flags)
+        assert ran.returncode == 0, ran.stdout + ran.stderr
+        report = json.loads(ran.stdout)
+        yield SimpleNamespace(server=server, laptop=laptop, home=home, ran=ran, report=report, **report["snippets"])
 
 
 def test_a_deployment_installs_starts_and_keeps_secrets_private(deployed):
-    result, env_file = deployed.result, deployed.home / ".env"
+    report, env_file = deployed.report, deployed.home / ".env"
     token = read_dotenv(env_file)["GEMINI_MCP_TOKEN"]
     unit = deployed.server.state / "units" / UNIT_NAME
 
-    assert result.healthz.items() >= {"ok": True, "backend": "router"}.items()
+    assert report["ok"]
+    assert report["deploy"]["healthz"].items() >= {"ok": True, "backend": "router"}.items()
     assert (stat.S_IMODE(env_file.stat().st_mode), stat.S_IMODE(deployed.home.stat().st_mode)) == (0o600, 0o700)
-    assert read_dotenv(deployed.laptop.home / ".env") == {"GEMINI_MCP_TOKEN": token}
+    assert read_dotenv(deployed.laptop.home / ".env")["GEMINI_MCP_TOKEN"] == token
     assert len(token) == 64
     assert "# The operator's own." in (deployed.home / "config.yaml").read_text()
-    for shown in (repr(result), unit.read_text(), (deployed.server.folder / "arguments").read_text()):
+    for shown in (
+        deployed.ran.stdout,
+        deployed.ran.stderr,
+        unit.read_text(),
+        (deployed.server.folder / "arguments").read_text(),
+    ):
         assert KEY not in shown
         assert token not in shown
     assert "serving MCP at http://127.0.0.1:" in (deployed.server.state / "journal").read_text()
@@ -81,7 +91,7 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(deployed):
 
 async def test_a_client_with_the_printed_ssh_entry_uploads_a_file_and_gets_its_answer(deployed):
     notes = deployed.laptop.write("notes.txt", "first\nFACT-scp\n")
-    async with Client(StdioServerParameters(**deployed.result.ssh_entry, env={"PATH": ""})) as client:
+    async with Client(StdioServerParameters(**deployed.ssh, env={"PATH": ""})) as client:
         agent = Agent(client)
         ticket = await agent.call("file_upload_ticket", filename="notes.txt", size_bytes=notes.stat().st_size)
         await anyio.run_process([deployed.server.client_bin / "scp", notes, ticket["scp_path"]])
@@ -94,12 +104,12 @@ async def test_a_client_with_the_printed_ssh_entry_uploads_a_file_and_gets_its_a
 
 
 async def test_the_printed_tunnel_carries_a_laptops_paths(deployed, world):
-    _, *words = shlex.split(deployed.result.tunnel_command)
+    _, *words = shlex.split(deployed.tunnel)
     # Both ends are this machine, where the far port is taken.
     near, forward = free_port(), words.index("-L") + 1
     words[forward] = f"{near}:{words[forward].partition(':')[2]}"
     world.write("notes.txt", "FACT-tunnel")
-    world.env |= read_dotenv(deployed.laptop.home / ".env")
+    world.env["GEMINI_MCP_TOKEN"] = deployed.laptop.settings().token
     world.configure(server_url=f"http://127.0.0.1:{near}")
     async with await anyio.open_process([deployed.server.client_bin / "ssh", *words]) as tunnel:
         try:
