@@ -111,7 +111,9 @@ class AcpTurn:
         if paths and kind in ("read", "edit"):
             cwd = self._turn.leash.cwd
             parameters = {"file_path": str(paths[0].relative_to(cwd) if paths[0].is_relative_to(cwd) else paths[0])}
-        await self._tell("tool_use", tool_name=_TOOL_OF_KIND.get(kind, kind), tool_id=tool_id, parameters=parameters)
+        # ACP has no field for the tool's name, but this CLI starts the id with it.
+        name = tool_id.partition("__")[0] if "__" in tool_id else _TOOL_OF_KIND.get(kind, kind)
+        await self._tell("tool_use", tool_name=name, tool_id=tool_id, parameters=parameters)
 
     async def _end(self, update: JsonObject) -> None:
         # A step that the CLI refuses by itself is first heard of when it fails.

@@ -1,6 +1,8 @@
 """Turn what the CLI says when it fails into an error that names its fix."""
 
+import json
 import re
+from contextlib import suppress
 
 from gembridge.errors import GembridgeError
 from gembridge.settings.keys import KEY_PAGE
@@ -11,6 +13,7 @@ _KEY_ROUTE = (
 )
 _ESCAPES = re.compile(r"\x1b\[[0-9;?<>=]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _NOISE = re.compile(r"^\s+(at |Use --list-sessions).*\n?", re.MULTILINE)
+_API_ERROR = re.compile(r'\{\s*"error":\s*\{\s*"code":\s*(\d{3}),\s*"message":\s*("(?:[^"\\]|\\.)*").*\}', re.DOTALL)
 _SIGN_IN = re.compile(
     r"URL to authorize|authentication page in your browser|Enter the authorization code|Waiting for authentication"
     r"|Manual authorization is required|IneligibleTierError"
@@ -56,7 +59,7 @@ _KINDS: tuple[tuple[str, tuple[int, ...], str, str], ...] = (
     ("overloaded", (503, 504), r"high demand|overloaded", "Continue the session later, or name another `model`."),
 )
 # The CLI exits with the HTTP status, of which a process keeps one byte.
-_STATUS_OF_EXIT = {status % 256: status for status in (401, 402, 403, 429, 503, 504)}
+_STATUS_OF_EXIT = {status % 256: status for status in (400, 401, 402, 403, 429, 503, 504)}
 
 
 def explained(said: str, status: int | None = None) -> GembridgeError:
@@ -64,13 +67,25 @@ def explained(said: str, status: int | None = None) -> GembridgeError:
     said = _NOISE.sub("", _ESCAPES.sub("", said)).strip()
     status = _STATUS_OF_EXIT.get(status or 0, status)
     # Cut between words, so that half a key cannot slip past the masking of whole ones.
-    shown = said if len(said) <= 1500 else "... " + " ".join(said[-1500:].split(" ")[1:])
+    shown = plainly(said)
+    shown = shown if len(shown) <= 1500 else "... " + " ".join(shown[-1500:].split(" ")[1:])
+    # Over ACP, 500 also stands for any failure of the CLI's own.
+    http_status = int(quoted[1]) if (quoted := _API_ERROR.search(said)) else None if status == 500 else status
+    details = {"http_status": http_status} if http_status and 400 <= http_status < 600 else {}
     message = f"The Gemini CLI failed: {shown or 'it gave no reason'}"
     message += "" if message.endswith((".", "!", "?")) else "."
     for code, statuses, words, fix in _KINDS:
         if status in statuses or re.search(words, said, re.IGNORECASE):
-            return GembridgeError(code, message, fix)
-    return GembridgeError("agent_failed", message, "Try again; if it recurs, run `gemini` in that folder to see why.")
+            return GembridgeError(code, message, fix, **details)
+    fix = "Try again; if it recurs, run `gemini` in that folder to see why."
+    return GembridgeError("agent_failed", message, fix, **details)
+
+
+def plainly(said: str) -> str:
+    """The CLI quotes Google's errors as JSON."""
+    with suppress(ValueError):
+        return _API_ERROR.sub(lambda error: f"HTTP {error[1]}: {json.loads(error[2])}", said, count=1)
+    return said
 
 
 def false_start(said: str) -> GembridgeError | None:

@@ -90,7 +90,8 @@ def prepare_launch(settings: Settings) -> Launch:
     if own := ApiKey(env["GEMINI_API_KEY"]) if env["GEMINI_API_KEY"] else None:
         return replace(launch.with_key(own), key=own if own in settings.keys else None)
     if not settings.keys:
-        return launch
+        # Given only an API address, it would send requests with no key rather than say that it has none.
+        return replace(launch, env=env | {"GEMINI_CLI_AUTH_OVERRIDE": API_KEY_LOGIN})
     return replace(launch, spare_key=settings.keys[0]) if login else launch.with_key(settings.keys[0])
 
 

@@ -1,5 +1,6 @@
 """Run tasks on the Gemini CLI: warm where it can be, one turn at a time for each session."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +64,7 @@ class Agent:
         known = await self._sessions.find(task.session_id) if task.session_id else None
         session = known or Session(id=task.session_id, cwd=task.cwd or Path())
         cwd = Roots.from_settings(settings).check(session.cwd)
-        if not await anyio.Path(cwd).is_dir():
+        if not await anyio.to_thread.run_sync(os.path.isdir, cwd):
             fix = "Restore the folder, or start a new session." if known else "Give the folder to work in as `cwd`."
             raise UsageError("not_a_folder", f"{printable(session.cwd)} is not a folder.", fix)
         if model := task.model or session.model or settings.agent.default_model:

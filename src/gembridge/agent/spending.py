@@ -6,15 +6,18 @@ from dataclasses import dataclass, field
 
 from gembridge.errors import GembridgeError
 
-# The ledger's word for a request that the CLI gave up on. None: it was never sent.
+# The ledger's words for a failed request, by what the CLI says when it retries one.
+_STATUS_OF_NOTICE = {
+    "quota": r"\b429\b|quota|rate.limit",
+    "http5xx": r"\b5\d\d\b|\b5xx\b",
+    "blocked": r"NO_FINISH_REASON|NO_RESPONSE_TEXT|SAFETY|BLOCKED",
+}
 _STATUS_OF_CODE = {
     "quota_exhausted": "quota",
-    "overloaded": "http5xx",
-    **dict.fromkeys(("invalid_api_key", "model_not_found"), "http4xx"),
-    **dict.fromkeys(("blocked", "no_answer"), "blocked"),
-    "prompt_too_large": None,
+    "blocked": "blocked",
+    "no_answer": "blocked",
+    "model_not_found": "http4xx",
 }
-_QUOTA = re.compile(r"\b429\b|quota|rate.limit", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,16 @@ class Spending:
         self._awaiting_reply = False
 
     def retried(self, notice: str) -> None:
-        self._statuses["quota" if _QUOTA.search(notice) else "http5xx"] += 1
+        known = (status for status, words in _STATUS_OF_NOTICE.items() if re.search(words, notice, re.IGNORECASE))
+        self._statuses[next(known, "network")] += 1
 
     def entries(self, error: GembridgeError | None) -> list[Use]:
         tokens = {model: counts for model, counts in self.tokens.items() if any(counts)}
         # Any model beside the busiest did its routing.
         main = max(tokens, key=tokens.__getitem__, default=next(iter(self.tokens), self.model))
         statuses = self._statuses.copy()
-        if self._awaiting_reply and (status := _STATUS_OF_CODE.get(error.code, "network") if error else "ok"):
-            statuses[status] += 1
+        if self._awaiting_reply and not (error and error.code == "prompt_too_large"):
+            statuses[_status_of(error) if error else "ok"] += 1
         return [
             *(Use(model, 1, *counts) for model, counts in tokens.items() if model != main),
             *(
@@ -61,3 +65,9 @@ class Spending:
                 for status, count in (+statuses).items()
             ),
         ]
+
+
+def _status_of(error: GembridgeError) -> str:
+    if error.code in _STATUS_OF_CODE:
+        return _STATUS_OF_CODE[error.code]
+    return f"http{error.details['http_status'] // 100}xx" if "http_status" in error.details else "network"

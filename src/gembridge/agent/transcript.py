@@ -22,6 +22,7 @@ MAX_EVENTS = 10_000
 MAX_DEPTH = 64
 _REFUSED = re.compile(r"denied by policy|not in workspace|outside the allowed workspace", re.IGNORECASE)
 _SUBJECTS = ("file_path", "command", "pattern", "query", "prompt", "dir_path", "title")
+_NOTE_KEEPING = ("update_topic", "write_todos")
 _OLD_NOTICE = "The --prompt (-p) flag has been deprecated"
 
 
@@ -47,6 +48,7 @@ class Transcript:
     finished: bool = False
     on_session: Callable[[str], Awaitable[None]] | None = None
     _passages: list[list[str]] = field(default_factory=lambda: [[]])
+    _answer_from: int = 0
     _steps: dict[str, JsonObject] = field(default_factory=dict)
 
     @property
@@ -68,6 +70,8 @@ class Transcript:
             case {"type": "tool_use"}:
                 self.spending.answered()
                 self._passages.append([])
+                if event.get("tool_name") not in _NOTE_KEEPING:
+                    self._answer_from = len(self._passages) - 1
                 self._steps[str(event.get("tool_id"))] = event
                 await self._tell("tool", self._action(event))
             case {"type": "tool_result"}:
@@ -86,7 +90,7 @@ class Transcript:
     async def retrying(self, notice: str) -> None:
         """The CLI is sending a request again."""
         self.spending.retried(notice)
-        await self._tell("retry", self._line(notice))
+        await self._tell("retry", self._line(failures.plainly(notice)))
 
     def without_keys(self, value: Any) -> Any:
         """A JSON value in which no key is left. An API error or a command's output may quote one."""
@@ -108,7 +112,8 @@ class Transcript:
         """Why the turn failed, once the CLI is done with it."""
         if self.error:
             return failures.explained(self.error, status)
-        return None if self.text.strip() else failures.no_answer()
+        # What it said before a step only announced that step. A blocked reply after one shows in no other way.
+        return None if "".join(map("".join, self._passages[self._answer_from :])).strip() else failures.no_answer()
 
     def _keep(self, event: JsonObject) -> None:
         if not self.keep_events:

@@ -14,7 +14,7 @@ from gembridge.agent.transcript import Transcript
 from gembridge.app.caller import Caller
 from gembridge.app.consent import TRAINING_NOTICE, Notice, require_consent
 from gembridge.app.services import Services
-from gembridge.commands.registry import Registry
+from gembridge.commands.registry import Registry, with_tools_file
 from gembridge.errors import CRASHED, GembridgeError, JsonObject
 from gembridge.jobs.job import JobRun, NewJob, Outcome, new_id
 from gembridge.jobs.runner import INTERRUPTED
@@ -37,9 +37,9 @@ _POWERS: dict[Approval, str] = {
 class Delegator:
     """One for each server. Its warm process runs among the services' tasks, and so ends with them."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, tools_file: Path | None = None) -> None:
         self._services = services
-        registry = Registry(services.settings)
+        registry = Registry(with_tools_file(services.settings, tools_file))
         sessions = _StoredSessions(services.store)
         self._agent = Agent(services.settings, sessions, services.tasks, lambda: registry.refresh().files)
 

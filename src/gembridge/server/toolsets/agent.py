@@ -52,7 +52,7 @@ def build(services: Services, serving: Serving) -> Toolset:
     def delegator() -> "Delegator":
         from gembridge.app.delegate import Delegator
 
-        return Delegator(services)
+        return Delegator(services, serving.tools_file)
 
     async def handle(call: Call, arguments: Mapping[str, Any]) -> Reply:
         from gembridge.app.delegate import failure
