@@ -142,6 +142,17 @@ async def test_each_chunk_of_a_table_has_its_header_and_lines_still_count_from_t
     assert places(answer)["here"] == {"path": name, **({"line": 291} if name == "rows.csv" else {"sheet": "Data"})}
 
 
+async def test_a_chunk_that_begins_inside_a_sheet_names_that_sheet_and_its_columns(world, gemini):
+    sheets = {name: [["id", f"{name} total"], *([n, name] for n in range(300))] for name in ("Sales", "Costs")}
+    world.write("book.xlsx", samples.workbook(**sheets))
+    async with world.connect() as agent:
+        await ask(agent, "book.xlsx", chunk_tokens=700)
+    starts = [re.search(r'continued="yes".*\n(.*)\n(.*)\n\d+,(\w+)', call.text) for call in gemini.calls]
+    assert {start.groups() for start in starts if start} == {
+        (f"[sheet {name}]", f"id,{name} total", name) for name in sheets
+    }
+
+
 async def test_slides_are_cited_across_cuts(world):
     world.write("deck.pptx", samples.slides(*(f"FACT-{n} " + "and so on " * 18 for n in range(1, 9))))
     async with world.connect() as agent:

@@ -85,6 +85,17 @@ def test_a_file_that_cannot_be_opened_is_a_loss(tmp_path):
     assert (skip.path, skip.lost) == ("b.txt", True)
 
 
+@pytest.mark.skipif(os.name == "nt" or os.geteuid() == 0, reason="needs permissions that bind")
+def test_what_permissions_forbid_is_a_loss_in_a_folder_and_an_error_when_named(tmp_path):
+    write(tmp_path, {"a.txt": "x", "b.txt": "x", "shut/c.txt": "x"})
+    for name in ("b.txt", "shut"):
+        (tmp_path / name).chmod(0)
+    items = read_paths(tmp_path, ".")
+    assert skips(items) == dict.fromkeys(("b.txt", "shut"), "permission denied")
+    assert [item.lost for item in items[1:]] == [True, True]
+    assert [refusal(tmp_path, name).code for name in ("b.txt", "shut/c.txt")] == ["unreadable_file"] * 2
+
+
 @pytest.mark.parametrize(
     ("pattern", "expected"),
     [
