@@ -99,6 +99,14 @@ def test_the_keys_of_gemini_mcp_gateway_are_offered_and_taken_only_when_asked(ma
     assert KEY in theirs.read_text()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a shell script")
+def test_no_entry_is_written_for_a_python_that_a_client_could_not_use(machine, monkeypatch):
+    machine.script("python", "exit 1")
+    monkeypatch.setattr(sys, "executable", str(machine.bin / "python"))
+    assert machine.set_up("--write-client", "cursor", status=1)["code"] == "not_installed"
+    assert not machine.client("cursor").path.exists()
+
+
 def test_a_deployment_that_fails_names_its_remedy_and_changes_no_client(machine):
     report = machine.set_up("--backend", "router", "--vps-host", "localhost", "--write-client", "cursor", status=1)
     assert (report["ok"], report["clients_written"]) == (False, [])

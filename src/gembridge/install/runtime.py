@@ -15,15 +15,29 @@ from gembridge.settings import Settings
 
 RUNTIME = "runtime"
 INSTALL_SECONDS = 600
+_INSTALL_FIX = "Install it with `uv tool install PATH`, then run `gembridge setup`."
+_ALWAYS_PASSED = ("HOME", "USERPROFILE", "APPDATA", "SYSTEMROOT")
 
 
 async def lasting_python(settings: Settings, *, offline: bool) -> Path:
-    """This one, unless it lives in a cache, as under uvx and npx. Then gembridge is installed in the home."""
-    if not any(os.path.exists(folder / "CACHEDIR.TAG") for folder in Path(sys.prefix).parents):
-        return Path(sys.executable)
+    """This one, unless it lives in a cache, as under uvx and npx. Then uv installs gembridge in the home."""
     uv = find_program(settings.environ.get("UV") or "uv", settings.environ)
-    if uv is None:
-        return Path(sys.executable)
+    if uv and is_in_cache(Path(sys.prefix)):
+        return await _install(uv, settings, offline=offline)
+    bare = {name: settings.environ[name] for name in _ALWAYS_PASSED if name in settings.environ}
+    probe = await run([sys.executable, "-P", "-c", "import gembridge"], cwd=settings.home, env=bare, timeout=60)
+    if probe.exit_code != 0:
+        message = f"{sys.executable} finds gembridge only through this shell's variables, so no client could start it."
+        raise GembridgeError("not_installed", message, _INSTALL_FIX)
+    return Path(sys.executable)
+
+
+def is_in_cache(environment: Path) -> bool:
+    # The environment's own tag says only that it need not be backed up.
+    return any(os.path.exists(folder / "CACHEDIR.TAG") for folder in environment.parents)
+
+
+async def _install(uv: Path, settings: Settings, *, offline: bool) -> Path:
     folder = settings.make_home(RUNTIME) / __version__
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     with tempfile.TemporaryDirectory() as scratch:
@@ -36,6 +50,7 @@ async def lasting_python(settings: Settings, *, offline: bool) -> Path:
             done = await run(argv, cwd=Path(scratch), env=without_secrets(settings.environ), timeout=INSTALL_SECONDS)
             if done.exit_code != 0:
                 said = " ".join(scrub(done.stderr.text, settings.secrets).split())[-300:]
-                fix = "Install gembridge with `uv tool install`, then run `gembridge setup`."
-                raise GembridgeError("install_failed", f"uv could not install gembridge in {folder}: {said}", fix)
+                raise GembridgeError(
+                    "install_failed", f"uv could not install gembridge in {folder}: {said}", _INSTALL_FIX
+                )
     return python

@@ -5,11 +5,13 @@ import shlex
 import subprocess
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 from gembridge.app.consent import TRAINING_NOTICE
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.install.clients.entry import SERVER_NAME
 from gembridge.install.clients.known import known_clients
+from gembridge.install.runtime import is_in_cache
 from gembridge.install.setup import Outcome, importable_keys
 from gembridge.progress import counted
 
@@ -58,6 +60,10 @@ def warnings(outcome: Outcome) -> list[str]:
     ]
     if not outcome.settings.config.roots and any(written.client == "claude" for written in outcome.clients_written):
         said.append("Claude Desktop starts in no project, so it can send no file until `setup --root FOLDER`.")
+    if is_in_cache(Path(outcome.entry.words[0]).parent.parent):
+        said.append(
+            "gembridge runs from a cache, and emptying that breaks its entries. Install it, and run setup again."
+        )
     path, keys = importable_keys(outcome.settings)
     if keys and not outcome.error:
         said.append(f"{path} has {counted(len(keys), 'other key')}; `setup --import-keys` takes them over.")

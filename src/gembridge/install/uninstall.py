@@ -55,7 +55,8 @@ def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
         try:
             if not dry:
                 _remove(path)
-            removal.removed.append(path)
+            if dry or not os.path.lexists(path):
+                removal.removed.append(path)
         except OSError as error:
             removal.errors.append(f"Cannot remove {path}: {error.strerror}.")
         except GembridgeError as error:
