@@ -12,6 +12,5 @@ def postgres():
 
 @pytest.fixture
 def fleet(world, postgres):
-    postgres.start()
-    with Fleet(world, postgres.new_database()) as running:
+    with postgres.database() as url, Fleet(world, url) as running:
         yield running

@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -15,9 +15,9 @@ def postgres():
 @pytest.fixture(params=["sqlite", "postgres"])
 def either(request, world):
     """The world, once on each database."""
-    if request.param == "postgres":
-        world.configure(database_url=request.getfixturevalue("postgres").new_database())
-    return world
+    with request.getfixturevalue("postgres").database() if request.param == "postgres" else nullcontext() as url:
+        world.configure(database_url=url)
+        yield world
 
 
 @pytest.fixture

@@ -103,8 +103,10 @@ def test_no_interleaving_overspends(either, store, rpm, tpm, rpd):
     assert any(in_minute == rpm or tokens > 0.8 * tpm or in_day == rpd for in_minute, tokens, in_day in highest)
 
 
-ASK_ON_CUE = """
-import json, sys, anyio
+# Forked once the libraries have loaded, which is most of what a process costs.
+FOUR_PROCESSES = """
+import json, multiprocessing, os, sys, anyio
+import gembridge.gemini.api
 from gembridge.app.arguments import Generate
 from gembridge.app.caller import Caller
 from gembridge.app.converse import converse
@@ -113,35 +115,31 @@ from gembridge.settings import load_settings
 
 async def ask(services, prompt):
     job_id = await converse(services, Generate(prompt=prompt), Caller(source="test"))
-    print(json.dumps((await services.jobs.wait(job_id)).body.get("error")))
+    outcome = await services.jobs.wait(job_id)
+    os.write(1, f"{json.dumps(outcome.body.get('error'))} ".encode())
 
-async def main():
+async def main(prompts):
     async with Services(load_settings()) as services, anyio.create_task_group() as asking:
         # On Postgres too, each process sends its own requests.
         services.queue = None
         await services.router.api()
-        print(flush=True)
-        sys.stdin.read()
-        for prompt in sys.argv[1:]:
+        together.wait(120)
+        for prompt in prompts:
             asking.start_soon(ask, services, prompt)
 
-anyio.run(main)
+forking = multiprocessing.get_context("fork")
+together = forking.Barrier(4)
+for number in range(4):
+    forking.Process(target=anyio.run, args=(main, sys.argv[1 + number :: 4])).start()
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_four_processes_with_five_requests_left_send_five_of_thirteen(either, gemini):
     either.limit(rpd=5)
     either.configure(chain=CHAIN[:1])
     prompts = [f"Question {number}" for number in range(13)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": either.env, "text": True}
-    processes = [subprocess.Popen([sys.executable, "-c", ASK_ON_CUE, *prompts[n::4]], **pipes) for n in range(4)]
-    for process in processes:
-        process.stdout.readline()
-    for process in processes:
-        process.stdin.close()
-    errors = []
-    for process in processes:
-        with process:
-            errors += map(json.loads, process.stdout)
+    printed = subprocess.check_output([sys.executable, "-c", FOUR_PROCESSES, *prompts], env=either.env)
+    errors = list(map(json.loads, printed.split()))
     assert (errors.count(None), errors.count("quota_exhausted")) == (5, 8)
     assert [call.status for call in gemini.generations] == [200] * 5

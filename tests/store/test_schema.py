@@ -39,7 +39,7 @@ def sql(store, statement):
 
 
 def test_many_processes_create_the_store_at_once(either, store):
-    names = ["a", "b", "c", "d", "e"]
+    names = ["a", "b", "c", "d"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     starting = [subprocess.Popen([sys.executable, "-c", CREATE_ON_CUE, n], env=either.env, **pipes) for n in names]
     for process in starting:

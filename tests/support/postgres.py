@@ -57,6 +57,14 @@ class PostgresServer:
         query(self.url("postgres"), f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
+    @contextmanager
+    def database(self):
+        """As `new_database`, dropped while its hundreds of files are still cheap to remove."""
+        url = self.new_database()
+        yield url
+        self.start()
+        query(self.url("postgres"), f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     def start(self):
         if self._process:
             return
