@@ -6,9 +6,9 @@ import httpx2
 import pytest
 
 from gembridge.app.arguments import Chunked, parse
-from gembridge.app.ask import Inputs
 from gembridge.app.caller import Caller
 from gembridge.app.forward import forward_analysis
+from gembridge.app.intake import Inputs
 from gembridge.app.services import Services
 from gembridge.errors import GembridgeError
 from gembridge.jobs.job import Running

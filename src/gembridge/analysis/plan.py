@@ -11,8 +11,8 @@ from gembridge.analysis import prompts
 from gembridge.analysis.chunks import Chunk
 from gembridge.analysis.cutting import Cutter, Layout
 from gembridge.analysis.question import Question, digest_of
-from gembridge.analysis.snapshot import Snapshot
-from gembridge.errors import GembridgeError, UsageError
+from gembridge.analysis.snapshot import Snapshot, writing_snapshot
+from gembridge.errors import UsageError
 from gembridge.gemini.tokens import PDF_PAGE_TOKENS, Estimator
 from gembridge.quota import days
 from gembridge.quota.budget import Budget
@@ -106,26 +106,21 @@ class Planner:
         remembered = _LAYOUT.validate_json(stored) if stored else Layout()
         cutter = Cutter(self._estimator, capacity, question.overlap_ratio, remembered)
         skipped, warnings = list[Skipped](), list[str]()
-        try:
-            with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=str(self._settings.make_home())) as spool:
-                snapshot = Snapshot(self._store, cutter, capacity, spool)
-                for item in read():
-                    if isinstance(item, Skipped):
-                        skipped.append(item)
-                        continue
-                    snapshot.add(item)
-                    warnings += item.warnings
-                    redactions += item.redactions if isinstance(item, TextDocument) else 0
-                    # Or it would stay in memory while the next one is read.
-                    del item
-                if not cutter.blocks:
-                    raise _nothing_readable(skipped)
-                chunks, layout = snapshot.finish()
-        except OSError as error:
-            message = f"Cannot write a snapshot in {self._settings.home}: {error.strerror}. Nothing was sent."
-            raise GembridgeError(
-                "store_full", message, "Free some space, for example with `gembridge prune`."
-            ) from error
+        home = str(self._settings.make_home())
+        with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
+            snapshot = Snapshot(self._store, cutter, capacity, spool)
+            for item in read():
+                if isinstance(item, Skipped):
+                    skipped.append(item)
+                    continue
+                snapshot.add(item)
+                warnings += item.warnings
+                redactions += item.redactions if isinstance(item, TextDocument) else 0
+                # Or it would stay in memory while the next one is read.
+                del item
+            if not cutter.blocks:
+                raise _nothing_readable(skipped)
+            chunks, layout = snapshot.finish()
         if stored or len(chunks) > 1 or chunks[0].weight > capacity / 4:
             with self._store.transaction(write=True) as tx:
                 cache.put_cuts(tx, layout_key, _LAYOUT.dump_json(layout).decode())

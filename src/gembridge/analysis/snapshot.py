@@ -2,7 +2,8 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import IO
@@ -10,8 +11,10 @@ from typing import IO
 from gembridge.analysis.chunks import Chunk, MediaPart, TextPart, last_line
 from gembridge.analysis.cutting import ANCHOR_BYTES, Block, Cut, Cutter, Layout
 from gembridge.analysis.prompts import framing
+from gembridge.errors import GembridgeError
 from gembridge.gemini.messages import Media
 from gembridge.gemini.tokens import IMAGE_TOKENS, PDF_PAGE_TOKENS, Tally
+from gembridge.settings import Settings
 from gembridge.sources.documents import Document, Landmark, MediaDocument, TextDocument
 from gembridge.sources.pdf import pdf_parts
 from gembridge.store import blobs
@@ -122,6 +125,15 @@ class Snapshot:
         start, end = max(start, 0), min(end, document.size)
         self._spool.seek(document.at + start)
         return self._spool.read(end - start)
+
+
+@contextmanager
+def writing_snapshot(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"Cannot write a snapshot in {settings.home}: {error.strerror}. Nothing was sent."
+        raise GembridgeError("store_full", message, "Free some space, for example with `gembridge prune`.") from error
 
 
 def store_media(store: Store, document: MediaDocument, *, guess_limit: int = 1) -> MediaPart:

@@ -6,11 +6,13 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from gembridge.analysis.answer import Answer
-from gembridge.app import arguments, ask, converse, quota
+from gembridge.app import arguments, quota
 from gembridge.app.caller import Caller
 from gembridge.app.consent import require_terminal
 from gembridge.app.follow import follow_to_end
+from gembridge.app.intake import Inputs
 from gembridge.app.services import Services
+from gembridge.app.start import start_analysis, start_generation
 from gembridge.errors import JsonObject, UsageError
 from gembridge.progress import Reporter, unreported
 from gembridge.settings import load_settings
@@ -20,7 +22,7 @@ PathName = str | os.PathLike[str]
 
 
 class Bridge:
-    """The analysis tools as methods, sharing this machine's ledger, cache and jobs.
+    """The analysis tools as methods, sharing the ledger, cache and jobs of the command and the server.
 
         async with Bridge() as bridge:
             answer = await bridge.analyze_files("Where are retries handled?", ["src"])
@@ -49,7 +51,7 @@ class Bridge:
         names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         sources = await self._caller.resolve(self._services.settings, names)
         return await self.analyze_result(
-            await ask.ask(self._services, given, ask.Inputs(sources=sources), self._caller)
+            await start_analysis(self._services, given, Inputs(sources=sources), self._caller)
         )
 
     async def analyze_file(self, task: str, path: PathName, **options: Any) -> Answer:
@@ -57,11 +59,11 @@ class Bridge:
 
     async def analyze_large(self, task: str, body: str, **options: Any) -> Answer:
         given = _parse(arguments.AnalyzeLarge, task=task, body=body, **options)
-        return await self.analyze_result(await ask.ask(self._services, given, ask.Inputs(body=body), self._caller))
+        return await self.analyze_result(await start_analysis(self._services, given, Inputs(body=body), self._caller))
 
     async def gemini_generate(self, prompt: str, **options: Any) -> Answer:
         given = _parse(arguments.Generate, prompt=prompt, **options)
-        return await self.analyze_result(await converse.converse(self._services, given, self._caller))
+        return await self.analyze_result(await start_generation(self._services, given, self._caller))
 
     async def analyze_result(self, request_id: str) -> Answer:
         """The answer of an earlier analysis, carried on first if its process has ended."""

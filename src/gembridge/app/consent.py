@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from gembridge.app.caller import Caller
@@ -11,6 +11,7 @@ from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.settings import Settings
 
 CONSENT_SECONDS = 3600
+SHOWN_IN_NOTICE = 10
 TRAINING_NOTICE = "On a free key, Google may use what is sent to train its models, and people there may read it."
 
 
@@ -68,6 +69,11 @@ async def require_consent(
     else:
         await store.write(consents.record, subjects, "noticed", CONSENT_SECONDS)
         raise NeedsConfirmation(notice)
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - SHOWN_IN_NOTICE
+    return ", ".join(names[:SHOWN_IN_NOTICE]) + (f" and {more} more" if more > 0 else "")
 
 
 def require_terminal(settings: Settings) -> None:

@@ -16,8 +16,8 @@ from gembridge.jobs.job import NewJob, new_id
 _INLINE_CHARS = 20_000
 
 
-async def converse(services: Services, given: Generate, caller: Caller) -> str:
-    """Returns the job's id."""
+async def converse(services: Services, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
+    """Returns the job's id. `redactions` counts the secrets that another machine has already masked."""
 
     def screened() -> Generation:
         screen = Screen(services.settings)
@@ -26,7 +26,7 @@ async def converse(services: Services, given: Generate, caller: Caller) -> str:
             system=screen.text("system", given.system) if given.system and given.system.strip() else None,
             session_id=given.session_id,
             options=screen.options(given),
-            redactions=screen.redactions,
+            redactions=screen.redactions + redactions,
         )
 
     small = len(given.prompt) + len(given.system or "") < _INLINE_CHARS

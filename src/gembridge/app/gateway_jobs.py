@@ -1,15 +1,18 @@
 """Follow and cancel a gateway's jobs just as this machine's own."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import anyio
 
 from gembridge.app.gateway import UNREACHABLE, Gateway
-from gembridge.app.services import Services
 from gembridge.errors import GembridgeError
 from gembridge.jobs.board import JobBoard, UnknownJob
-from gembridge.jobs.job import Outcome, Running
+from gembridge.jobs.job import Dispatcher, Outcome, Running
+from gembridge.jobs.runner import Runner
 from gembridge.progress import Progress, Reporter, unreported
+from gembridge.settings import Settings
+from gembridge.store.database import Store
 
 POLL_SECONDS = 2
 RETRY_SECONDS = 1
@@ -22,11 +25,15 @@ _AWAY = Progress("waiting", "Waiting for the gateway to come back")
 class GatewayJobs(JobBoard):
     """The local board, with the gateway behind it for the jobs that are not here."""
 
-    def __init__(self, local: JobBoard, gateway: Gateway) -> None:
-        vars(self).update(vars(local))
-        self.gateway = gateway
+    def __init__(self, store: Store, runner: Runner, queue: Dispatcher | None, settings: Settings) -> None:
+        super().__init__(store, runner, queue, most_jobs=settings.config.max_jobs)
+        self._settings = settings
         # Started there by this process, whatever a local job of the same name may say.
         self.forwarded: set[str] = set()
+
+    @cached_property
+    def gateway(self) -> Gateway:
+        return Gateway(self._settings)
 
     async def wait(self, job_id: str, seconds: float | None = None, report: Reporter = unreported) -> Outcome | Running:
         if job_id not in self.forwarded:
@@ -58,13 +65,6 @@ class GatewayJobs(JobBoard):
             return await self.gateway.cancel(job_id)
         except GembridgeError as error:
             raise _about(job_id, error) from error
-
-
-def gateway_jobs(services: Services) -> GatewayJobs:
-    """From now on, `services.jobs` also knows the gateway's."""
-    if not isinstance(services.jobs, GatewayJobs):
-        services.jobs = GatewayJobs(services.jobs, Gateway(services.settings))
-    return services.jobs
 
 
 def _about(job_id: str, error: GembridgeError) -> GembridgeError:

@@ -15,10 +15,10 @@ from gembridge.analysis.prompts import DATA_NOT_ORDERS
 from gembridge.analysis.question import Options
 from gembridge.analysis.snapshot import store_media
 from gembridge.app.arguments import ModelName
-from gembridge.app.ask import read_policy
 from gembridge.app.caller import Caller
 from gembridge.app.consent import Notice, require_consent
 from gembridge.app.converse import submit_generation
+from gembridge.app.intake import read_policy
 from gembridge.app.look_wording import WORDING
 from gembridge.app.options import Screen
 from gembridge.app.services import Services

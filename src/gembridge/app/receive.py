@@ -6,10 +6,10 @@ from typing import BinaryIO
 
 from anyio import from_thread, to_thread
 
-from gembridge.analysis.plan import Planner
 from gembridge.app import ask, bundle
 from gembridge.app.caller import Caller, ConsentChannel
 from gembridge.app.consent import Notice, require_consent
+from gembridge.app.intake import Inputs, read_policy
 from gembridge.app.services import Services
 from gembridge.app.upload import with_uploads
 from gembridge.sources.documents import Document, Skipped
@@ -18,17 +18,16 @@ from gembridge.sources.read import read
 
 async def receive(services: Services, file: BinaryIO) -> str:
     """Returns the job's id."""
-    settings, store, router = services.settings, services.store, services.router
+    settings = services.settings
     order = await to_thread.run_sync(bundle.read_order, file)
     question, redactions = ask.question_of(settings, order.given, wait_for_reset=order.wait_for_reset)
     settings.require_keys()
     caller = Caller(source=order.source or "http", consent=ConsentChannel(False, _nobody_to_ask), remote=True)
-    uploads = await with_uploads(services, ask.Inputs(), order.upload_ids)
+    uploads = await with_uploads(services, Inputs(upload_ids=order.upload_ids))
     # The sender has had consent for what it read. It has not seen these.
     await require_consent(services, caller, uploads.subjects, _unseen)
-    budget = await store.read(router.budget, question.options.routing)
-    planner = Planner(settings, store, router.estimator, budget, question)
-    policy = ask.read_policy(settings, None, planner.max_pdf_pages)
+    planner = await ask.planner_for(services, question)
+    policy = read_policy(settings, None, planner.max_pdf_pages)
 
     def documents() -> Iterator[Document | Skipped]:
         labels = set()

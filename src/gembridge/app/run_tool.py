@@ -10,7 +10,8 @@ from anyio import to_thread
 from gembridge.app import ask
 from gembridge.app.arguments import Chunked, parse
 from gembridge.app.caller import Caller
-from gembridge.app.consent import TRAINING_NOTICE, Notice, require_consent
+from gembridge.app.consent import SHOWN_IN_NOTICE, TRAINING_NOTICE, Notice, listed, require_consent
+from gembridge.app.intake import Inputs
 from gembridge.app.services import Services
 from gembridge.commands.call import Call
 from gembridge.commands.questions import Reading, reading
@@ -59,20 +60,19 @@ async def _ask_about_paths(services: Services, call: Call, wanted: Reading, give
     roots = caller.roots or Roots.from_settings(services.settings)
     fixed, roots = await to_thread.run_sync(fixed_sources, call, wanted.fixed, roots, bool(supplied))
     reader = replace(caller, roots=caller.roots and roots, consent=caller.consent if supplied else None)
-    return await ask.ask(services, given, ask.Inputs(sources=[*fixed, *supplied]), reader)
+    return await ask.ask(services, given, Inputs(sources=[*fixed, *supplied]), reader)
 
 
 async def _notice(call: Call, paths: list[Path]) -> Notice:
-    shown = [printable(path) for path in paths[: ask.SHOWN_IN_NOTICE]]
-    more = f" and {len(paths) - len(shown)} more" if len(paths) > len(shown) else ""
+    shown = [printable(path) for path in paths]
     screened = call.host.settings.config.screen_secrets
     sentences = (
-        f"This runs {call.tool.name} on {', '.join(shown)}{more}, and sends all that it prints to Google Gemini.",
+        f"This runs {call.tool.name} on {listed(shown)}, and sends all that it prints to Google Gemini.",
         TRAINING_NOTICE,
         "Key-shaped text is masked." if screened else "Secrets are NOT screened.",
         "Agreeing covers this tool and these paths for an hour.",
     )
-    return Notice(text=" ".join(sentences), plan={"argv": list(call.argv), "paths": shown})
+    return Notice(text=" ".join(sentences), plan={"argv": list(call.argv), "paths": shown[:SHOWN_IN_NOTICE]})
 
 
 async def _run_and_analyse(services: Services, call: Call, given: Chunked, job: JobRun) -> Outcome:
@@ -92,7 +92,7 @@ async def _run_and_analyse(services: Services, call: Call, given: Chunked, job: 
     )
     try:
         reader = Caller(source=job.source, report=job.report)
-        plan = await ask.prepare(services, given, ask.Inputs(streams=[stream]), reader)
+        plan = await ask.prepare(services, given, Inputs(streams=[stream]), reader)
         del output, stream
         outcome = await ask.analyse_within(services, plan, job)
     except GembridgeError as error:

@@ -103,6 +103,10 @@ class Services:
 
     @cached_property
     def jobs(self) -> "JobBoard":
+        if self.settings.gateway_url:
+            from gembridge.app.gateway_jobs import GatewayJobs
+
+            return GatewayJobs(self.store, self.runner, self.queue, self.settings)
         from gembridge.jobs.board import JobBoard
 
         return JobBoard(self.store, self.runner, self.queue, most_jobs=self.settings.config.max_jobs)

@@ -12,10 +12,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import BinaryIO, Self
 
 from anyio import to_thread
 
+from gembridge.app.intake import Inputs
 from gembridge.app.services import Services
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.redact import scrub
@@ -26,9 +27,6 @@ from gembridge.sources.read import Stream
 from gembridge.sources.roots import printable
 from gembridge.store import blobs, uploads
 from gembridge.store.database import Transaction
-
-if TYPE_CHECKING:
-    from gembridge.app.ask import Inputs
 
 # A transfer that began in time may end this long after its ticket has expired.
 TRANSFER_SECONDS = 3600
@@ -120,13 +118,16 @@ def inbox_path(settings: Settings, upload_id: str) -> Path:
     return settings.home / INBOX / upload_id
 
 
-async def with_uploads(services: Services, inputs: "Inputs", upload_ids: Sequence[str]) -> "Inputs":
-    arrived = await _arrived(services, list(dict.fromkeys(upload_id.strip() for upload_id in upload_ids)))
+async def with_uploads(services: Services, inputs: Inputs) -> Inputs:
+    """The inputs, with each upload id replaced by its file."""
+    if not inputs.upload_ids:
+        return inputs
+    arrived = await _arrived(services, list(dict.fromkeys(upload_id.strip() for upload_id in inputs.upload_ids)))
     streams = [Stream(u.filename, f"upload {u.filename}", partial(_open, services, u), u.size) for u in arrived]
     # Sending the bytes here was the caller's choice, which is enough unless only the person's word counts.
     asked = arrived if services.settings.config.consent == "human" else []
     subjects = [f"{upload.filename} (upload {upload.id})" for upload in asked]
-    return replace(inputs, streams=[*inputs.streams, *streams], subjects=[*inputs.subjects, *subjects])
+    return replace(inputs, upload_ids=(), streams=[*inputs.streams, *streams], subjects=[*inputs.subjects, *subjects])
 
 
 async def _arrived(services: Services, ids: Sequence[str]) -> list[uploads.Upload]:

@@ -18,6 +18,7 @@ from gembridge.app.arguments import Chunked
 from gembridge.app.caller import Caller
 from gembridge.app.consent import TRAINING_NOTICE, require_terminal
 from gembridge.app.follow import follow_to_end
+from gembridge.app.intake import Inputs
 from gembridge.app.services import Services
 from gembridge.cli import display
 from gembridge.cli.launch import print_json, with_services
@@ -85,10 +86,10 @@ def stdin_streams(paths: Sequence[str]) -> Iterator[list[Stream]]:
 
 
 @asynccontextmanager
-async def _reading(asking: Asking, services: Services) -> AsyncIterator[tuple[ask.Inputs, Caller]]:
+async def _reading(asking: Asking, services: Services) -> AsyncIterator[tuple[Inputs, Caller]]:
     sources = await Caller(source="cli").resolve(services.settings, [path for path in asking.paths if path != "-"])
     with stdin_streams(asking.paths) as streams, display.progress_bar() as report:
-        yield ask.Inputs(sources=sources, streams=streams), Caller(source="cli", report=report)
+        yield Inputs(sources=sources, streams=streams), Caller(source="cli", report=report)
 
 
 async def _plan(asking: Asking, services: Services) -> tuple[Plan, Forecast]:

@@ -42,7 +42,7 @@ def stdio(
         screening = False if no_screen_secrets else None
         settings = start(keys_file=keys_file, roots=roots_flag(root), screen_secrets=screening, **server_flags(server))
         if remote:
-            settings = replace(settings, config=settings.config.model_copy(update={"server_url": None}))
+            settings = settings.as_gateway()
         from gembridge.server.stdio import serve_stdio
         from gembridge.server.tool import Serving
 

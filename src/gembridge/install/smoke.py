@@ -5,10 +5,9 @@ import secrets
 from gembridge.analysis.answer import Answer
 from gembridge.app.arguments import Generate, parse
 from gembridge.app.caller import Caller
-from gembridge.app.converse import converse
 from gembridge.app.follow import follow_to_end
-from gembridge.app.forward import forward_generation
 from gembridge.app.services import Services
+from gembridge.app.start import start_generation
 
 
 async def smoke(services: Services) -> tuple[Answer, str]:
@@ -16,7 +15,6 @@ async def smoke(services: Services) -> tuple[Answer, str]:
     # A new word each time, so that no cache can hold the answer.
     word = f"FACT-{secrets.token_hex(4)}"
     given = {"prompt": f"Reply with only this word: {word}", "thinking_level": "minimal"}
-    send = forward_generation if services.settings.gateway_url else converse
-    job_id = await send(services, parse(Generate, given), Caller(source="smoke"))
+    job_id = await start_generation(services, parse(Generate, given), Caller(source="smoke"))
     body = (await follow_to_end(services, job_id)).body
     return Answer.model_validate(body), word

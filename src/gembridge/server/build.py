@@ -72,10 +72,6 @@ class GembridgeServer(Server[Any]):
         tools = [tool for toolset in self._toolsets for tool in toolset.tools()]
         if any(tool.defers for tool in tools):
             tools.append(ANALYZE_RESULT)
-        if self._services.settings.gateway_url and not self._serving.remote:
-            from gembridge.server.forwarding import forwarded
-
-            tools = [forwarded(tool) for tool in tools]
         return {tool.name: tool for tool in tools}
 
     async def _list_tools(self, context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
@@ -55,6 +55,10 @@ class Settings:
     def gateway_url(self) -> str | None:
         """The shared gateway that analyses are handed to."""
         return None if self.config.backend == "direct" else self.config.server_url
+
+    def as_gateway(self) -> "Settings":
+        """A server for other machines answers for itself, even where this home's other commands are its clients."""
+        return replace(self, config=self.config.model_copy(update={"server_url": None}))
 
     @property
     def database_url(self) -> str | None:

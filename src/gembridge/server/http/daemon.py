@@ -79,8 +79,7 @@ async def serve_http(settings: Settings, serving: Serving) -> None:
 async def running(settings: Settings, serving: Serving) -> AsyncIterator[Daemon]:
     _check_token(settings)
     config = settings.config
-    # A gateway answers for itself, even where this home's other commands are its clients.
-    async with Services(replace(settings, config=config.model_copy(update={"server_url": None}))) as services:
+    async with Services(settings.as_gateway()) as services:
         server = GembridgeServer(services, replace(serving, remote=True))
         server.middleware.append(_note_address)
         sessions = StreamableHTTPSessionManager(server, max_request_body_size=int(config.serve.max_body_mb * MIB))

@@ -2,21 +2,17 @@
 
 from dataclasses import asdict, replace
 
-from anyio import to_thread
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gembridge.analysis.generate import Generation
 from gembridge.app.arguments import CallQuery, Result, parse
 from gembridge.app.caller import Caller
-from gembridge.app.converse import submit_generation
-from gembridge.app.options import Screen
+from gembridge.app.converse import converse
 from gembridge.app.quota import recent_calls
 from gembridge.app.receive import receive
 from gembridge.app.services import Services
-from gembridge.jobs.job import new_id
 from gembridge.server.http.replies import json_reply
 from gembridge.server.http.rest import Completion, json_body, route
 from gembridge.server.http.transfer import spooled
@@ -48,19 +44,8 @@ async def _start_analysis(services: Services, request: Request) -> Response:
 
 async def _start_generation(services: Services, request: Request) -> Response:
     given = parse(_Prompt, await json_body(request))
-
-    def screened() -> Generation:
-        screen = Screen(services.settings)
-        return Generation(
-            prompt=screen.text("prompt", given.prompt),
-            system=screen.text("system", given.system) if given.system and given.system.strip() else None,
-            session_id=given.session_id,
-            options=screen.options(given),
-            redactions=screen.redactions + given.redactions,
-        )
-
-    caller, job_id = Caller(source=given.source or "http", remote=True), given.request_id or new_id("generate")
-    await submit_generation(services, await to_thread.run_sync(screened), caller, job_id)
+    caller = Caller(source=given.source or "http", remote=True)
+    job_id = await converse(services, given, caller, redactions=given.redactions)
     return json_reply({"request_id": job_id}, 202)
 
 

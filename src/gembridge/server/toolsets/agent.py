@@ -48,6 +48,9 @@ class Delegation(Arguments):
 
 
 def build(services: Services, serving: Serving) -> Toolset:
+    if serving.remote and not services.settings.config.remote.agent:
+        return Toolset(tools=lambda: [])
+
     @cache
     def delegator() -> "Delegator":
         from gembridge.app.delegate import Delegator

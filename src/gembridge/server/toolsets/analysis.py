@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from gembridge.app.arguments import AnalyzeFile, AnalyzeFiles, AnalyzeLarge, Confirmable, Generate
+from gembridge.app.arguments import AnalyzeFile, AnalyzeFiles, AnalyzeLarge, Chunked, Confirmable, Generate
 from gembridge.app.services import Services
+from gembridge.app.start import start_analysis, start_generation
 from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema, typed
 
 INSTRUCTIONS = (
@@ -38,7 +39,7 @@ def build(services: Services, serving: Serving) -> Toolset:
             description="Ask Gemini about long text that you already hold and that is in no file. "
             "Options as in analyze_files.",
             schema=flat_schema(AnalyzeLarge, described_in=shared),
-            handler=typed(AnalyzeLarge, _analyze_large),
+            handler=typed(AnalyzeLarge, lambda call, given: _analyze(call, given, body=given.body)),
             read_only=True,
         ),
         Tool(
@@ -57,26 +58,14 @@ async def _analyze_file(call: Call, given: AnalyzeFile) -> Reply:
     return await _analyze(call, given, [given.path] * bool(given.path), [given.upload_id] * bool(given.upload_id))
 
 
-async def _analyze(call: Call, given: Confirmable, paths: Sequence[str], upload_ids: Sequence[str]) -> Reply:
-    from gembridge.app.ask import Inputs, ask
+async def _analyze(
+    call: Call, given: Chunked, paths: Sequence[str] = (), upload_ids: Sequence[str] = (), body: str | None = None
+) -> Reply:
+    from gembridge.app.intake import Inputs
 
-    inputs = Inputs(sources=await call.caller.resolve(call.services.settings, paths))
-    if upload_ids:
-        from gembridge.app.upload import with_uploads
-
-        inputs = await with_uploads(call.services, inputs, upload_ids)
-    return await call.result_of(await ask(call.services, given, inputs, call.caller), given.wait_seconds)
-
-
-async def _analyze_large(call: Call, given: AnalyzeLarge) -> Reply:
-    from gembridge.app.ask import Inputs, ask
-
-    return await call.result_of(
-        await ask(call.services, given, Inputs(body=given.body), call.caller), given.wait_seconds
-    )
+    inputs = Inputs(sources=await call.caller.resolve(call.services.settings, paths), upload_ids=upload_ids, body=body)
+    return await call.result_of(await start_analysis(call.services, given, inputs, call.caller), given.wait_seconds)
 
 
 async def _generate(call: Call, given: Generate) -> Reply:
-    from gembridge.app.converse import converse
-
-    return await call.result_of(await converse(call.services, given, call.caller), given.wait_seconds)
+    return await call.result_of(await start_generation(call.services, given, call.caller), given.wait_seconds)

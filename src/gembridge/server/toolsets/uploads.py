@@ -73,6 +73,10 @@ def daemon_address(settings: Settings, asked: str) -> str:
 async def _file_upload_ticket(own_port: Callable[[], str], call: Call, given: TicketRequest) -> Reply:
     settings = call.services.settings
     serve = settings.config.serve
+    if settings.gateway_url:
+        from gembridge.app.gateway import Gateway
+
+        return Reply(await Gateway(settings).ticket(given.model_dump()))
     if asked := reached_at.get():
         return Reply(await ticket_for(call.services, given, daemon_address(settings, asked), serve.scp_target))
     remote = call.caller.remote
