@@ -1,12 +1,73 @@
 import json
+import os
+import shutil
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 import psutil
 
+from tests.fake_gemini import FakeGemini
+from tests.support.gemini_cli import cli_environment
+from tests.support.programs import require
+from tests.support.world import KEY, World
+
+# Naming a model spares the CLI's routing request.
+MODEL = "gemini-3.8-flash"
+
+
+def with_cli(world, key=KEY, **cli_settings):
+    """Give the user the real CLI. Its PATH has no container runtime, which would pull an image."""
+    world.limit()
+    programs = world.user_home / "bin"
+    programs.mkdir(exist_ok=True)
+    for name in ("bash", "sh", "env", "git", "grep", "sleep", "touch", "cat", "mkdir"):
+        if not (programs / name).exists() and (found := shutil.which(name)):
+            (programs / name).symlink_to(found)
+    for name in ("gemini", "node"):
+        if not (programs / name).exists():
+            (programs / name).symlink_to(require(name))
+    del world.env["GEMINI_API_KEY"]
+    world.env |= cli_environment(world.user_home, world.gemini.url, key, **cli_settings)
+    world.env |= {"PATH": str(programs), "GEMINI_FORCE_MODEL": MODEL}
+    return world
+
+
+@asynccontextmanager
+async def shared_world(tmp_path_factory, **options):
+    """For a module's tests to share: each start of the CLI costs seconds."""
+    with FakeGemini() as gemini:
+        yield with_cli(World(tmp_path_factory.mktemp("agent"), gemini), **options)
+
+
+def program(world, name, source):
+    """Put a Python script on the user's PATH."""
+    path = world.user_home / "bin" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!{sys.executable} -IS\nimport json, os, sys, time\n{source}")
+    path.chmod(0o755)
+    return path
+
+
+def without_acp(world):
+    """The real CLI, as if it came from before ACP."""
+    source = """
+if "--acp" in sys.argv or "--help" in sys.argv:
+    sys.exit("Unknown argument: acp")
+os.execvp("gemini", ["gemini", *sys.argv[1:]])
+"""
+    world.env["GEMINI_BIN"] = str(program(world, "old gemini", source))
+
 
 def step(tool, **arguments):
     """A directive that has the stand-in ask the CLI for one tool."""
-    return f"[[call {tool} {json.dumps(arguments)}]]"
+    # A one-shot prompt has its `@` escaped, which would spoil the JSON.
+    return f"[[call {tool} {json.dumps(arguments)}]]".replace("@", "\\u0040")
+
+
+def read(path):
+    return step("read_file", file_path=str(path))
 
 
 def write(path, content="x"):
@@ -17,6 +78,27 @@ def shell(command):
     return step("run_shell_command", command=command)
 
 
+def sent(gemini):
+    """All that reached the API, tool results included. Each request repeats the history, so only its end is new."""
+    return json.dumps([call.body["contents"][-1] for call in gemini.generations])
+
+
+def files(folder):
+    found = (Path(place, name) for place, _, names in os.walk(folder) for name in names)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found if not path.is_symlink()}
+
+
+def processes_of(world):
+    """The live processes that gembridge started for this user, found by the home in their environment."""
+    found = []
+    for process in psutil.process_iter(["environ", "status", "name"]):
+        env = process.info["environ"] or {}
+        ours = env.get("HOME") == str(world.user_home) and "GEMINI_CLI_GEMBRIDGE_NESTED" in env
+        if ours and process.info["status"] != psutil.STATUS_ZOMBIE:
+            found.append(process)
+    return found
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -25,6 +107,6 @@ def is_alive(pid):
 
 
 async def until(condition):
-    with anyio.fail_after(90):
+    with anyio.fail_after(60):
         while not condition():
-            await anyio.sleep(0.03)
+            await anyio.sleep(0.1)

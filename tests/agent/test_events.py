@@ -1,28 +1,82 @@
 """Whatever a child prints, reading it ends in an answer or an expected failure."""
 
 import json
+from contextlib import suppress
+from types import SimpleNamespace
 
 import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gembridge.agent.acp import Connection
+from gembridge.agent.acp_turn import AcpTurn
 from gembridge.agent.failures import explained
+from gembridge.agent.leash import Leash
 from gembridge.agent.prompt import without_attachments
-from gembridge.agent.transcript import Transcript, parse_line
+from gembridge.agent.task import Session, is_model
+from gembridge.agent.transcript import Transcript, parse_line, section
+from gembridge.agent.turn import Turn
+from gembridge.errors import GembridgeError
+from gembridge.settings import load_settings
 
-NAMES = "session_id role content tool_id tool_name parameters file_path status error message severity stats models"
-WORDS = "assistant write_file success error warning policy_violation \ud800 latest"
-names = st.sampled_from([*NAMES.split(), "type", "input_tokens"])
-values = st.recursive(
-    st.sampled_from([None, -1, 1 << 70, float("nan"), float("inf"), *WORDS.split()]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(names, inner, max_size=3),
-    max_leaves=5,
+junk = st.recursive(
+    st.sampled_from([None, True, -1, 1 << 70, float("nan"), float("inf"), "", "a\0", "\ud800", "latest", "x" * 5000]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["message", "text", "path"]), inner),
+    max_leaves=3,
 )
-kinds = st.sampled_from(["init", "message", "tool_use", "tool_result", "error", "result"])
-events = st.builds(
-    lambda kind, rest: json.dumps({**rest, "type": kind}).encode(), kinds, st.dictionaries(names, values)
+
+
+def spoilt(value):
+    """A real message, with any part of it left out or replaced."""
+    if isinstance(value, dict):
+        changes = [spoilt(item).map(lambda new, name=name: value | {name: new}) for name, item in value.items()]
+        gaps = [{name: item for name, item in value.items() if name != gone} for gone in value]
+        return st.one_of(*changes, st.sampled_from([value, *gaps, {}]), junk)
+    return st.lists(spoilt(value[0]), max_size=2) | junk if isinstance(value, list) else junk
+
+
+def spoilt_lines(*messages):
+    """The messages in order, with up to three of them spoilt."""
+    lines = [spoilt(message).map(lambda value: json.dumps(value).encode()) | st.binary() for message in messages]
+    changes = st.lists(st.one_of(*(st.tuples(st.just(n), line) for n, line in enumerate(lines))), max_size=3).map(dict)
+    return changes.map(lambda new: [new.get(n, json.dumps(message).encode()) for n, message in enumerate(messages)])
+
+
+def update(kind, **fields):
+    return {"method": "session/update", "params": {"sessionId": "s", "update": {"sessionUpdate": kind, **fields}}}
+
+
+def request(**call):
+    options = [{"kind": "allow_once", "optionId": "yes"}]
+    params = {"sessionId": "s", "options": options, "toolCall": {"toolCallId": "a__1", **call}}
+    return {"id": 0, "method": "session/request_permission", "params": params}
+
+
+STREAM = spoilt_lines(
+    {"type": "init", "session_id": "s"},
+    {"type": "tool_use", "tool_name": "write_file", "tool_id": "1", "parameters": {"file_path": "a"}},
+    {"type": "tool_result", "tool_id": "1", "status": "success", "error": {"type": "policy_violation", "message": ""}},
+    {"type": "error", "severity": "warning", "message": "Careful."},
+    {"type": "message", "role": "assistant", "content": "Done."},
+    {"type": "result", "status": "success", "stats": {"models": {"gemini-x": {"input_tokens": 5}}}},
 )
+USAGE = {"model_usage": [{"model": "gemini-x", "token_count": {"input_tokens": 5}}]}
+ACP = spoilt_lines(
+    request(kind="edit", title="a", locations=[{"path": "a"}]),
+    update("tool_call_update", toolCallId="a__1", status="failed", content=[{"content": {"text": "No."}}]),
+    request(kind="search", title="'a' in *.py within b"),
+    update("agent_thought_chunk", content={"text": "[Retry 1/4]"}, _meta={"retry": False}),
+    update("agent_message_chunk", content={"text": "Done."}),
+    {"id": 1, "result": {"stopReason": "end_turn", "_meta": {"quota": USAGE}}},
+)
+
+
+def check_sendable(transcript):
+    kept = [transcript.events, transcript.text, transcript.warnings, [*transcript.files_changed]]
+    json.dumps(transcript.without_keys(kept), ensure_ascii=False, allow_nan=False).encode()
+    assert transcript.session_id != "latest"
+    assert all(use.requests > 0 and is_model(use.model) for use in transcript.spending.entries(None))
 
 
 def read(lines):
@@ -35,17 +89,63 @@ def read(lines):
     return transcript
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
-@given(st.lists(events | st.binary(), max_size=5))
-def test_any_output_can_be_read_and_sent_on(lines):
+@settings(max_examples=200)
+@given(STREAM)
+def test_any_one_shot_output_can_be_read_and_sent_on(lines):
     transcript = read(lines)
 
-    json.dumps([transcript.events, transcript.text], ensure_ascii=False, allow_nan=False).encode()
+    check_sendable(transcript)
     assert transcript.conclusion() or transcript.text.strip()
-    assert transcript.session_id != "latest"
 
 
-@pytest.mark.parametrize("line", [b"[" * 100_000, b'{"a":' * 100_000, b'{"a": 1' + b"0" * 5000 + b"}", b"[]", b"\xff"])
+@settings(max_examples=200)
+@given(ACP)
+def test_any_acp_output_can_be_read_and_none_wins_leave_to_write(tmp_path, lines):
+    leash = Leash(load_settings({"GEMBRIDGE_HOME": str(tmp_path / "home")}), tmp_path, "read_only")
+    session, transcript = Session(id="s", cwd=tmp_path), Transcript(keep_events=True)
+    turn = Turn(prompt="Hello", session=session, leash=leash, launch=None, transcript=transcript)
+    events = [event for event in map(parse_line, lines) if event is not None]
+    output = b"".join(json.dumps({"jsonrpc": "2.0", **event}).encode() + b"\n" for event in events)
+
+    async def talk():
+        to_us, stdout = anyio.create_memory_object_stream(1)
+        stdin, from_us = anyio.create_memory_object_stream(100)
+        connection = Connection(SimpleNamespace(stdin=stdin, returncode=0))
+
+        async def cli():
+            await from_us.receive()
+            with to_us:
+                to_us.send_nowait(output)
+            await connection._read_messages(stdout)
+            connection.close()
+
+        with stdin, stdout, from_us:
+            async with anyio.create_task_group() as beside:
+                beside.start_soon(cli)
+                with suppress(GembridgeError):
+                    await AcpTurn(connection, turn, "s").run()
+                    assert transcript.text.strip()
+            stdin.close()
+            return [line async for line in from_us]
+
+    answers = anyio.run(talk)
+
+    check_sendable(transcript)
+    searches = sum(section(event, "params", "toolCall").get("kind") == "search" for event in events)
+    assert sum(b'"yes"' in answer for answer in answers) <= searches
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"[" * 100_000,
+        b'{"a":' * 100_000,
+        b'{"a": 1' + b"0" * 5000 + b"}",
+        b"[]",
+        b"\xff",
+        b'{"a":' * 300 + b"1" + b"}" * 300,
+    ],
+)
 def test_a_line_that_is_no_event_is_passed_over(line):
     assert parse_line(line) is None
 

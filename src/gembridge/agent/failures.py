@@ -35,16 +35,16 @@ _KINDS: tuple[tuple[str, tuple[int, ...], str, str], ...] = (
         "Name another `model`, or continue the session when the quota has reset; `quota_status` says when.",
     ),
     (
+        "agent_no_login",
+        (41, -32000),
+        rf"{_SIGN_IN.pattern}|set an Auth method|Authentication required|API key is missing|unregistered callers",
+        _KEY_ROUTE,
+    ),
+    (
         "invalid_api_key",
         (401, 403),
         r"API key (not valid|expired|was reported)|API_KEY_INVALID",
         "Check the CLI's login, or replace the key; `gembridge doctor` tests the saved ones.",
-    ),
-    (
-        "agent_no_login",
-        (41, -32000),
-        rf"{_SIGN_IN.pattern}|set an Auth method|Authentication required|API key is missing",
-        _KEY_ROUTE,
     ),
     (
         "unknown_session",

@@ -46,7 +46,7 @@ class Launch:
         return [str(self.program), *more, "--approval-mode", "default", "--policy", str(policy), *alone]
 
     def with_key(self, key: ApiKey) -> Self:
-        # The override lasts for one process, and leaves the user's settings as they are.
+        # The override gets a CLI with no login started, and leaves the user's settings as they are.
         env = {**self.env, "GEMINI_API_KEY": key.secret, "GEMINI_CLI_AUTH_OVERRIDE": API_KEY_LOGIN}
         return replace(self, env=env, key=key, spare_key=None)
 
@@ -90,8 +90,7 @@ def prepare_launch(settings: Settings) -> Launch:
     if own := ApiKey(env["GEMINI_API_KEY"]) if env["GEMINI_API_KEY"] else None:
         return replace(launch.with_key(own), key=own if own in settings.keys else None)
     if not settings.keys:
-        # Given only an API address, it would send requests with no key rather than say that it has none.
-        return replace(launch, env=env | {"GEMINI_CLI_AUTH_OVERRIDE": API_KEY_LOGIN})
+        return launch
     return replace(launch, spare_key=settings.keys[0]) if login else launch.with_key(settings.keys[0])
 
 

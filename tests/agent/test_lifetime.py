@@ -1,0 +1,111 @@
+"""The real CLI's process ends when it should, leaves nothing behind, and its sessions carry on."""
+
+import os
+import signal
+
+import anyio
+import psutil
+import pytest
+
+from tests.agent.helpers import is_alive, processes_of, read, shell, until, with_cli, without_acp
+from tests.fake_gemini import faults
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+
+STUBBORN = "[[sleep 0]]" + shell("touch begun; trap '' TERM HUP; sleep 300")
+
+
+@pytest.fixture
+def world(world):
+    world.configure(agent={"approval": "all"})
+    return with_cli(world)
+
+
+async def stubborn_child(world):
+    def sleepers():
+        return [process.pid for process in processes_of(world) if process.info["name"] == "sleep"]
+
+    await until(sleepers)
+    return sleepers()[0]
+
+
+def server_of(world):
+    [server] = [child for child in psutil.Process().children() if child.cwd() == str(world.project)]
+    return server
+
+
+async def test_a_timeout_and_a_cancellation_end_everything_but_the_session(world):
+    async with world.connect() as agent:
+        session = {"SESSION_ID": (await agent.call("gemini", PROMPT="The first turn."))["SESSION_ID"]}
+        result = await agent.failure("gemini", PROMPT=STUBBORN, timeout_secs=5, **session)
+
+        assert (result["code"], result["agent_messages"]) == ("timeout", "Working on it. ")
+        assert (result["SESSION_ID"], result["files_changed"]) == (session["SESSION_ID"], ["begun"])
+        assert processes_of(world) == []
+
+        async with anyio.create_task_group() as call:
+            call.start_soon(lambda: agent.call("gemini", PROMPT=STUBBORN, **session))
+            child = await stubborn_child(world)
+            call.cancel_scope.cancel()
+        await until(lambda: not is_alive(child) and not processes_of(world))
+    assert "The first turn." in world.gemini.generations[-1].text
+
+
+async def test_a_one_shot_run_ends_with_its_handle_when_that_is_cancelled(world):
+    without_acp(world)
+    async with world.connect() as agent:
+        handle = await agent.call("gemini", PROMPT=STUBBORN, wait_seconds=0)
+        child = await stubborn_child(world)
+        cancelled = await agent.call("analyze_result", request_id=handle["request_id"], cancel=True)
+
+        assert cancelled["status"] == "cancelled"
+        await until(lambda: not is_alive(child) and not processes_of(world))
+
+
+async def test_a_session_outlives_a_process_that_died_grew_or_was_idle(world):
+    world.write("sub/note.txt", "where it began")
+    async with world.connect() as agent:
+        session = {"SESSION_ID": (await agent.call("gemini", PROMPT="One.", cwd="sub"))["SESSION_ID"]}
+        world.gemini.cue(faults.silence(200))
+        handle = await agent.call("gemini", PROMPT="Never answered.", wait_seconds=0, **session)
+        await until(lambda: len(world.gemini.generations) == 2)
+        processes_of(world)[0].kill()
+        died = await agent.failure("analyze_result", request_id=handle["request_id"])
+
+        assert (died["code"], died["SESSION_ID"]) == ("agent_failed", session["SESSION_ID"])
+        assert len(world.gemini.generations) == 2
+        assert (await agent.call("gemini", PROMPT="Two.", **session))["success"]
+    assert processes_of(world) == []
+
+    for limit in ({"max_memory_mb": 1}, {"idle_seconds": 0.2}):
+        world.configure(agent=limit)
+        async with world.connect() as agent:
+            result = await agent.call("gemini", PROMPT=read("note.txt"), **session)
+            await until(lambda: not processes_of(world))
+
+        assert "where it began" in result["agent_messages"]
+        assert all(said in world.gemini.generations[-1].text for said in ("One.", "Two."))
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL], ids=["EOF", "SIGTERM", "SIGKILL"])
+async def test_a_run_ends_with_its_server_and_is_never_replayed(world, ending):
+    async with world.spawn() as agent:
+        handle = await agent.call("gemini", PROMPT=STUBBORN, wait_seconds=0)
+        child, server = await stubborn_child(world), server_of(world)
+        if ending:
+            server.send_signal(ending)
+            await until(lambda: not is_alive(server.pid))
+    if ending == signal.SIGKILL:
+        # The CLI ends with its input, but nobody is left to kill a command that ignores SIGTERM.
+        await until(lambda: {process.info["name"] for process in processes_of(world)} <= {"bash", "sleep"})
+        os.kill(child, signal.SIGKILL)
+    await until(lambda: not is_alive(child) and not processes_of(world))
+
+    async with world.connect() as agent:
+        result = await agent.failure("analyze_result", request_id=handle["request_id"])
+
+    assert "never replayed" in str(result)
+    assert (len(world.gemini.generations), processes_of(world)) == (1, [])
+    if ending != signal.SIGKILL:
+        assert (result["code"], result["agent_messages"]) == ("interrupted", "Working on it. ")
+        assert result["SESSION_ID"]
