@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from gembridge.analysis.chunks import Chunk, MediaPart, TextPart
 from gembridge.analysis.notes import NOTE_SCHEMA, Note
@@ -118,15 +119,11 @@ def _media_tag(part: MediaPart) -> str:
 
 
 def _joined(pieces: Sequence[str | Media]) -> tuple[str | Media, ...]:
+    """Few parts, since each costs time. One emoji would quadruple a joined string, so only ASCII is joined."""
     parts: list[str | Media] = []
-    texts: list[str] = []
-    for piece in pieces:
-        if isinstance(piece, str):
-            texts.append(piece)
-        else:
-            parts += ["".join(texts), piece]
-            texts = []
-    return (*parts, "".join(texts))
+    for is_ascii, run in groupby(pieces, key=lambda piece: isinstance(piece, str) and piece.isascii()):
+        parts += ["".join(map(str, run))] if is_ascii else run
+    return tuple(parts)
 
 
 def _quoted(label: str) -> str:

@@ -19,7 +19,7 @@ from gembridge.store import blobs
 
 MOST_AT_ONCE = 32
 # A chunk in flight is held several times over: as text, as JSON, and as the request's body.
-BYTES_AT_ONCE = 20 << 20
+BYTES_AT_ONCE = 8 << 20
 # So many failures and no answer means that the rest would only spend quota.
 HOPELESS_FAILURES = 3
 MOST_SPLITS = 5

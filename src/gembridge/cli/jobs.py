@@ -26,8 +26,11 @@ def list_jobs(n: Annotated[int, Option("-n", min=1, help="How many.")] = 20, as_
     """List the newest jobs. A `paused` one lost its process, and can be resumed."""
     from gembridge.cli.display import local_time, print_table
 
+    async def newest(services: "Services") -> list[JsonObject]:
+        return [_summary(services, *job) for job in await services.jobs.newest(n)]
+
     with exit_on_error(as_json=as_json):
-        found = [_summary(*job) for job in with_services(lambda services: services.jobs.newest(n))]
+        found = with_services(newest)
     if as_json:
         print_json(found)
     elif found:
@@ -47,9 +50,9 @@ def show(job_id: JobId, as_json: options.AsJson = False) -> None:
         if job.state != "running":
             await show_job(services, job_id, as_json=as_json)
         elif as_json:
-            print_json(_summary(job, owned))
+            print_json(_summary(services, job, owned))
         else:
-            summary = _summary(job, owned)
+            summary = _summary(services, job, owned)
             hint = "" if owned else f"\n`gembridge jobs resume {job_id}` carries it on."
             print(plain(f"{job_id} is {summary['status']}: {summary['progress'] or 'starting'}{hint}"))
 
@@ -81,12 +84,12 @@ def cancel(job_id: JobId, as_json: options.AsJson = False) -> None:
         print(plain(f"{job_id} is {outcome.state}."))
 
 
-def _summary(job: "JobRow", owned: bool) -> JsonObject:
-    lost = job.state == "running" and not owned
+def _summary(services: "Services", job: "JobRow", owned: bool) -> JsonObject:
+    lost, waiting = job.state == "running" and not owned, "queued" if services.queue else "paused"
     return {
         "request_id": job.id,
         "kind": job.kind,
-        "status": ("paused" if job.resumable else "interrupted") if lost else job.state,
+        "status": (waiting if job.resumable else "interrupted") if lost else job.state,
         "title": job.title,
         "source": job.source,
         "created_at": job.created_at,

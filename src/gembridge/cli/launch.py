@@ -4,7 +4,7 @@ import gc
 import json
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 INTERRUPTED = 130
+_M_MMAP_THRESHOLD = -3
 # Control characters, but for tab and line feed, and the marks that reorder a line.
 _UNSAFE = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160), *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
 
@@ -55,9 +56,19 @@ def start(*, keys_file: Path | None = None, **flags: Any) -> "Settings":
 def run(work: Callable[[], Awaitable[T]]) -> T:
     import anyio
 
+    _return_large_buffers()
     gc.freeze()
     gc.enable()
     return anyio.run(work)
+
+
+def _return_large_buffers() -> None:
+    """glibc would keep every freed chunk's memory, and a long job's peak would be half as high again."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
 def with_services(work: Callable[["Services"], Awaitable[T]], settings: "Settings | None" = None) -> T:

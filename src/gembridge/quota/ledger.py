@@ -1,7 +1,8 @@
 """The ledger: every request is reserved before it is sent, and settled after. Each method is one transaction's work."""
 
+import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
 from gembridge.gemini.failures import Failure, Kind
@@ -25,6 +26,8 @@ class Reservation:
     slot: Slot
     day: str
     at: float
+    # The same moment by this process's own clock.
+    monotonic: float = field(default_factory=time.monotonic)
     tokens: int
     # Nothing else of ours was in this pool's minute.
     alone: bool

@@ -128,7 +128,7 @@ class Router:
         api, tries = await self.api(), _Tries()
         while True:
             reservation = await self._reserve(request, purpose, errand, routing, tries)
-            slot, reserved = reservation.slot, time.monotonic()
+            slot, reserved = reservation.slot, reservation.monotonic
             if (attachments := await self._attacher.ready(slot, request.media)) is None:
                 await self._store.write(self._ledger.release, reservation)
                 await self._upload(slot, request.media, purpose, errand, tries)
