@@ -40,6 +40,7 @@ def measure(bench):
 
 
 def run_cold(env, project):
+    """The CLI at its quickest: `env` spares it the second Node process that it starts by default."""
     command = ["gemini", "-o", "stream-json", "-m", MODEL, "--skip-trust"]
     seconds, done = timed(subprocess.run, command, input="Hello", env=env, cwd=project, capture_output=True, text=True)
     assert done.returncode == 0 and "turns=" in done.stdout, done.stderr

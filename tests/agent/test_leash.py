@@ -17,7 +17,7 @@ CREDENTIALS = (".env", "prod.env", "keys/id_rsa", ".aws/credentials", "ignored/s
 @pytest.fixture(scope="module", params=["warm", "one-shot"])
 async def shared(request, tmp_path_factory):
     async with shared_world(tmp_path_factory) as world:
-        world.configure(agent={"approval": "all"})
+        world.configure(agent={"approval": "all"}, roots=[str(world.home.parent)])
         if request.param == "one-shot":
             without_acp(world)
         with FakeGemini() as world.elsewhere:
@@ -139,8 +139,19 @@ async def test_edit_writes_files_but_nothing_that_would_be_run(run):
 
 
 async def test_all_runs_commands_and_lists_what_they_changed(run):
-    allowed = [shell('echo "[$THEIRS]" $(echo hi) > out.txt && touch empty.txt')]
+    allowed = [shell('echo "[$THEIRS]" $(echo hi) > out.txt && cat > stdin.txt')]
     result = await run("all", allowed, [write(".gemini/settings.json"), read("prod.env")])
 
-    assert result["files_changed"] == ["empty.txt", "out.txt"]
+    assert result["files_changed"] == ["out.txt", "stdin.txt"]
     assert (run.world.repo / "out.txt").read_text() == "[] hi\n"
+    assert (run.world.repo / "stdin.txt").read_text() == ""
+
+
+async def test_our_own_home_is_out_of_reach_even_under_cwd(shared):
+    world, agent = shared
+    config = (world.home / "config.yaml").read_text()
+    steps = [write("gembridge-home/new.txt"), read("gembridge-home/config.yaml"), replace("config.yaml", "roots")]
+    result = await agent.call("gemini", PROMPT=" ".join(steps), cwd=str(world.home.parent), approval="edit")
+
+    assert (len(result["refused"]), "files_changed" in result) == (3, False)
+    assert (world.home / "config.yaml").read_text() == config

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 
 import anyio
 import psutil
@@ -34,20 +35,28 @@ def server_of(world):
     return server
 
 
-async def test_a_timeout_and_a_cancellation_end_everything_but_the_session(world):
+async def test_a_timeout_and_a_cancellation_end_their_own_work_and_no_other(world):
+    world.gemini.cue(faults.hold(release := threading.Event()), containing="Another session.")
     async with world.connect() as agent:
         session = {"SESSION_ID": (await agent.call("gemini", PROMPT="The first turn."))["SESSION_ID"]}
-        result = await agent.failure("gemini", PROMPT=STUBBORN, timeout_secs=5, **session)
+        other = await agent.call("gemini", PROMPT="Another session.", wait_seconds=0)
+        await until(lambda: len(world.gemini.generations) == 2)
+        timed = await agent.call("gemini", PROMPT=STUBBORN, timeout_secs=5, wait_seconds=0, **session)
+        child = await stubborn_child(world)
+        result = await agent.failure("analyze_result", request_id=timed["request_id"])
 
         assert (result["code"], result["agent_messages"]) == ("timeout", "Working on it. ")
         assert (result["SESSION_ID"], result["files_changed"]) == (session["SESSION_ID"], ["begun"])
+        await until(lambda: not is_alive(child))
+        release.set()
+        assert (await agent.answer("analyze_result", request_id=other["request_id"]))["success"]
         assert processes_of(world) == []
 
         async with anyio.create_task_group() as call:
             call.start_soon(lambda: agent.call("gemini", PROMPT=STUBBORN, **session))
-            child = await stubborn_child(world)
+            await stubborn_child(world)
             call.cancel_scope.cancel()
-        await until(lambda: not is_alive(child) and not processes_of(world))
+        await until(lambda: not processes_of(world))
     assert "The first turn." in world.gemini.generations[-1].text
 
 

@@ -124,6 +124,14 @@ async def test_the_real_cli_with_no_login_points_to_an_api_key(world, login):
         assert "gembridge keys add" in result["fix"]
 
 
+async def test_the_real_cli_is_lent_a_saved_key_when_it_is_set_to_use_one_but_has_none(world):
+    with_cli(world)
+    (world.home / ".env").write_text(f"GEMINI_API_KEY={world.env.pop('GEMINI_API_KEY')}")
+    async with world.connect() as agent:
+        assert (await agent.call("gemini", PROMPT="Hello"))["success"]
+        assert len((await agent.call("router_logs"))["calls"]) == len(world.gemini.generations) == 1
+
+
 INIT = """print('{"type": "init", "session_id": "scripted-1"}', flush=True)\n"""
 
 

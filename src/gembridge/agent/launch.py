@@ -112,6 +112,8 @@ def _environment(settings: Settings, home: Path) -> dict[str, str]:
     return env | {
         "GEMINI_CLI_TRUST_WORKSPACE": "false",
         "GEMINI_CLI_NO_RELAUNCH": "true",
+        # With a terminal, a command that reads its input or opens a pager would wait for ever.
+        "GEMINI_PTY_INFO": "child_process",
         "NO_BROWSER": "true",
         "NO_COLOR": "1",
         NESTED: "1",
