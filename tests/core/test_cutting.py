@@ -2,6 +2,7 @@
 
 import io
 import random
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -38,7 +39,7 @@ def cut(tmp_path_factory):
 
     def chunks_with_text_and_layout(files, capacity, overlap, remembered=None):
         cutter = Cutter(Estimator(), capacity, overlap, remembered or Layout())
-        snapshot = Snapshot(store, cutter, capacity, io.BytesIO())
+        snapshot = Snapshot(partial(blobs.put, store), cutter, capacity, io.BytesIO())
         for name, lines in files.items():
             snapshot.add(from_text(name, "".join(lines), screen_secrets=False))
         chunks, layout = snapshot.finish()

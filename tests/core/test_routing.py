@@ -197,7 +197,7 @@ async def test_a_model_that_the_key_lacks_is_tried_once_and_remembered(world, ge
 
 @pytest.mark.parametrize("fault", [faults.minute_quota(delay=500), faults.bare_429(), faults.overloaded()])
 async def test_a_busy_model_costs_one_request_and_then_cools_down(world, gemini, long_minute, fault):
-    world.limit()
+    world.limit(rpd=20)
     gemini.cue(fault, times=None, model=CHAIN[0])
     async with world.connect() as agent:
         answer = await agent.answer("analyze_large", **THREE_CHUNKS)

@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import TypeAdapter
 
@@ -18,7 +19,7 @@ from gembridge.quota import days
 from gembridge.quota.budget import Budget
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document, Skipped, TextDocument
-from gembridge.store import cache, calls
+from gembridge.store import blobs, cache, calls
 from gembridge.store.database import Store, Transaction
 from gembridge.store.prune import DAY
 
@@ -95,8 +96,13 @@ class Planner:
     def max_pdf_pages(self) -> int:
         return max((self._room - SMALLEST_CHUNK_TOKENS) // PDF_PAGE_TOKENS, 1)
 
-    def plan(self, names: Iterable[str], read: Callable[[], Iterable[Document | Skipped]], redactions: int) -> Plan:
-        """`names` tell this input from others, so that its cuts are found again when its content has changed."""
+    def plan(
+        self, names: Iterable[str], read: Callable[[], Iterable[Document | Skipped]], redactions: int, dry: bool = False
+    ) -> Plan:
+        """`names` tell this input from others, so that its cuts are found again when its content has changed.
+
+        A `dry` plan stores no snapshot, so it can be shown but not carried out.
+        """
         question = self._question
         capacity = min(question.chunk_tokens or self._room, self._room)
         asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
@@ -108,7 +114,7 @@ class Planner:
         skipped, warnings = list[Skipped](), list[str]()
         home = str(self._settings.make_home())
         with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
-            snapshot = Snapshot(self._store, cutter, capacity, spool)
+            snapshot = Snapshot(blobs.digest_of if dry else partial(blobs.put, self._store), cutter, capacity, spool)
             for item in read():
                 if isinstance(item, Skipped):
                     skipped.append(item)

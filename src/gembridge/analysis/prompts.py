@@ -121,7 +121,8 @@ def _media_tag(part: MediaPart) -> str:
 def _joined(pieces: Sequence[str | Media]) -> tuple[str | Media, ...]:
     """Few parts, since each costs time. One emoji would quadruple a joined string, so only ASCII is joined."""
     parts: list[str | Media] = []
-    for is_ascii, run in groupby(pieces, key=lambda piece: isinstance(piece, str) and piece.isascii()):
+    for is_ascii, grouped in groupby(pieces, key=lambda piece: isinstance(piece, str) and piece.isascii()):
+        run = list(grouped)
         parts += ["".join(map(str, run))] if is_ascii else run
     return tuple(parts)
 

@@ -2,9 +2,10 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import IO
 
@@ -20,6 +21,8 @@ from gembridge.sources.pdf import pdf_parts
 from gembridge.store import blobs
 from gembridge.store.database import Store
 
+# Stores a blob, and returns its digest.
+Keep = Callable[[bytes], str]
 # Until Google has counted them: 32 tokens a second at 128 kbit/s or at a CD's rate, and 100 a second at 2 Mbit/s.
 _GUESSED_BYTES_A_TOKEN = {"audio": 500, "audio/wav": 5500, "audio/flac": 3000, "video": 2500}
 
@@ -34,8 +37,8 @@ class _Spooled:
 class Snapshot:
     """Text waits in `spool` until the cuts are known, so that memory holds one document or one chunk."""
 
-    def __init__(self, store: Store, cutter: Cutter, capacity: int, spool: IO[bytes]) -> None:
-        self._store = store
+    def __init__(self, keep: Keep, cutter: Cutter, capacity: int, spool: IO[bytes]) -> None:
+        self._keep = keep
         self._cutter = cutter
         self._capacity = capacity
         self._spool = spool
@@ -68,7 +71,7 @@ class Snapshot:
             self._content.update(f"{document.label}\0{len(document.text)}\0".encode())
             self._content.update(document.text)
         else:
-            part = store_media(self._store, document, guess_limit=self._capacity)
+            part = store_media(self._keep, document, guess_limit=self._capacity)
             self._cutter.add_whole(number, _cut_label(part), tag.plus(Tally(media=part.media.tokens)))
             self._documents.append(part)
             self._content.update(f"{document.label}\0{part.media.blob}".encode())
@@ -103,7 +106,7 @@ class Snapshot:
             )
             text += body
             tally = tally.plus(Tally.of(overlap)) if overlap else tally
-        return Chunk(blob=blobs.put(self._store, bytes(text)), parts=tuple(parts), tally=tally)
+        return Chunk(blob=self._keep(bytes(text)), parts=tuple(parts), tally=tally)
 
     def _overlap(self, document: _Spooled, cut: int) -> bytes:
         if not (cut and self._cutter.overlap_tokens):
@@ -136,7 +139,7 @@ def writing_snapshot(settings: Settings) -> Iterator[None]:
         raise GembridgeError("store_full", message, "Free some space, for example with `gembridge prune`.") from error
 
 
-def store_media(store: Store, document: MediaDocument, *, guess_limit: int = 1) -> MediaPart:
+def store_media(keep: Keep, document: MediaDocument, *, guess_limit: int = 1) -> MediaPart:
     family = document.mime_type.partition("/")[0]
     if document.pages:
         tokens = (document.pages[1] - document.pages[0] + 1) * PDF_PAGE_TOKENS
@@ -145,14 +148,14 @@ def store_media(store: Store, document: MediaDocument, *, guess_limit: int = 1) 
         tokens = min(len(document.data) // density + 1, guess_limit)
     else:
         tokens = IMAGE_TOKENS
-    blob = blobs.put(store, document.data)
+    blob = keep(document.data)
     return MediaPart(
         label=document.label,
         origin=document.origin,
         media=Media(blob=blob, mime_type=document.mime_type, size=len(document.data), tokens=tokens),
         measured=family not in _GUESSED_BYTES_A_TOKEN,
         pages=document.pages,
-        text_blob=blobs.put(store, document.text) if document.text else None,
+        text_blob=keep(document.text) if document.text else None,
         landmarks=document.landmarks,
         checkable=bool(document.text) and not document.scanned_pages,
     )
@@ -177,7 +180,7 @@ def split(store: Store, chunk: Chunk, text: bytes, pieces: int, overlap_ratio: f
         )
         for run in pdf_parts(blobs.get(store, part.media.blob), max_pages=-(-count // pieces))
     )
-    runs = (store_media(store, document) for document in documents)
+    runs = (store_media(partial(blobs.put, store), document) for document in documents)
     return [replace(chunk, parts=(run,), tally=Tally(media=run.media.tokens)) for run in runs]
 
 

@@ -47,7 +47,13 @@ async def ask(services: Services, given: Chunked, inputs: Inputs, caller: Caller
 
 
 async def prepare(
-    services: Services, given: Chunked, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
+    services: Services,
+    given: Chunked,
+    inputs: Inputs,
+    caller: Caller,
+    *,
+    wait_for_reset: bool = False,
+    dry: bool = False,
 ) -> Plan:
     """Fetches any URL among the sources, and sends nothing."""
     question, redactions = question_of(services.settings, given, wait_for_reset=wait_for_reset)
@@ -55,7 +61,8 @@ async def prepare(
     policy = read_policy(services.settings, caller.roots, planner.max_pdf_pages)
     names = [*(source.name for source in inputs.sources), *(stream.label for stream in inputs.streams)]
     async with fetched(services.settings, inputs, caller) as readable:
-        return await to_thread.run_sync(planner.plan, names, partial(documents, readable, policy, caller), redactions)
+        read = partial(documents, readable, policy, caller)
+        return await to_thread.run_sync(planner.plan, names, read, redactions, dry)
 
 
 async def planner_for(services: Services, question: Question) -> Planner:

@@ -33,6 +33,7 @@ from gembridge.sources.fetch import download
 from gembridge.sources.read import Stream, read
 from gembridge.sources.resolve import Source
 from gembridge.sources.unreadable import too_large
+from gembridge.store import blobs
 
 _SYSTEM = (
     "Do the task using only what the images show, in the task's language, and say plainly what you cannot make out. "
@@ -63,10 +64,11 @@ async def look(services: Services, names: Sequence[str], caller: Caller, *, prom
     await require_consent(services, caller, [source.name for source in sources], describe)
     images |= await _fetch_images(settings, sources, caller)
     ordered = [images[index] for index in range(len(sources))]
+    keep = partial(blobs.put, services.store)
     generation = Generation(
         prompt=task,
         system=_SYSTEM,
-        media=tuple([await to_thread.run_sync(store_media, services.store, image) for image in ordered]),
+        media=tuple([await to_thread.run_sync(store_media, keep, image) for image in ordered]),
         options=Options(routing=routing),
         redactions=screen.redactions,
         warnings=tuple(warning for image in ordered for warning in image.warnings),

@@ -94,7 +94,9 @@ async def _reading(asking: Asking, services: Services) -> AsyncIterator[tuple[In
 
 async def _plan(asking: Asking, services: Services) -> tuple[Plan, Forecast]:
     async with _reading(asking, services) as (inputs, caller):
-        plan = await ask.prepare(services, asking.given, inputs, caller, wait_for_reset=asking.wait)
+        plan = await ask.prepare(
+            services, asking.given, inputs, caller, wait_for_reset=asking.wait, dry=asking.only_plan
+        )
     forecast = await ask.forecast_of(services, plan)
     if not services.settings.gateway_url:
         return plan, forecast

@@ -23,6 +23,8 @@ from gembridge.store.owners import LEASE_SECONDS, new_owner
 SLOWEST_POLL_SECONDS = 0.5
 # A job that runs here says when it changes; the store is asked only whether another process cancelled it.
 HELD_POLL_SECONDS = 1
+# A job that ends this soon has no progress worth a notification.
+QUIET_SECONDS = 0.025
 OUTAGE_SECONDS = 10
 # A wait with no end of its own gives up after this long with no worker.
 NO_WORKER_SECONDS = 20
@@ -85,12 +87,14 @@ class JobBoard:
                 deadline = now()
             if held := self._held(job_id):
                 changed = held.changed
-                await tell(held.run.progress)
-                with anyio.move_on_after(min(deadline - now(), HELD_POLL_SECONDS)):
+                quiet = max(began + QUIET_SECONDS - now(), 0)
+                if not quiet:
+                    await tell(held.run.progress)
+                with anyio.move_on_after(min(deadline - now(), quiet or HELD_POLL_SECONDS)):
                     await changed.wait()
                 if held.outcome:
                     return held.outcome
-                if changed.is_set() and now() < deadline:
+                if (changed.is_set() or quiet) and now() < deadline:
                     continue
             try:
                 state = await self._look(job_id, held)

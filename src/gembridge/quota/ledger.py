@@ -18,6 +18,9 @@ from gembridge.store.calls import Purpose
 from gembridge.store.database import Transaction
 
 RECENT_SECONDS = 3600
+# With this many requests a day, time is scarcer than quota, and others wait only for a refusal that comes at once.
+PLENTIFUL_RPD = 1000
+BRIEF_SCOUT_SECONDS = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +68,8 @@ class Ledger:
         if not isinstance(chosen, Standing):
             return chosen
         slot, day, tokens = chosen.slot, days.day_of(tx.now), need.on(chosen)
-        scout_until = 0 if chosen.today.answering else tx.now + self._scout_seconds
+        scouting = self._scout_seconds if chosen.limits.rpd < PLENTIFUL_RPD else BRIEF_SCOUT_SECONDS
+        scout_until = 0 if chosen.today.answering else tx.now + scouting
         usage.set_day(
             tx, day, slot.pool, replace(chosen.today, requests=chosen.today.requests + 1, scout_until=scout_until)
         )

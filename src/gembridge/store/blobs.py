@@ -25,6 +25,10 @@ _PIECE = (
 _RELEASE = delete(blob_holders).where(blob_holders.c.holder == bindparam("holder"))
 
 
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 def put(store: Store, data: bytes) -> str:
     return put_file(store, io.BytesIO(data))
 

@@ -49,7 +49,7 @@ class Delegation(Arguments):
 
 def build(services: Services, serving: Serving) -> Toolset:
     if serving.remote and not services.settings.config.remote.agent:
-        return Toolset(tools=lambda: [])
+        return Toolset(tools=list)
 
     @cache
     def delegator() -> "Delegator":
