@@ -11,7 +11,7 @@ from benchmarks.programs import CHAIN
 from benchmarks.stand_in import stand_in
 from tests.fake_gemini.models import MODELS
 
-WINDOW, LATENCY = 3.0, 0.5
+WINDOW, LATENCY = 6.0, 0.5
 TOKENS_A_WINDOW = sum(MODELS[model].free_tier.tpm for model in CHAIN)
 # The peer pauses for a real minute after any 429, which a shortened window would blow out of proportion.
 PEER_FORGIVENESS = 0.15

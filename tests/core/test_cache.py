@@ -178,3 +178,56 @@ async def test_a_continuation_is_followed_to_the_end(world, gemini):
     async with world.connect() as agent:
         answer = await agent.answer("gemini_generate", prompt="FACT-a")
     assert (answer["result"], answer["meta"]["requests_spent"]) == ("The stand-in saw FACT-a.", 2)
+
+
+@pytest.fixture
+def long_job(world):
+    world.limit(tpm=10_000)
+    world.configure(chain=CHAIN[:3])
+    world.set_minute(0.2)
+    lines = [f"FACT-at{n}\n" if n % 500 == 0 else "the worker retried a call, and failed\n" for n in range(1, 14_001)]
+    world.write("a.txt", "".join(lines))
+
+
+@pytest.mark.parametrize("density", [0.9, 1.12])
+async def test_a_long_job_is_cut_again_to_the_measured_size_and_never_pays_twice(world, gemini, long_job, density):
+    gemini.density = density
+    async with world.connect() as agent:
+        planned = (await agent.call("analyze_file", task="What?", path="a.txt"))["plan"]["chunks"]
+        answer = await agent.answer("analyze_file", task="What?", path="a.txt")
+        again = await agent.answer("analyze_file", task="What?", path="a.txt")
+
+    assert [cited["line"] for cited in answer["meta"]["citations"]] == list(range(500, 14_001, 500))
+    assert gemini.answered == gemini.generations
+    assert min(call.tokens for call in sorted(gemini.calls, key=lambda call: call.tokens)[6:]) > 9000
+    assert answer["meta"]["requests_spent"] == answer["meta"]["chunks"]["count"] + 1 <= planned + 1
+    assert (again["meta"]["requests_spent"], again["result"]) == (0, answer["result"])
+
+
+async def test_a_text_far_denser_than_its_estimate_is_refused_only_at_first(world, gemini, long_job):
+    gemini.density = 1.5
+    async with world.connect() as agent:
+        answer = await agent.answer("analyze_file", task="What?", path="a.txt")
+
+    assert len(answer["meta"]["citations"]) == 28
+    assert sum(call.tokens > 10_000 for call in gemini.calls) == 3
+
+
+async def test_a_job_that_was_cut_again_resumes_with_the_same_cuts(world, gemini, long_job):
+    gemini.cue(faults.blocked(), after=8)
+    async with world.connect() as agent:
+        partial = await agent.answer("analyze_file", task="What?", path="a.txt", request_id="job")
+    sent = len(gemini.calls)
+    resumed = json.loads(world.run("jobs", "resume", "job", "--json").stdout)
+
+    assert partial["meta"]["chunks"]["failed"] == 1
+    assert (len(resumed["meta"]["citations"]), len(gemini.calls) - sent) == (28, 2)
+
+
+async def test_what_is_learned_about_token_counts_does_not_move_a_cut_or_an_overlap(world, gemini):
+    world.limit(tpm=40_000)
+    gemini.density = 0.9
+    question = {"task": "What?", "body": "a short line\n" * 30_000}
+    async with world.connect() as agent:
+        await agent.answer("analyze_large", **question)
+        assert (await agent.answer("analyze_large", **question))["meta"]["requests_spent"] == 0

@@ -23,7 +23,8 @@ PARTIAL_CHARS = 8000
 
 async def analyse(asker: Asker, plan: Plan) -> Finished:
     evidence = Evidence(plan.chunks, partial(blobs.get, asker.store))
-    by_chunk = await Reader(asker, plan, evidence).read_all()
+    reader = Reader(asker, plan, evidence)
+    by_chunk, plan = await reader.read_all(), reader.plan
     readings = [reading for of_chunk in by_chunk for reading in of_chunk]
     missed = [reading for reading in readings if isinstance(reading, Missed)]
     if len(missed) == len(readings):

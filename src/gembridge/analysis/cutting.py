@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from gembridge.sources.pdf import MAX_PAGES
 
 ANCHOR_BYTES = 96
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
-FILL = 0.99
+FILL = 0.995
 # The parts of a long PDF must not be packed back into one request, however large a request may be.
 MOST_MEDIA_TOKENS = MAX_PAGES * PDF_PAGE_TOKENS
 
@@ -33,6 +33,13 @@ class Layout:
 
     cuts: tuple[Cut, ...] = ()
     tallies: tuple[Tally, ...] = ()
+    # The overlap is part of a chunk's text, so it must not drift with the limits.
+    overlap_tokens: int | None = None
+    # Once the later chunks have been cut to measure, the number that came before them.
+    recut: int = 0
+
+    def beginning(self, chunks: int) -> "Layout":
+        return replace(self, cuts=self.cuts[:chunks], tallies=self.tallies[:chunks])
 
 
 class Block(NamedTuple):
@@ -53,7 +60,8 @@ class Cutter:
 
     def __init__(self, estimator: Estimator, capacity: int, overlap_ratio: float, remembered: Layout) -> None:
         self.blocks: list[Block] = []
-        self.overlap_tokens = int(max(overlap_ratio * capacity, min(64, capacity / 10))) if overlap_ratio else 0
+        wanted = int(max(overlap_ratio * capacity, min(64, capacity / 10))) if overlap_ratio else 0
+        self.overlap_tokens = min(remembered.overlap_tokens or wanted, int(0.6 * capacity))
         self._estimator = estimator
         self._capacity = capacity
         self._block_bytes = min(max(capacity // 64, 16), 16_384)
@@ -102,11 +110,12 @@ class Cutter:
 
     def overlap_start(self, text: bytes) -> int:
         """Where the overlap begins in the text just before a cut: whole lines, unless the cut is inside one."""
+        # By the plain estimate, since what is learned later must not move it.
         at_line = text.endswith(b"\n")
         low, high = 0, len(text)
         while low < high:
             middle = (low + high) // 2
-            fits = self._estimator.at_most(Tally.of(text[middle:])) <= self.overlap_tokens
+            fits = Estimator().at_most(Tally.of(text[middle:])) <= self.overlap_tokens
             low, high = (low, middle) if fits else (middle + 1, high)
         newline = text.find(b"\n", max(low - 1, 0))
         return newline + 1 if at_line or newline >= 0 else character_start(text, low, step=1)

@@ -1,9 +1,10 @@
 """The first step of an analysis: read, screen and cut the input, and say what it will cost. Nothing is sent."""
 
+import hashlib
 import math
 import tempfile
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pydantic import TypeAdapter
@@ -27,7 +28,7 @@ SMALLEST_CHUNK_TOKENS = 100
 # What a chunk's notes are expected to weigh in a merge.
 NOTE_TOKENS = 1500
 SPOOL_IN_MEMORY_BYTES = 4 << 20
-_LAYOUT = TypeAdapter(Layout)
+LAYOUT = TypeAdapter(Layout)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,8 @@ class Plan:
 
     question: Question
     chunks: tuple[Chunk, ...]
+    layout: Layout
+    layout_key: str
     request_limit: int
     fingerprint: str
     skipped: tuple[Skipped, ...]
@@ -91,6 +94,7 @@ class Planner:
                 f"The task leaves no room for input in a request of {budget.request_limit:,} tokens.",
                 "Shorten the task and pass the long text as input, or check `limits` in config.yaml.",
             )
+        self.capacity = min(question.chunk_tokens or self._room, self._room)
 
     @property
     def max_pdf_pages(self) -> int:
@@ -104,41 +108,68 @@ class Planner:
         A `dry` plan stores no snapshot, so it can be shown but not carried out.
         """
         question = self._question
-        capacity = min(question.chunk_tokens or self._room, self._room)
         asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
         layout_key = digest_of(sorted(names), asked, self._budget.configured_limits)
-        with self._store.transaction(write=False) as tx:
-            stored = cache.get_cuts(tx, layout_key)
-        remembered = _LAYOUT.validate_json(stored) if stored else Layout()
-        cutter = Cutter(self._estimator, capacity, question.overlap_ratio, remembered)
-        skipped, warnings = list[Skipped](), list[str]()
-        home = str(self._settings.make_home())
-        with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
-            snapshot = Snapshot(blobs.digest_of if dry else partial(blobs.put, self._store), cutter, capacity, spool)
-            for item in read():
-                if isinstance(item, Skipped):
-                    skipped.append(item)
-                    continue
-                snapshot.add(item)
-                warnings += item.warnings
-                redactions += item.redactions if isinstance(item, TextDocument) else 0
-                # Or it would stay in memory while the next one is read.
-                del item
-            if not cutter.blocks:
-                raise _nothing_readable(skipped)
-            chunks, layout = snapshot.finish()
-        if stored or len(chunks) > 1 or chunks[0].weight > capacity / 4:
-            with self._store.transaction(write=True) as tx:
-                cache.put_cuts(tx, layout_key, _LAYOUT.dump_json(layout).decode())
+        stored = self._store.run(lambda tx: cache.get_cuts(tx, layout_key), write=False)
+        remembered = LAYOUT.validate_json(stored) if stored else Layout()
+        seen = _Seen(redactions)
+        chunks, layout = self.cut(remembered, lambda: seen.documents_in(read()), dry)
+        if set(layout.tallies) & set(remembered.tallies):
+            layout = replace(layout, recut=remembered.recut)
+        if stored or len(chunks) > 1 or chunks[0].weight > self.capacity / 4:
+            self._store.run(lambda tx: cache.put_cuts(tx, layout_key, LAYOUT.dump_json(layout).decode()), write=True)
         return Plan(
             question=question,
-            chunks=tuple(chunks),
+            chunks=chunks,
+            layout=layout,
+            layout_key=layout_key,
             request_limit=self._budget.request_limit,
-            fingerprint=digest_of(asked, snapshot.content_digest),
-            skipped=tuple(sorted(skipped, key=lambda skip: not (skip.withheld or skip.lost))),
-            redactions=redactions,
-            warnings=tuple(dict.fromkeys(warnings)),
+            fingerprint=digest_of(asked, seen.content.hexdigest()),
+            skipped=tuple(sorted(seen.skipped, key=lambda skip: not (skip.withheld or skip.lost))),
+            redactions=seen.redactions,
+            warnings=tuple(dict.fromkeys(seen.warnings)),
         )
+
+    def cut(
+        self, remembered: Layout, read: Callable[[], Iterable[Document]], dry: bool = False
+    ) -> tuple[tuple[Chunk, ...], Layout]:
+        cutter = Cutter(self._estimator, self.capacity, self._question.overlap_ratio, remembered)
+        keep, home = blobs.digest_of if dry else partial(blobs.put, self._store), str(self._settings.make_home())
+        with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
+            snapshot = Snapshot(keep, cutter, self.capacity, spool)
+            for document in read():
+                snapshot.add(document)
+                # Or it would stay in memory while the next one is read.
+                del document
+            chunks, layout = snapshot.finish()
+        return tuple(chunks), layout
+
+
+class _Seen:
+    """What passed on the way to the cutter."""
+
+    def __init__(self, redactions: int) -> None:
+        self.redactions = redactions
+        self.skipped: list[Skipped] = []
+        self.warnings: list[str] = []
+        # Stands for the input, however it is cut.
+        self.content = hashlib.sha256()
+
+    def documents_in(self, items: Iterable[Document | Skipped]) -> Iterator[Document]:
+        readable = False
+        for item in items:
+            if isinstance(item, Skipped):
+                self.skipped.append(item)
+                continue
+            readable, data = True, item.text if isinstance(item, TextDocument) else item.data
+            self.warnings += item.warnings
+            self.redactions += item.redactions if isinstance(item, TextDocument) else 0
+            self.content.update(f"{item.label}\0{len(data)}\0".encode())
+            self.content.update(data)
+            yield item
+            del item, data
+        if not readable:
+            raise _nothing_readable(self.skipped)
 
 
 @dataclass(frozen=True)

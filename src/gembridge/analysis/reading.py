@@ -1,5 +1,6 @@
 """The map step: ask the question of every chunk, side by side. A chunk that fails does not stop the others."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import anyio
@@ -11,13 +12,17 @@ from gembridge.analysis.chunks import Chunk, MediaPart
 from gembridge.analysis.evidence import Evidence
 from gembridge.analysis.notes import Note, parse_note
 from gembridge.analysis.plan import Plan
+from gembridge.analysis.recutting import first_wave, recut
 from gembridge.errors import GembridgeError
 from gembridge.gemini.models import DEFAULT_OUTPUT_TOKENS
 from gembridge.progress import Progress
 from gembridge.quota.policy import RequestFailed, TooLarge
 from gembridge.store import blobs
 
+log = logging.getLogger(__name__)
+
 MOST_AT_ONCE = 32
+ONE_REPLY_SECONDS = 60
 # A chunk in flight is held several times over: as text, as JSON, and as the request's body.
 BYTES_AT_ONCE = 8 << 20
 # So many failures and no answer means that the rest would only spend quota.
@@ -44,38 +49,61 @@ Reading = Note | Missed | Final
 class Reader:
     def __init__(self, asker: Asker, plan: Plan, evidence: Evidence) -> None:
         self._asker = asker
-        self._plan = plan
+        self.plan = plan
         self._evidence = evidence
         self._done = 0
         self._failures: list[GembridgeError] = []
 
     async def read_all(self) -> list[list[Reading]]:
-        """For each chunk, what came of it: one reading, or several if it had to be split."""
-        chunks = [await self._measured(chunk) for chunk in self._plan.chunks]
-        readings: list[list[Reading]] = [[] for _ in chunks]
-        largest = max(sum(chunk.tally[:6]) + sum(part.media.size for part in chunk.media) for chunk in chunks)
-        waiting = iter(enumerate(chunks))
+        """For each chunk of `plan`, which may be cut again on the way: one reading, or several if it was split."""
+        planned = self.plan.chunks
+        measured = [await self._measured(chunk) for chunk in planned]
+        largest = max(sum(chunk.tally[:6]) + sum(part.media.size for part in chunk.media) for chunk in planned)
+        at_once = anyio.Semaphore(min(max(BYTES_AT_ONCE // largest, 4), MOST_AT_ONCE))
+        first, window = await first_wave(self._asker, self.plan), self._asker.settings.config.window_seconds
+        one_read, first_read = anyio.Event(), anyio.Event()
+        readings: dict[tuple[int, str], list[Reading]] = {}
 
-        async def work() -> None:
-            for index, chunk in waiting:
-                position = f"{index + 1}/{len(chunks)}" if len(chunks) > 1 else None
-                readings[index] = await self._read(chunk, position, f"c{index + 1}", depth=0)
-                self._done += 1
-                await self._report()
+        async def read(index: int, chunk: Chunk, digest: str, count: int) -> None:
+            async with at_once:
+                position = f"{index + 1}/{count}" if count > 1 else None
+                readings[index, digest] = await self._read(chunk, position, f"c{index + 1}", depth=0)
+            self._done += 1
+            one_read.set()
+            if self._done == first:
+                first_read.set()
+            await self._report()
 
         await self._report()
         async with anyio.create_task_group() as workers:
-            for _ in range(min(max(BYTES_AT_ONCE // largest, 4), MOST_AT_ONCE, len(chunks))):
-                workers.start_soon(work)
-        return readings
+            for index in range(first):
+                workers.start_soon(read, index, measured[index], planned[index].digest, len(planned))
+            if first < len(planned):
+                # The first replies are waited for until most of their minute has gone, and one of them for longer.
+                with anyio.move_on_after(0.8 * window):
+                    await first_read.wait()
+                with anyio.move_on_after(ONE_REPLY_SECONDS):
+                    await one_read.wait()
+                await self._recut(first)
+                for index, chunk in enumerate(self.plan.chunks):
+                    if index >= first or chunk.digest != planned[index].digest:
+                        workers.start_soon(read, index, chunk, chunk.digest, len(self.plan.chunks))
+        return [readings[index, chunk.digest] for index, chunk in enumerate(self.plan.chunks)]
+
+    async def _recut(self, kept: int) -> None:
+        try:
+            self.plan = await recut(self._asker, self.plan, kept)
+        except GembridgeError as error:
+            # The chunks as they were planned will do, and each meets the failure itself if it lasts.
+            log.info("Job %s was not cut again: %s", self._asker.job.id, error.code)
 
     async def _report(self) -> None:
-        count = len(self._plan.chunks)
+        count = len(self.plan.chunks)
         message = f"Read {self._done} of {count} chunks" if count > 1 else "Asking Gemini"
         await self._asker.report(Progress("reading", message, self._done, count + (count > 1)))
 
     async def _read(self, chunk: Chunk, position: str | None, name: str, depth: int) -> list[Reading]:
-        asker, key = self._asker, self._plan.cache_key(chunk, whole=position is None)
+        asker, key = self._asker, self.plan.cache_key(chunk, whole=position is None)
         try:
             text = await to_thread.run_sync(blobs.get, asker.store, chunk.blob)
             try:
@@ -105,7 +133,7 @@ class Reader:
         return readings
 
     async def _split(self, chunk: Chunk, text: bytes, pieces: int) -> list[Chunk]:
-        overlap_ratio = self._plan.question.overlap_ratio
+        overlap_ratio = self.plan.question.overlap_ratio
         return await to_thread.run_sync(snapshot.split, self._asker.store, chunk, text, pieces, overlap_ratio)
 
     async def _ask(self, key: str, chunk: Chunk, text: bytes, position: str | None, name: str) -> Said:
@@ -114,7 +142,7 @@ class Reader:
             if said := await asker.store.read(asker.recall, key):
                 return said
             raise stopped
-        request = prompts.read_request(self._plan.question, chunk, text, position)
+        request = prompts.read_request(self.plan.question, chunk, text, position)
         files = tuple(dict.fromkeys(part.origin for part in chunk.parts))
         step = Step("chunk", name, files) if position else Step("single", files=files)
         if position is None and asker.options.wants_json:
@@ -162,8 +190,8 @@ class Reader:
             return str(await asker.router.measure(part.media, purpose, asker.errand))
 
         tokens = int(await asker.once(f"tokens:{part.media.blob}", count))
-        if tokens > self._plan.request_limit:
-            raise _too_long(part, f"{tokens:,} tokens, and a request may hold {self._plan.request_limit:,}")
+        if tokens > self.plan.request_limit:
+            raise _too_long(part, f"{tokens:,} tokens, and a request may hold {self.plan.request_limit:,}")
         return replace(part, media=replace(part.media, tokens=tokens), measured=True)
 
 

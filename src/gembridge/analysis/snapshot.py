@@ -1,6 +1,5 @@
 """Turn documents, one at a time, into chunks whose bytes are in the blob store. It blocks; call it in a thread."""
 
-import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -43,12 +42,6 @@ class Snapshot:
         self._capacity = capacity
         self._spool = spool
         self._documents: list[_Spooled | MediaPart] = []
-        self._content = hashlib.sha256()
-
-    @property
-    def content_digest(self) -> str:
-        """Stands for the input, however it is cut."""
-        return self._content.hexdigest()
 
     def add(self, document: Document) -> None:
         number, tag = len(self._documents), Tally.of(framing(document.label))
@@ -68,17 +61,15 @@ class Snapshot:
             )
             self._documents.append(_Spooled(self._spool.tell(), len(document.text), template))
             self._spool.write(document.text)
-            self._content.update(f"{document.label}\0{len(document.text)}\0".encode())
-            self._content.update(document.text)
         else:
             part = store_media(self._keep, document, guess_limit=self._capacity)
             self._cutter.add_whole(number, _cut_label(part), tag.plus(Tally(media=part.media.tokens)))
             self._documents.append(part)
-            self._content.update(f"{document.label}\0{part.media.blob}".encode())
 
     def finish(self) -> tuple[list[Chunk], Layout]:
         groups = self._cutter.chunks()
-        layout = Layout(tuple(self._cut_at(blocks[0]) for blocks in groups[1:]), tuple(map(self._cutter.tally, groups)))
+        cuts = tuple(self._cut_at(blocks[0]) for blocks in groups[1:])
+        layout = Layout(cuts, tuple(map(self._cutter.tally, groups)), self._cutter.overlap_tokens)
         return [self._chunk(blocks, tally) for blocks, tally in zip(groups, layout.tallies, strict=True)], layout
 
     def _chunk(self, blocks: Sequence[Block], tally: Tally) -> Chunk:

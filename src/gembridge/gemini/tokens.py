@@ -12,6 +12,8 @@ PDF_PAGE_TOKENS = 560
 UNCERTAIN_MARGIN = 0.20
 MOST_MARGIN = 0.15
 LEAST_MARGIN = 0.03
+# On top of a measured density, which already follows the densest request seen.
+MEASURED_MARGIN = 0.015
 # Below this, a request's fixed cost hides the density of its text.
 MEASURABLE_TOKENS = 1500
 
@@ -86,7 +88,7 @@ class Estimator:
         """With a margin, for whatever must fit a limit."""
         tokens = tally.text_tokens
         if self.densities and (density := self.densities.get(tally.texture)):
-            factor = density * (1 + LEAST_MARGIN)
+            factor = density * (1 + MEASURED_MARGIN)
         else:
             uncertain = 1 - tally.digits / (tokens or 1)
             factor = 1 + min(max(UNCERTAIN_MARGIN * uncertain, LEAST_MARGIN), MOST_MARGIN)

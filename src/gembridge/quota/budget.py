@@ -45,14 +45,17 @@ class Budget:
         """How many requests of this size can be served today; a smaller model takes several for each."""
         return sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today)
 
-    def seconds_waiting(self, requests: int, tokens: int, window_seconds: float) -> float:
+    def requests_a_window(self, tokens: int) -> float:
         open_pools = [standing for standing in self._pools if standing.left_today]
         strongest = min((standing.slot.strength for standing in open_pools), default=None)
-        per_window = sum(
+        return sum(
             min(s.limits.rpm / _pieces(tokens, s), s.limits.tpm // tokens or s.limits.tpm / tokens)
             for s in open_pools
             if s.slot.strength == strongest
         )
+
+    def seconds_waiting(self, requests: int, tokens: int, window_seconds: float) -> float:
+        per_window = self.requests_a_window(tokens)
         return max(math.ceil(requests / per_window) - 1, 0) * window_seconds if per_window else 0
 
     def check(self, requests: int, tokens: int) -> None:
