@@ -3,6 +3,8 @@
 import math
 import string
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 IMAGE_TOKENS = 1089
@@ -14,6 +16,8 @@ MOST_MARGIN = 0.15
 LEAST_MARGIN = 0.03
 # On top of a measured density, which already follows the densest request seen.
 MEASURED_MARGIN = 0.015
+# On top of the density of a text that is only much like it.
+NEIGHBOUR_MARGIN = 0.04
 # Below this, a request's fixed cost hides the density of its text.
 MEASURABLE_TOKENS = 1500
 
@@ -76,6 +80,14 @@ class Tally(NamedTuple):
         return ",".join([str(round(10 * count / total)) for count in self[:6]])
 
 
+@lru_cache(4096)
+def _neighbours(texture: str) -> tuple[str, ...]:
+    """The textures that differ by at most a tenth in at most two classes."""
+    tenths = [int(share) for share in texture.split(",")]
+    steps = (step for step in product((-1, 0, 1), repeat=len(tenths)) if 0 < sum(map(abs, step)) <= 2)
+    return tuple(",".join(map(str, map(int.__add__, tenths, step))) for step in steps)
+
+
 class Estimator:
     def __init__(self, densities: Mapping[str, float] | None = None) -> None:
         # Reported tokens over estimated ones, by texture.
@@ -87,8 +99,11 @@ class Estimator:
     def at_most(self, tally: Tally) -> int:
         """With a margin, for whatever must fit a limit."""
         tokens = tally.text_tokens
-        if self.densities and (density := self.densities.get(tally.texture)):
+        texture = tally.texture if self.densities else ""
+        if density := self.densities.get(texture):
             factor = density * (1 + MEASURED_MARGIN)
+        elif texture and (alike := list(filter(None, map(self.densities.get, _neighbours(texture))))):
+            factor = max(1, *alike) * (1 + NEIGHBOUR_MARGIN)
         else:
             uncertain = 1 - tally.digits / (tokens or 1)
             factor = 1 + min(max(UNCERTAIN_MARGIN * uncertain, LEAST_MARGIN), MOST_MARGIN)

@@ -69,7 +69,7 @@ class Ledger:
             return chosen
         slot, day, tokens = chosen.slot, days.day_of(tx.now), need.on(chosen)
         scouting = self._scout_seconds if chosen.limits.rpd < PLENTIFUL_RPD else BRIEF_SCOUT_SECONDS
-        scout_until = 0 if chosen.today.answering else tx.now + scouting
+        scout_until = 0 if chosen.today.answering else chosen.today.scout_until or tx.now + scouting
         usage.set_day(
             tx, day, slot.pool, replace(chosen.today, requests=chosen.today.requests + 1, scout_until=scout_until)
         )
