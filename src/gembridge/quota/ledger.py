@@ -20,7 +20,7 @@ from gembridge.store.database import Transaction
 RECENT_SECONDS = 3600
 # With this many requests a day, time is scarcer than quota, and others wait only for a refusal that comes at once.
 PLENTIFUL_RPD = 1000
-BRIEF_SCOUT_SECONDS = 0.2
+BRIEF_SCOUT_SECONDS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class Reservation:
     tokens: int
     # Nothing else of ours was in this pool's minute.
     alone: bool
+    # The first request to a pool that has yet to answer.
+    scout: bool
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,13 @@ class Ledger:
         clears_at = tx.now + self._window + 2 * self._transit
         call_id = _add_call(tx, purpose, slot, status="planned", tokens_in=tokens, clears_at=clears_at)
         return Reservation(
-            call_id=call_id, slot=slot, day=day, at=tx.now, tokens=tokens, alone=chosen.minute.requests == 0
+            call_id=call_id,
+            slot=slot,
+            day=day,
+            at=tx.now,
+            tokens=tokens,
+            alone=chosen.minute.requests == 0,
+            scout=scout_until > tx.now,
         )
 
     def release(self, tx: Transaction, reservation: Reservation) -> None:

@@ -16,7 +16,7 @@ from gembridge.progress import Progress, duration
 from gembridge.quota.attachments import Attacher
 from gembridge.quota.budget import Budget, exhaustion
 from gembridge.quota.errand import Errand
-from gembridge.quota.ledger import Ledger, Reservation, Timing
+from gembridge.quota.ledger import BRIEF_SCOUT_SECONDS, Ledger, Reservation, Timing
 from gembridge.quota.policy import POLICIES, RequestFailed, TooLarge, describe, jittered
 from gembridge.quota.slots import Routing, Slot, Strength
 from gembridge.quota.standing import Exhausted, Need, Oversize, Wait
@@ -26,12 +26,13 @@ from gembridge.store.calls import Purpose
 from gembridge.store.database import Store, Transaction
 
 if TYPE_CHECKING:
-    from gembridge.gemini.api import GeminiApi
+    from gembridge.gemini.api import Attachments, GeminiApi
 
 log = logging.getLogger(__name__)
 
 # Each hop is charged for the whole prompt again.
 MOST_CONTINUATIONS = 3
+SCOUT_SENDING_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -128,28 +129,19 @@ class Router:
         api, tries = await self.api(), _Tries()
         while True:
             reservation = await self._reserve(request, purpose, errand, routing, tries)
-            slot, reserved = reservation.slot, reservation.monotonic
+            slot = reservation.slot
             if (attachments := await self._attacher.ready(slot, request.media)) is None:
                 await self._store.write(self._ledger.release, reservation)
                 await self._upload(slot, request.media, purpose, errand, tries)
                 continue
-            sent: list[float] = []
-            outcome: Reply | Failure
-            try:
-                outcome = await api.generate(
-                    slot.key,
-                    slot.model,
-                    request,
-                    attachments,
-                    deadline_seconds=routing.timeout_seconds or self._settings.config.request_timeout_seconds,
-                    on_sent=lambda sent=sent: sent.append(time.monotonic()),  # type: ignore[misc]
-                )
-            except Failure as failure:
-                outcome = _as_too_large(failure, reservation, tries)
-            ended = time.monotonic()
-            timing = Timing((sent[-1] if sent else ended) - reserved, ended - reserved)
+            deadline = routing.timeout_seconds or self._settings.config.request_timeout_seconds
+            outcome, timing = await _exchange(api, reservation, request, attachments, errand, deadline)
+            if isinstance(outcome, Failure):
+                outcome = _as_too_large(outcome, reservation, tries)
             with anyio.CancelScope(shield=True):
                 await self._store.write(self._settle, reservation, request, outcome, timing, keep)
+            if reservation.scout:
+                errand.quiet_until = 0
             self._settled.set()
             self._settled = anyio.Event()
             if isinstance(outcome, Reply):
@@ -163,6 +155,8 @@ class Router:
     ) -> Reservation:
         def attempt(tx: Transaction) -> Reservation | Wait | Oversize | Exhausted:
             errand.fence(tx)
+            if (quiet := errand.quiet_until - time.monotonic()) > 0:
+                return Wait(quiet, "", scouting=True)
             need = Need(self.estimator.expected(request.tally), self.estimator.at_most(request.tally))
             return self._ledger.reserve(tx, routing, need, purpose, tries.avoiding)
 
@@ -175,7 +169,7 @@ class Router:
                     case Oversize(limit):
                         raise TooLarge(self.estimator.at_most(request.tally), limit, by_google=False)
                     case Wait(seconds, scouting=True):
-                        pause = min(seconds, 0.1)
+                        pause = min(seconds, 0.05)
                     case Wait(seconds, model) if routing.wait_for_minute_limits:
                         await errand.report(Progress("waiting", f"Waiting {duration(seconds)} for {model}"))
                         pause = min(seconds, 1)
@@ -234,6 +228,28 @@ class Router:
                 tries.avoiding.add(slot.model.id)
             await errand.report(Progress("retrying", what))
             await anyio.sleep(jittered(self._window / 60 * 2 ** (tries.failures[failure.kind] - 1)))
+
+
+async def _exchange(
+    api: "GeminiApi", reservation: Reservation, request: Request, files: "Attachments", errand: Errand, deadline: float
+) -> tuple[Reply | Failure, Timing]:
+    slot, sent = reservation.slot, None
+
+    def on_sent() -> None:
+        nonlocal sent
+        sent = time.monotonic()
+        if reservation.scout:
+            errand.quiet_until = sent + BRIEF_SCOUT_SECONDS
+
+    if reservation.scout:
+        errand.quiet_until = time.monotonic() + SCOUT_SENDING_SECONDS
+    outcome: Reply | Failure
+    try:
+        outcome = await api.generate(slot.key, slot.model, request, files, deadline_seconds=deadline, on_sent=on_sent)
+    except Failure as failure:
+        outcome = failure
+    ended = time.monotonic()
+    return outcome, Timing((sent or ended) - reservation.monotonic, ended - reservation.monotonic)
 
 
 def _as_too_large(failure: Failure, reservation: Reservation, tries: _Tries) -> Failure:
