@@ -5,12 +5,15 @@ import anyio
 import httpx2
 import pytest
 
+from gembridge import Bridge
+from gembridge.app import ask
 from gembridge.app.arguments import Chunked, parse
 from gembridge.app.caller import Caller
 from gembridge.app.forward import forward_analysis
 from gembridge.app.intake import Inputs
 from gembridge.app.services import Services
 from gembridge.errors import GembridgeError
+from gembridge.jobs.board import UnknownJob
 from gembridge.jobs.job import Running
 from gembridge.server.http import forwarded
 from gembridge.sources import pdf
@@ -274,3 +277,54 @@ async def test_a_plan_beyond_the_gateways_quota_is_accepted_only_by_one_who_will
 
     assert refused.value.code == "plan_budget_insufficient"
     assert isinstance(state, Running)
+
+
+async def test_the_gateways_jobs_are_listed_shown_cancelled_and_resumed_from_here(world, server, gemini):
+    async with Bridge(environ=world.env) as bridge:
+        await bridge.gemini_generate("Mine", request_id="here")
+    gemini.cue(faults.hold(release := threading.Event()))
+    async with serve(server) as served, Services(use(world, served).settings()) as services:
+        jobs, given = services.jobs, parse(Chunked, {"task": "Why?", "chunk_tokens": 2000, "request_id": "there"})
+        await forward_analysis(services, given, Inputs(body=log_text(120, {99: "late"})), Caller(source="cli"))
+        jobs.forwarded.clear()
+        job, owned = await jobs.find("there")
+        assert (job.state, job.title, job.owner, owned) == ("running", "Why?", None, True)
+        assert (await jobs.cancel("there")).state == "cancelled"
+        release.set()
+        assert [(job.id, job.state) for job, _ in await jobs.newest(5)] == [("there", "cancelled"), ("here", "done")]
+        for unknown in (jobs.find, jobs.resume):
+            with pytest.raises(UnknownJob):
+                await unknown("never-made")
+        await jobs.resume("there")
+        async with Bridge(environ=world.env) as bridge:
+            answer = await bridge.analyze_result("there")
+
+    assert ("FACT-late" in answer.result, answer.meta.backend) == (True, "router")
+    assert len(gemini.generations) == 1 + answer.meta.chunks.count + 1
+
+
+@pytest.mark.parametrize("step", ["planner_for", "submit"])
+async def test_a_sender_that_leaves_before_it_has_the_jobs_id_leaves_no_job_running(
+    world, server, gemini, monkeypatch, step
+):
+    gemini.cue(faults.hold(release := threading.Event()))
+    original, leaving, gateways = getattr(ask, step), anyio.CancelScope(), []
+
+    async def leave_during(services, *arguments):
+        with anyio.CancelScope(shield=True):
+            result = await original(services, *arguments)
+            gateways.append(services)
+            leaving.cancel()
+            await until(lambda: not served.daemon._listener._server.server_state.connections)
+        return result
+
+    monkeypatch.setattr(ask, step, leave_during)
+    async with serve(server) as served, Services(use(world, served).settings()) as services:
+        with leaving:
+            given = parse(Chunked, {"task": "?", "chunk_tokens": 2000})
+            await forward_analysis(services, given, Inputs(body=log_text(120)), Caller(source="cli"))
+        await until(lambda: not served.daemon._listener.busy)
+        states = [job.state for job, _ in await gateways[0].jobs.newest(5)]
+        release.set()
+
+    assert states == ([] if step == "planner_for" else ["cancelled"])

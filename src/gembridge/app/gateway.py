@@ -14,15 +14,20 @@ from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.jobs.job import Outcome, Running
 from gembridge.settings import Settings
 from gembridge.store.calls import Call
+from gembridge.store.jobs import JobRow
 
 PIECE_BYTES = 1 << 20
 CONNECT_SECONDS = 10
 QUICK_SECONDS = 30
+# A person who pressed Ctrl-C is waiting.
+CANCEL_SECONDS = 10
+MOST_LISTED = 1000
 # A big bundle is planned before the gateway answers.
 PLANNING_SECONDS = 600
 UNREACHABLE = "server_unreachable"
 JOB_STATE: TypeAdapter[Outcome | Running] = TypeAdapter(Outcome | Running)
 _CALLS = TypeAdapter(list[Call])
+_JOBS = TypeAdapter(list[tuple[JobRow, bool]])
 _USAGE_STATUSES = (400, 401, 403, 404, 409, 413, 421)
 
 
@@ -59,9 +64,19 @@ class Gateway:
         return _relabelled(JOB_STATE.validate_python(await self._ask("GET", "job", params=query)))
 
     async def cancel(self, job_id: str) -> Outcome:
-        state = _relabelled(JOB_STATE.validate_python(await self._ask("DELETE", "job", params={"request_id": job_id})))
+        ended = await self._ask("DELETE", "job", CANCEL_SECONDS, params={"request_id": job_id})
+        state = _relabelled(JOB_STATE.validate_python(ended))
         assert isinstance(state, Outcome)
         return state
+
+    async def resume(self, job_id: str) -> None:
+        await self._ask("POST", "job", params={"request_id": job_id})
+
+    async def find(self, job_id: str) -> tuple[JobRow, bool]:
+        return _JOBS.validate_python((await self._ask("GET", "jobs", params={"request_id": job_id}))["jobs"])[0]
+
+    async def newest(self, count: int) -> list[tuple[JobRow, bool]]:
+        return _JOBS.validate_python((await self._ask("GET", "jobs", params={"n": min(count, MOST_LISTED)}))["jobs"])
 
     async def ticket(self, given: Mapping[str, Any]) -> JsonObject:
         return await self._ask("POST", "tickets", json=given)

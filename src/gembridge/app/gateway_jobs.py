@@ -1,7 +1,9 @@
-"""Follow and cancel a gateway's jobs just as this machine's own."""
+"""List, follow, cancel and resume a gateway's jobs just as this machine's own."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeVar
 
 import anyio
 
@@ -13,6 +15,9 @@ from gembridge.jobs.runner import Runner
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.settings import Settings
 from gembridge.store.database import Store
+from gembridge.store.jobs import JobRow
+
+T = TypeVar("T")
 
 POLL_SECONDS = 2
 RETRY_SECONDS = 1
@@ -58,11 +63,28 @@ class GatewayJobs(JobBoard):
             await report(state.progress)
 
     async def cancel(self, job_id: str) -> Outcome:
+        return await self._here_or_there(job_id, super().cancel, Gateway.cancel)
+
+    async def resume(self, job_id: str) -> None:
+        await self._here_or_there(job_id, super().resume, Gateway.resume)
+
+    async def find(self, job_id: str) -> tuple[JobRow, bool]:
+        return await self._here_or_there(job_id, super().find, Gateway.find)
+
+    async def newest(self, count: int) -> list[tuple[JobRow, bool]]:
+        both = [*await super().newest(count), *await self.gateway.newest(count)]
+        # This home, or its database, may be the gateway's own.
+        once = {job.run: (job, owned) for job, owned in both}
+        return sorted(once.values(), key=lambda found: -found[0].created_at)[:count]
+
+    async def _here_or_there(
+        self, job_id: str, here: Callable[[str], Awaitable[T]], there: Callable[[Gateway, str], Awaitable[T]]
+    ) -> T:
         if job_id not in self.forwarded:
             with suppress(UnknownJob):
-                return await super().cancel(job_id)
+                return await here(job_id)
         try:
-            return await self.gateway.cancel(job_id)
+            return await there(self.gateway, job_id)
         except GembridgeError as error:
             raise _about(job_id, error) from error
 
@@ -70,5 +92,7 @@ class GatewayJobs(JobBoard):
 def _about(job_id: str, error: GembridgeError) -> GembridgeError:
     if error.code == "unknown_job":
         return UnknownJob(job_id)
-    fix = f"{error.fix} Job {job_id} is kept there, with its finished work."
+    if error.code not in _PASSING:
+        return error
+    fix = f"{error.fix} Job {job_id} is kept there with its finished work, and may still be running."
     return type(error)(error.code, error.message, fix, **{**error.details, "request_id": job_id})
