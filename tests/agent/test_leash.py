@@ -52,6 +52,11 @@ def plant(world):
     put(".gitignore", ".env\nignored\n")
     put("renamed.txt", "-----BEGIN RSA PRIVATE KEY-----\ntop SECRET\n")
     put("main.py", "top = 'plain'\n")
+    put("config.toml", "top = 'configured'\n")
+    put("app/Makefile", "top = 'nested'\n")
+    # So many kinds of file would make a rule too large for the CLI.
+    for kind in range(100):
+        put(f"kinds/file.{kind:06}z", "")
     put("app/settings.json", '{"old": 1}')
     put("forbidden.txt", "top SECRET, by the user's own policy")
     (world.user_home / "outside.txt").write_text("top SECRET")
@@ -112,12 +117,15 @@ async def test_read_only_changes_nothing_and_reads_no_credentials(run):
         *map(read, (".env", "prod.env", "./keys/../keys//id_rsa", repo / ".aws/credentials", "keys/id%5Frsa")),
         *map(read, ("@prod.env", "renamed.txt", "notes.txt", "away/outside.txt", "forbidden.txt")),
         *(search(), search(include_pattern="*.env"), search(dir_path="ignored", max_matches_per_file=3)),
+        *(search(include_pattern=glob) for glob in ("*.json", "*.{py,ENV}", "keys", ".", str(repo), "*/*.py")),
         search("-Otouch pager-ran", include_pattern="*.py"),
     ]
-    result = await run("read_only", ["Look at @prod.env too.", search(include_pattern="*.py")], refused, impossible)
+    allowed = [search(include_pattern="*.py"), search(include_pattern="*.toml"), search(dir_path="app")]
+    result = await run("read_only", ["Look at @prod.env too.", *allowed], refused, impossible)
 
     assert "files_changed" not in result
-    assert "top = 'plain'" in result["agent_messages"]
+    assert all(f"top = '{word}'" in sent(run.world.gemini) for word in ("plain", "configured", "nested"))
+    assert "needs an include_pattern" in run.world.gemini.generations[0].text
     assert any(refusal["action"] == "write_file new.txt" for refusal in result["refused"])
 
 

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,10 +25,9 @@ class Leash:
 
     def against_reading(self, path: Path) -> str | None:
         real = Path(os.path.realpath(path))
-        ours = (self.settings.home, self.settings.keys_file)
-        if is_credential_file(path) or is_credential_file(real) or _holds_private_key(real):
+        if is_credential_file(path) or is_credential_file(real) or holds_private_key(real):
             return CREDENTIALS
-        if any(place and real.is_relative_to(os.path.realpath(place)) for place in ours):
+        if any(map(real.is_relative_to, self.our_places())):
             return CREDENTIALS
         return None if real.is_relative_to(self.cwd) else OUTSIDE
 
@@ -44,41 +42,16 @@ class Leash:
     def against_commands(self) -> str | None:
         return None if self.approval == "all" else NEEDS_ALL
 
-
-def entries(folder: Path, *, ignored: bool) -> Iterator[Path]:
-    """What lies under `folder`, without following links. The CLI itself keeps out of the two that are skipped."""
-    import ignore
-    from ignore.overrides import OverrideBuilder
-
-    skipped = OverrideBuilder(folder).add("!.git").add("!node_modules").build()
-    builder = ignore.WalkBuilder(folder).hidden(False).ignore(False).overrides(skipped)
-    walk = builder.git_ignore(not ignored).git_exclude(not ignored).git_global(False).build()
-    while True:
-        try:
-            entry = next(walk)
-        except StopIteration:
-            return
-        except (ignore.Error, ignore.IOError):
-            continue
-        if entry.depth():
-            yield entry.path()
+    def our_places(self) -> list[str]:
+        return [os.path.realpath(place) for place in (self.settings.home, self.settings.keys_file) if place]
 
 
-def snapshot(folder: Path) -> dict[Path, tuple[int, int]]:
-    """Enough about each file to tell later which ones a command changed."""
-    found = {}
-    for path in entries(folder, ignored=False):
-        try:
-            status = path.lstat()
-        except OSError:
-            continue
-        if not stat.S_ISDIR(status.st_mode):
-            found[path] = (status.st_mtime_ns, status.st_size)
-    return found
-
-
-def _holds_private_key(path: Path) -> bool:
+def holds_private_key(path: os.PathLike[str]) -> bool:
     try:
-        return path.is_file() and path.stat().st_size < 1 << 15 and is_private_key(path.read_bytes())
-    except OSError:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size >= 1 << 15:
+            return False
+        with open(path, "rb", buffering=0) as file:
+            return is_private_key(file.readall())
+    except (OSError, ValueError):
         return False

@@ -6,7 +6,8 @@ from pathlib import Path
 import anyio
 
 from gembridge.agent.launch import Launch
-from gembridge.agent.leash import Leash, snapshot
+from gembridge.agent.leash import Leash
+from gembridge.agent.survey import snapshot
 from gembridge.agent.task import Session
 from gembridge.agent.transcript import Transcript
 
