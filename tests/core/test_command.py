@@ -79,7 +79,7 @@ def test_with_no_key_it_plans_and_says_where_to_get_one(world):
 def test_on_a_terminal_it_asks_for_a_key_unseen_and_saves_it_privately(world):
     del world.env["GEMINI_API_KEY"]
     world.write("a.txt", "FACT-a")
-    code, shown = on_a_terminal(world, ["ask", "What?", "a.txt"], [("(hidden)", KEY), ("Save it", "y")])
+    code, shown = on_a_terminal(world, ["ask", "What?", "a.txt"], [("(hidden): ", KEY), ("Save it", "y")])
 
     assert code == 0 and "a.txt:1" in shown and "━" in shown
     assert KEY not in shown
