@@ -231,3 +231,53 @@ async def test_what_is_learned_about_token_counts_does_not_move_a_cut_or_an_over
     async with world.connect() as agent:
         await agent.answer("analyze_large", **question)
         assert (await agent.answer("analyze_large", **question))["meta"]["requests_spent"] == 0
+
+
+async def test_the_same_task_on_other_text_does_not_make_the_first_text_cost_again(world, gemini):
+    world.limit(tpm=10_000)
+    world.set_minute(0.01)
+    gemini.density = 0.9
+    texts = ["a short line\n" * 7000, "other words here\n" * 3000]
+    async with world.connect() as agent:
+        answers = [await agent.answer("analyze_large", task="What?", body=body) for body in (*texts, texts[0])]
+    assert answers[2]["meta"]["requests_spent"] == 0
+
+
+async def test_a_chunk_that_we_split_ourselves_is_free_the_next_time(world, gemini):
+    world.limit(tpm=10_000)
+    world.set_minute(0.01)
+    world.configure(chain=CHAIN[:1], limits={CHAIN[0]: {"tpm": 30_000, "rpd": 0}, "default": {"tpm": 10_000, "rpd": 3}})
+    world.configure(overflow_models={"lite": ["gemini-3.5-flash-lite"]})
+    question = {"task": "What?", "body": log_text(400), "overflow": "lite"}
+    async with world.connect() as agent:
+        first = await agent.answer("analyze_large", **question)
+        again = await agent.answer("analyze_large", **question)
+
+    assert [answer["meta"]["requests_spent"] for answer in (first, again)] == [3, 0]
+
+
+async def test_one_who_joins_a_long_job_during_its_first_minute_wastes_nothing(world, gemini, long_job):
+    gemini.density = 0.9
+    world.set_minute(0.4)
+    gemini.cue(faults.hold(release := threading.Event()), after=2)
+    question = {"task": "What?", "body": (world.project / "a.txt").read_text()[:400_000], "wait_seconds": 0}
+    async with world.connect() as agent:
+        handles = [await agent.call("analyze_large", **question)]
+        await until(lambda: len(gemini.answered) == 2)
+        handles.append(await agent.call("analyze_large", **question))
+        release.set()
+        answers = [await agent.answer("analyze_result", request_id=handle["request_id"]) for handle in handles]
+
+    assert len(gemini.calls) == answers[0]["meta"]["chunks"]["count"] + 1
+
+
+async def test_a_long_job_whose_first_requests_failed_is_cut_again_when_it_is_next_asked(world, gemini, long_job):
+    gemini.density = 1.5
+    gemini.cue(faults.bad_location(), times=None)
+    async with world.connect() as agent:
+        await agent.failure("analyze_file", task="What?", path="a.txt")
+    gemini.clear_cues()
+    async with world.connect() as agent:
+        await agent.answer("analyze_file", task="What?", path="a.txt")
+
+    assert sum(call.tokens > 10_000 for call in gemini.calls) == 3

@@ -98,3 +98,18 @@ async def test_json_that_was_cut_short_is_never_the_result(world, gemini):
     async with world.connect() as agent:
         failure = await agent.failure("analyze_large", task="What?", body="text", output_format="json")
     assert (failure["error"], len(gemini.calls)) == ("invalid_json", 1)
+
+
+@pytest.mark.parametrize("chunk_tokens", [None, 100], ids=["whole", "merged"])
+async def test_a_line_that_two_files_share_is_cited_in_the_file_that_the_model_named(world, gemini, chunk_tokens):
+    world.limit()
+    world.write("a.py", "import os\n" + "pass\n" * 30)
+    world.write("b.py", "pass\n" * 30 + "import os\n")
+    gemini.cue(note(("a.py", "import os")), containing="[CHUNK 1")
+    gemini.cue(note(), containing="[CHUNK", times=None)
+    gemini.cue(faults.reply(json.dumps({"path": "b.py", "quote": "import os"})))
+    async with world.connect() as agent:
+        answer = await agent.answer(
+            "analyze_files", task="What?", paths=["."], output_format="json", chunk_tokens=chunk_tokens
+        )
+    assert [(cited["path"], cited["line"]) for cited in answer["meta"]["citations"]] == [("b.py", 31)]

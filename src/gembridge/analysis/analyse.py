@@ -19,6 +19,7 @@ from gembridge.errors import GembridgeError
 from gembridge.store import blobs
 
 PARTIAL_CHARS = 8000
+_ABRIDGED = "The rewritten text is far shorter than its source. If it should not be, ask again with chunk_tokens=8000."
 
 
 async def analyse(asker: Asker, plan: Plan) -> Finished:
@@ -48,10 +49,10 @@ async def analyse(asker: Asker, plan: Plan) -> Finished:
             coverage=min(max(round(1 - share_missed, 3), 0.001), 0.999) if missed else 1,
             unread=unread,
             errors=[*(miss.error for miss in missed), *filter(None, [merged.failure])],
-            flaws=["notes not merged"] if merged.failure else [],
+            flaws=["rewrite may be abridged"] * reader.abridged + ["notes not merged"] * bool(merged.failure),
             skipped=plan.skipped,
             redactions=plan.redactions,
-            warnings=plan.warnings,
+            warnings=[*[_ABRIDGED] * reader.abridged, *plan.warnings],
         ),
     )
     if merged.failure and asker.options.wants_json:
@@ -71,7 +72,9 @@ async def _combine(
         return Merged(Note(readings[0].text))
     notes = [reading for reading in readings if isinstance(reading, Note)]
     whole = len(notes) == 1 and not unread
-    if not asker.options.wants_json and (whole or all(note.rewrite for note in notes)):
+    # A part with nothing to translate may call itself an answer, and a merge could not hold the rest.
+    rewriting = 2 * sum(note.rewrite for note in notes) > len(notes)
+    if not asker.options.wants_json and (whole or rewriting):
         return Merged(joined(notes))
     return await Merger(asker, plan, evidence, [part.place for part in unread]).merge(notes)
 

@@ -10,7 +10,7 @@ import anyio
 
 from gembridge.analysis import prompts
 from gembridge.analysis.json_output import problem_with
-from gembridge.analysis.notes import unfenced
+from gembridge.analysis.notes import Note, parse_note, unfenced
 from gembridge.analysis.question import Options
 from gembridge.errors import GembridgeError
 from gembridge.gemini.messages import Request
@@ -53,6 +53,10 @@ class Said:
     def whole(self) -> bool:
         return self.finish == "STOP"
 
+    @property
+    def note(self) -> Note:
+        return parse_note(self.text, whole=self.whole)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -89,13 +93,13 @@ class Asker:
         )
 
     async def ask(
-        self, key: str, request: Request, step: Step, *, sound: Callable[[str], bool] = lambda text: True
+        self, key: str, request: Request, step: Step, *, sound: Callable[[Said], bool] = lambda said: True
     ) -> Said:
         """A reply that was cut short, or is not `sound`, is kept for this run of this job only."""
 
         def keep(tx: Transaction, served: Served) -> None:
             said = self._said(served)
-            self.remember(tx, key if said.whole and sound(said.text) else self._own(key), said)
+            self.remember(tx, key if said.whole and sound(said) else self._own(key), said)
             cache.unclaim(tx, key, self.job.owner)
 
         def look_or_claim(tx: Transaction) -> Said | bool:
@@ -115,8 +119,8 @@ class Asker:
         """Validated JSON. A reply that is whole but wrong gets one more try, told what was wrong."""
         schema = self.options.json_schema
 
-        def sound(text: str) -> bool:
-            return problem_with(text, schema) is None
+        def sound(said: Said) -> bool:
+            return problem_with(said.text, schema) is None
 
         said = await self.ask(key, request, step, sound=sound)
         if said.pieces:
@@ -160,6 +164,9 @@ class Asker:
 
     def remember(self, tx: Transaction, key: str, said: Said) -> None:
         cache.put(tx, key, json.dumps(asdict(said)), tier=said.strength, job_id=self.job.id)
+
+    def remember_for_this_run(self, tx: Transaction, key: str, said: Said) -> None:
+        self.remember(tx, self._own(key), said)
 
     def _own(self, key: str) -> str:
         return f"{key}:{self.job.run}"

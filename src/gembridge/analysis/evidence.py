@@ -45,13 +45,23 @@ class Evidence:
         return tuple(map(self._verdict, claimed))
 
     def check_anywhere(self, claimed: Sequence[Citation]) -> tuple[Citation, ...]:
-        missing = [citation for citation in claimed if _squeezed(citation.quote) not in self._found]
+        """In the file that each names first, since the same line may be in many."""
+        for chunk in self._chunks:
+            labels = {part.label for part in chunk.parts}
+            if here := [cited for cited in claimed if cited.path in labels and cited.path not in self._places(cited)]:
+                passages = list(self._passages(chunk, self._load(chunk.blob)))
+                for cited in here:
+                    self._search(cited, [passage for passage in passages if passage.label == cited.path])
+        missing = [citation for citation in claimed if not self._places(citation)]
         for chunk in self._chunks:
             if not missing:
                 break
             passages = list(self._passages(chunk, self._load(chunk.blob)))
             missing = [citation for citation in missing if not self._search(citation, passages)]
         return tuple(map(self._verdict, claimed))
+
+    def _places(self, claimed: Citation) -> dict[str, Citation]:
+        return self._found.get(_squeezed(claimed.quote), {})
 
     def _passages(self, chunk: Chunk, text: bytes) -> Iterator[_Passage]:
         for part in chunk.texts:
@@ -80,7 +90,7 @@ class Evidence:
         return False
 
     def _verdict(self, claimed: Citation) -> Citation:
-        if places := self._found.get(_squeezed(claimed.quote)):
+        if places := self._places(claimed):
             return places.get(claimed.path, places[min(places)]).model_copy(update={"quote": claimed.quote})
         known = claimed.path in self._labels
         if claimed.path in self._opaque or (self._opaque and not known):

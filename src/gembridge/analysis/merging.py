@@ -9,7 +9,7 @@ from anyio import to_thread
 from gembridge.analysis import prompts
 from gembridge.analysis.asker import Asker, Step
 from gembridge.analysis.evidence import Evidence
-from gembridge.analysis.notes import Note, joined, parse_note
+from gembridge.analysis.notes import Note, joined
 from gembridge.analysis.plan import Plan
 from gembridge.analysis.question import digest_of
 from gembridge.errors import GembridgeError
@@ -85,8 +85,8 @@ class Merger:
             said = await asker.ask_for_json(key, request, step)
             asker.used.append(said)
             return Note(said.text, joined(notes).citations)
-        said = await asker.ask(key, request, step, sound=lambda text: bool(parse_note(text).answer))
-        note = parse_note(said.text)
+        said = await asker.ask(key, request, step, sound=lambda said: bool(said.note.answer))
+        note = said.note
         if not note.answer:
             raise GembridgeError("empty_answer", f"The merge gave no answer ({said.finish}).", "Ask again.")
         asker.used.append(said)

@@ -27,8 +27,8 @@ NOTE_SCHEMA = {
     },
     "required": ["kind", "findings", "answer"],
 }
-# Not `items[1]`.
-_POINTER = re.compile(r"(?<![A-Za-z0-9_)])\[(\d{1,4})\]")
+# `[1]` or `[1, 2]`, but not `items[1]`.
+_POINTER = re.compile(r"(?<![A-Za-z0-9_)])\[\d{1,4}(?:, ?\d{1,4})*\]")
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,28 @@ class Note:
     rewrite: bool = False
 
 
-def parse_note(text: str) -> Note:
-    """Keeps what it can of a reply that was cut short, and takes one that ignored the schema as the answer."""
+def parse_note(text: str, *, whole: bool) -> Note:
+    """Keeps what it can of a reply that was cut short. One that ignored the schema is the answer, word for word."""
     try:
-        reply = from_json(unfenced(text), allow_partial="trailing-strings")
-    except ValueError:
+        if whole:
+            reply = json.loads(unfenced(text), strict=False)
+        else:
+            reply = from_json(unfenced(text), allow_partial="trailing-strings")
+    except (ValueError, RecursionError):
         reply = None
-    if not isinstance(reply, dict) or not reply.keys() & {"answer", "findings"}:
+    if isinstance(reply, list) and len(reply) == 1:
+        [reply] = reply
+    if not isinstance(reply, dict) or not reply.keys() & ({"answer"} if whole else {"answer", "findings"}):
         return Note(text.strip())
-    answer, findings = reply.get("answer") or "", reply.get("findings")
+    answer, findings = "" if reply.get("answer") is None else reply["answer"], reply.get("findings") or []
+    if not (isinstance(findings, list) and all(isinstance(found, dict) for found in findings)):
+        return Note(text.strip())
+    # One with no quote keeps its place, or the pointers after it would slip. The last may only have been cut off.
+    while findings and not _is_finding(findings[-1]):
+        findings.pop()
     return Note(
-        answer=answer.strip() if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False),
-        citations=tuple(_citation(found) for found in findings if _is_finding(found))
-        if isinstance(findings, list)
-        else (),
+        answer=_text(answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)),
+        citations=tuple(map(_citation, findings)),
         rewrite=reply.get("kind") == "rewrite",
     )
 
@@ -83,9 +91,12 @@ def unfenced(text: str) -> str:
 
 def _shifted(note: Note, by: int) -> str:
     def shift(pointer: re.Match[str]) -> str:
-        return f"[{int(pointer[1]) + by}]" if 1 <= int(pointer[1]) <= len(note.citations) else pointer[0]
+        numbers = [int(number) for number in pointer[0].strip("[]").split(",")]
+        ours = all(1 <= number <= len(note.citations) for number in numbers)
+        return str([number + by for number in numbers]) if ours else pointer[0]
 
-    return _POINTER.sub(shift, note.answer)
+    # In a rewrite, brackets are the source's own.
+    return note.answer if note.rewrite else _POINTER.sub(shift, note.answer)
 
 
 def _is_finding(value: Any) -> bool:
@@ -93,4 +104,9 @@ def _is_finding(value: Any) -> bool:
 
 
 def _citation(finding: dict[str, Any]) -> Citation:
-    return Citation(path=str(finding.get("path") or "")[:300], quote=finding["quote"].strip(), verified=False)
+    return Citation(path=_text(finding.get("path"))[:300], quote=_text(finding.get("quote")), verified=False)
+
+
+def _text(value: object) -> str:
+    """JSON can spell half of a surrogate pair, which nothing can store or print."""
+    return str(value or "").encode(errors="replace").decode().strip()

@@ -4,6 +4,7 @@ import hashlib
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -28,7 +29,7 @@ SMALLEST_CHUNK_TOKENS = 100
 # What a chunk's notes are expected to weigh in a merge.
 NOTE_TOKENS = 1500
 SPOOL_IN_MEMORY_BYTES = 4 << 20
-LAYOUT = TypeAdapter(Layout)
+_LAYOUT = TypeAdapter(Layout)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,8 @@ class Plan:
     question: Question
     chunks: tuple[Chunk, ...]
     layout: Layout
-    layout_key: str
+    # The layout is remembered by the input's names, and by its content.
+    layout_keys: tuple[str, str]
     request_limit: int
     fingerprint: str
     skipped: tuple[Skipped, ...]
@@ -109,20 +111,24 @@ class Planner:
         """
         question = self._question
         asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
-        layout_key = digest_of(sorted(names), asked, self._budget.configured_limits)
-        stored = self._store.run(lambda tx: cache.get_cuts(tx, layout_key), write=False)
-        remembered = LAYOUT.validate_json(stored) if stored else Layout()
-        seen = _Seen(redactions)
-        chunks, layout = self.cut(remembered, lambda: seen.documents_in(read()), dry)
+        by_name = digest_of(sorted(names), asked, self._budget.configured_limits)
+        seen, remembered = _Seen(redactions), self._recall(by_name)
+        with self._snapshot(remembered, dry) as snapshot:
+            snapshot.add_all(seen.documents_in(read()))
+            # Other text may have gone by these names since, as each `body` and each pipe does.
+            by_content = digest_of(seen.content.hexdigest(), asked, self._budget.configured_limits)
+            if (exact := self._recall(by_content)).tallies and exact != remembered:
+                snapshot.start_over(self._cutter(remembered := exact))
+            chunks, layout = snapshot.finish()
         if set(layout.tallies) & set(remembered.tallies):
             layout = replace(layout, recut=remembered.recut)
-        if stored or len(chunks) > 1 or chunks[0].weight > self.capacity / 4:
-            self._store.run(lambda tx: cache.put_cuts(tx, layout_key, LAYOUT.dump_json(layout).decode()), write=True)
+        if remembered.tallies or len(chunks) > 1 or chunks[0].weight > self.capacity / 4:
+            self._store.run(partial(remember_layout, keys=(by_name, by_content), layout=layout), write=True)
         return Plan(
             question=question,
-            chunks=chunks,
+            chunks=tuple(chunks),
             layout=layout,
-            layout_key=layout_key,
+            layout_keys=(by_name, by_content),
             request_limit=self._budget.request_limit,
             fingerprint=digest_of(asked, seen.content.hexdigest()),
             skipped=tuple(sorted(seen.skipped, key=lambda skip: not (skip.withheld or skip.lost))),
@@ -130,19 +136,34 @@ class Planner:
             warnings=tuple(dict.fromkeys(seen.warnings)),
         )
 
-    def cut(
-        self, remembered: Layout, read: Callable[[], Iterable[Document]], dry: bool = False
-    ) -> tuple[tuple[Chunk, ...], Layout]:
-        cutter = Cutter(self._estimator, self.capacity, self._question.overlap_ratio, remembered)
-        keep, home = blobs.digest_of if dry else partial(blobs.put, self._store), str(self._settings.make_home())
-        with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
-            snapshot = Snapshot(keep, cutter, self.capacity, spool)
-            for document in read():
-                snapshot.add(document)
-                # Or it would stay in memory while the next one is read.
-                del document
+    def cut(self, remembered: Layout, documents: Iterable[Document]) -> tuple[tuple[Chunk, ...], Layout]:
+        with self._snapshot(remembered, dry=False) as snapshot:
+            snapshot.add_all(documents)
             chunks, layout = snapshot.finish()
         return tuple(chunks), layout
+
+    def _recall(self, key: str) -> Layout:
+        return self._store.run(partial(recall_layout, key=key), write=False) or Layout()
+
+    def _cutter(self, remembered: Layout) -> Cutter:
+        return Cutter(self._estimator, self.capacity, self._question.overlap_ratio, remembered)
+
+    @contextmanager
+    def _snapshot(self, remembered: Layout, dry: bool) -> Iterator[Snapshot]:
+        keep, home = blobs.digest_of if dry else partial(blobs.put, self._store), str(self._settings.make_home())
+        with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
+            yield Snapshot(keep, self._cutter(remembered), self.capacity, spool)
+
+
+def recall_layout(tx: Transaction, key: str) -> Layout | None:
+    stored = cache.get_cuts(tx, key)
+    return _LAYOUT.validate_json(stored) if stored else None
+
+
+def remember_layout(tx: Transaction, keys: Iterable[str], layout: Layout) -> None:
+    body = _LAYOUT.dump_json(layout).decode()
+    for key in keys:
+        cache.put_cuts(tx, key, body)
 
 
 class _Seen:

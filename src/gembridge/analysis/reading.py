@@ -10,11 +10,12 @@ from gembridge.analysis import prompts, snapshot
 from gembridge.analysis.asker import Asker, Said, Step
 from gembridge.analysis.chunks import Chunk, MediaPart
 from gembridge.analysis.evidence import Evidence
-from gembridge.analysis.notes import Note, parse_note
+from gembridge.analysis.notes import Note
 from gembridge.analysis.plan import Plan
 from gembridge.analysis.recutting import first_wave, recut
 from gembridge.errors import GembridgeError
 from gembridge.gemini.models import DEFAULT_OUTPUT_TOKENS
+from gembridge.gemini.tokens import Tally
 from gembridge.progress import Progress
 from gembridge.quota.policy import RequestFailed, TooLarge
 from gembridge.store import blobs
@@ -22,12 +23,16 @@ from gembridge.store import blobs
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 32
+PIECES_AT_ONCE = 8
 ONE_REPLY_SECONDS = 60
 # A chunk in flight is held several times over: as text, as JSON, and as the request's body.
 BYTES_AT_ONCE = 8 << 20
 # So many failures and no answer means that the rest would only spend quota.
 HOPELESS_FAILURES = 3
 MOST_SPLITS = 5
+# No language is so much shorter than another. Below a page or so, a model has no reason to abridge.
+LEAST_REWRITE_SHARE = 0.25
+LEAST_ABRIDGED_TOKENS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Reader:
         self._asker = asker
         self.plan = plan
         self._evidence = evidence
+        # A model that is asked to translate much may shorten it instead, and still end as if it had finished.
+        self.abridged = False
         self._done = 0
         self._failures: list[GembridgeError] = []
 
@@ -67,7 +74,7 @@ class Reader:
         async def read(index: int, chunk: Chunk, digest: str, count: int) -> None:
             async with at_once:
                 position = f"{index + 1}/{count}" if count > 1 else None
-                readings[index, digest] = await self._read(chunk, position, f"c{index + 1}", depth=0)
+                readings[index, digest] = await self._read(chunk, position, f"c{index + 1}")
             self._done += 1
             one_read.set()
             if self._done == first:
@@ -92,7 +99,7 @@ class Reader:
 
     async def _recut(self, kept: int) -> None:
         try:
-            self.plan = await recut(self._asker, self.plan, kept)
+            self.plan = await recut(self._asker, self.plan, kept, measured=bool(self._asker.used))
         except GembridgeError as error:
             # The chunks as they were planned will do, and each meets the failure itself if it lasts.
             log.info("Job %s was not cut again: %s", self._asker.job.id, error.code)
@@ -102,35 +109,53 @@ class Reader:
         message = f"Read {self._done} of {count} chunks" if count > 1 else "Asking Gemini"
         await self._asker.report(Progress("reading", message, self._done, count + (count > 1)))
 
-    async def _read(self, chunk: Chunk, position: str | None, name: str, depth: int) -> list[Reading]:
+    async def _read(
+        self, chunk: Chunk, position: str | None, name: str, text: bytes | None = None, depth: int = 0
+    ) -> list[Reading]:
         asker, key = self._asker, self.plan.cache_key(chunk, whole=position is None)
         try:
-            text = await to_thread.run_sync(blobs.get, asker.store, chunk.blob)
+            text = await to_thread.run_sync(blobs.get, asker.store, chunk.blob) if text is None else text
+            our_refusal = False
             try:
                 said = await self._ask(key, chunk, text, position, name)
             except TooLarge as refusal:
-                said = Said(pieces=refusal.pieces)
+                said, our_refusal = Said(pieces=refusal.pieces), not refusal.by_google
                 if depth >= MOST_SPLITS or len(await self._split(chunk, text, said.pieces)) < 2:
                     raise _cannot_split(chunk, refusal) from None
-                # Only Google's own refusal is remembered: ours costs nothing, and may not apply tomorrow.
-                if refusal.by_google:
-                    await asker.store.write(asker.remember, key, said)
+                # Ours costs nothing and may not apply tomorrow, so it binds others only once the pieces are paid for.
+                await asker.store.write(asker.remember_for_this_run if our_refusal else asker.remember, key, said)
             if position is None and asker.options.wants_json and not said.pieces:
                 asker.used.append(said)
                 return [Final(said.text)]
-            note = parse_note(said.text)
-            pieces = said.pieces or (self._pieces_to_rewrite(chunk, said, note) if depth < MOST_SPLITS else 0)
-            if not pieces:
-                return [await self._checked(note, said, chunk, text)]
-            parts = await self._split(chunk, text, pieces)
+            if depth < MOST_SPLITS and (pieces := self._pieces_to_rewrite(chunk, said)):
+                said = Said(pieces=pieces)
+                await asker.store.write(asker.remember, key, said)
+            if not said.pieces:
+                return [await self._checked(said, chunk, text)]
+            readings = await self._read_pieces(await self._split(chunk, text, said.pieces), position, name, text, depth)
+            if our_refusal and not any(isinstance(reading, Missed) for reading in readings):
+                weakest = max(used.strength for used in asker.used)
+                await asker.store.write(asker.remember, key, replace(said, strength=weakest))
         except GembridgeError as error:
             self._failures.append(error)
             return [Missed(chunk, error)]
-        del text
-        readings: list[Reading] = []
-        for number, part in enumerate(parts, 1):
-            readings += await self._read(part, position or f"{number}/{len(parts)}", f"{name}.{number}", depth + 1)
         return readings
+
+    async def _read_pieces(
+        self, pieces: list[Chunk], position: str | None, name: str, text: bytes, depth: int
+    ) -> list[Reading]:
+        readings: dict[int, list[Reading]] = {}
+
+        async def read(number: int, piece: Chunk) -> None:
+            place = position or f"{number}/{len(pieces)}"
+            async with at_once:
+                readings[number] = await self._read(piece, place, f"{name}.{number}", text, depth + 1)
+
+        at_once = anyio.Semaphore(PIECES_AT_ONCE)
+        async with anyio.create_task_group() as workers:
+            for number, piece in enumerate(pieces, 1):
+                workers.start_soon(read, number, piece)
+        return [reading for number in sorted(readings) for reading in readings[number]]
 
     async def _split(self, chunk: Chunk, text: bytes, pieces: int) -> list[Chunk]:
         overlap_ratio = self.plan.question.overlap_ratio
@@ -147,9 +172,10 @@ class Reader:
         step = Step("chunk", name, files) if position else Step("single", files=files)
         if position is None and asker.options.wants_json:
             return await asker.ask_for_json(key, request, step)
-        return await asker.ask(key, request, step, sound=lambda text: _says_something(parse_note(text)))
+        return await asker.ask(key, request, step, sound=lambda said: _says_something(said.note))
 
-    async def _checked(self, note: Note, said: Said, chunk: Chunk, text: bytes) -> Note:
+    async def _checked(self, said: Said, chunk: Chunk, text: bytes) -> Note:
+        note = said.note
         if not _says_something(note):
             raise GembridgeError(
                 "empty_answer",
@@ -157,6 +183,8 @@ class Reader:
                 "Ask again. Thinking counts against max_output_tokens, so raise that or lower thinking_level.",
             )
         self._asker.used.append(said)
+        if note.rewrite and said.whole and (source := chunk.tally.text_tokens) > LEAST_ABRIDGED_TOKENS:
+            self.abridged |= Tally.of(note.answer).text_tokens < LEAST_REWRITE_SHARE * source
         citations = await to_thread.run_sync(self._evidence.check_in, chunk, text, note.citations)
         return replace(note, citations=citations)
 
@@ -167,9 +195,9 @@ class Reader:
         failures = [error for error in self._failures if error.code != "blocked"]
         return failures[-1] if len(failures) >= HOPELESS_FAILURES and not self._asker.used else None
 
-    def _pieces_to_rewrite(self, chunk: Chunk, said: Said, note: Note) -> int:
+    def _pieces_to_rewrite(self, chunk: Chunk, said: Said) -> int:
         """A translation is as long as its source, so one that hit the output cap needs smaller pieces."""
-        if said.finish != "MAX_TOKENS" or not note.rewrite or self._asker.options.max_output_tokens or chunk.media:
+        if said.finish != "MAX_TOKENS" or self._asker.options.max_output_tokens or chunk.media or not said.note.rewrite:
             return 0
         pieces = int(chunk.weight / (DEFAULT_OUTPUT_TOKENS / 2)) + 1
         return pieces if pieces > 1 else 0

@@ -6,14 +6,13 @@ margin allows would have each chunk refused and halved. The job is waiting for i
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 
 from anyio import to_thread
 
 from gembridge.analysis.asker import Asker
 from gembridge.analysis.chunks import Chunk, TextPart
-from gembridge.analysis.plan import LAYOUT, Plan, Planner
+from gembridge.analysis.plan import Plan, Planner, recall_layout, remember_layout
 from gembridge.analysis.question import digest_of
 from gembridge.sources.documents import TextDocument
 from gembridge.store import blobs, cache
@@ -22,7 +21,7 @@ from gembridge.store.prune import DAY
 
 
 async def first_wave(asker: Asker, plan: Plan) -> int:
-    """How many chunks are read as they were planned: those that one minute takes, and any that are paid for."""
+    """How many chunks are read as they were planned: those that one minute takes, or up to the last one paid for."""
     count = len(plan.chunks)
     if count == 1 or plan.question.chunk_tokens or plan.layout.recut or any(chunk.media for chunk in plan.chunks):
         return count
@@ -33,33 +32,36 @@ async def first_wave(asker: Asker, plan: Plan) -> int:
         cached = cache.present(tx, keys, tier=routing.weakest, max_age=max_age)
         paid = max((number for number, key in enumerate(keys, 1) if key in cached), default=0)
         # A resumed job, or one beside this, may have cut the rest already.
-        if earlier := cache.get_cuts(tx, _key(plan)):
-            return LAYOUT.validate_json(earlier).recut or count
-        return paid + max(int(asker.router.budget(tx, routing).requests_a_window(plan.request_limit)), 1)
+        if earlier := recall_layout(tx, _key(plan)):
+            return earlier.recut or count
+        # Not their sum: one who joins during the first minute must stop where the first asker does.
+        return max(paid, int(asker.router.budget(tx, routing).requests_a_window(plan.request_limit)), 1)
 
     return min(await asker.store.read(look), count)
 
 
-async def recut(asker: Asker, plan: Plan, kept: int) -> Plan:
+async def recut(asker: Asker, plan: Plan, kept: int, *, measured: bool) -> Plan:
     """The first `kept` chunks stay. It is decided once for a plan, so whoever asks the same gets the same chunks."""
     store, estimator = asker.store, asker.router.estimator
     async with asker.exclusively(_key(plan)):
         budget = await store.read(asker.router.budget, asker.options.routing)
         planner = Planner(asker.settings, store, estimator, budget, plan.question)
-        if earlier := await store.read(cache.get_cuts, _key(plan)):
-            layout = LAYOUT.validate_json(earlier)
+        if earlier := await store.read(recall_layout, _key(plan)):
+            layout = earlier
+        elif not measured:
+            # Nothing has been learned, so the decision is left to whoever asks next.
+            return plan
         else:
             sizes = [estimator.at_most(chunk.tally) for chunk in plan.chunks[kept:]]
             worthwhile = max(sizes) > planner.capacity or sum(sizes) < (len(sizes) - 1) * planner.capacity
             layout = replace(plan.layout.beginning(kept) if worthwhile else plan.layout, recut=kept)
         chunks = plan.chunks
         if layout.tallies != plan.layout.tallies:
-            chunks, cut = await to_thread.run_sync(planner.cut, layout, partial(_documents, store, plan))
+            chunks, cut = await to_thread.run_sync(planner.cut, layout, _documents(store, plan))
             layout = replace(cut, recut=layout.recut)
 
         def keep(tx: Transaction) -> None:
-            for key in (_key(plan), plan.layout_key):
-                cache.put_cuts(tx, key, LAYOUT.dump_json(layout).decode())
+            remember_layout(tx, (_key(plan), *plan.layout_keys), layout)
             blobs.hold(tx, asker.job.id, (chunk.blob for chunk in chunks))
 
         await store.write(keep)

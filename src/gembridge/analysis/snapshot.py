@@ -1,7 +1,7 @@
 """Turn documents, one at a time, into chunks whose bytes are in the blob store. It blocks; call it in a thread."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,12 +43,16 @@ class Snapshot:
         self._spool = spool
         self._documents: list[_Spooled | MediaPart] = []
 
+    def add_all(self, documents: Iterable[Document]) -> None:
+        for document in documents:
+            self.add(document)
+            # Or it would stay in memory while the next one is read.
+            del document
+
     def add(self, document: Document) -> None:
-        number, tag = len(self._documents), Tally.of(framing(document.label))
         if isinstance(document, TextDocument):
             longest = max([document.header, *(mark.header.encode() for mark in document.landmarks)], key=len)
             header = longest if len(longest) < self._capacity / 4 else b""
-            self._cutter.add_text(number, document.label, document.text, tag, Tally.of(header))
             template = TextPart(
                 label=document.label,
                 origin=document.origin,
@@ -61,16 +65,31 @@ class Snapshot:
             )
             self._documents.append(_Spooled(self._spool.tell(), len(document.text), template))
             self._spool.write(document.text)
+            self._show(len(self._documents) - 1, document.text)
         else:
-            part = store_media(self._keep, document, guess_limit=self._capacity)
-            self._cutter.add_whole(number, _cut_label(part), tag.plus(Tally(media=part.media.tokens)))
-            self._documents.append(part)
+            self._documents.append(store_media(self._keep, document, guess_limit=self._capacity))
+            self._show(len(self._documents) - 1, b"")
+
+    def start_over(self, cutter: Cutter) -> None:
+        """Have another cutter cut the documents. All of them have been added."""
+        self._cutter = cutter
+        for number, document in enumerate(self._documents):
+            self._show(number, self._read(document, 0, document.size) if isinstance(document, _Spooled) else b"")
 
     def finish(self) -> tuple[list[Chunk], Layout]:
         groups = self._cutter.chunks()
         cuts = tuple(self._cut_at(blocks[0]) for blocks in groups[1:])
         layout = Layout(cuts, tuple(map(self._cutter.tally, groups)), self._cutter.overlap_tokens)
         return [self._chunk(blocks, tally) for blocks, tally in zip(groups, layout.tallies, strict=True)], layout
+
+    def _show(self, number: int, text: bytes) -> None:
+        document = self._documents[number]
+        if isinstance(document, MediaPart):
+            tally = Tally.of(framing(document.label)).plus(Tally(media=document.media.tokens))
+            self._cutter.add_whole(number, _cut_label(document), tally)
+        else:
+            label, header = document.template.label, document.template.header
+            self._cutter.add_text(number, label, text, Tally.of(framing(label)), Tally.of(header))
 
     def _chunk(self, blocks: Sequence[Block], tally: Tally) -> Chunk:
         text, parts = bytearray(), list[TextPart | MediaPart]()
