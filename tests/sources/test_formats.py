@@ -158,6 +158,7 @@ UNREADABLE = {
     "plain zip": (samples.zipped({"a.txt": "a"}), "binary_file_needs_conversion"),
     "gzip twice": (gzip.compress(gzip.compress(b"a")), "binary_file_needs_conversion"),
     "program": (b"\x7fELF" + bytes(range(256)), "binary_file_needs_conversion"),
+    "bytecode": (b"\xa7\r\r\n" + bytes(12) + b"A long docstring. " * 200, "binary_file_needs_conversion"),
     "noise": (random.Random(1).randbytes(2000), "binary_file_needs_conversion"),
 }
 

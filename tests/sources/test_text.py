@@ -23,6 +23,8 @@ def test_a_unicode_file_gives_the_same_text_however_it_was_saved(encoding, line_
         (FRENCH, "cp1252"),
         (FRENCH.replace("€", "£"), "mac_roman"),
         ("id;Name;Straße\n1;Jürgen;Hauptstraße 3\n2;Käthe;Am Öhr\n", "cp1252"),
+        ("BMW;Müller;Köln;Straße\nAudi;Jürgen;Düsseldorf;Größe\n", "cp1252"),
+        ("\x1b[31mÉchec\x1b[0m de la tâche, déjà relancée\n" * 9, "cp1252"),
         ("# © 2020 Acme\nint main(){}\n", "cp1252"),
         ('<meta charset="iso-8859-1">It’s a “café”\n', "cp1252"),
         ("Привет, это отчёт за май. Выручка выросла.", "cp1251"),
@@ -56,6 +58,8 @@ def test_an_accent_far_into_a_file_still_decides_its_encoding():
         "MZ,Mozambique\n",
         "{\\rtf is how RTF starts}\n",
         "\x1b[31mFAILED\x1b[0m\n" * 20,
+        "\x1b[1mok\x1b(B\x1b[m\a\n" * 20,
+        "10%\b\b\b20%\b\b\b30%\n\x1a",
         "a+AGE-b and ~{<:Ky2;S{#,NpJ)l6HK!#~}\n",
     ],
 )

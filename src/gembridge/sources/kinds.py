@@ -12,6 +12,8 @@ _SIGNATURES: dict[Kind, re.Pattern[bytes]] = {
     "zip": re.compile(rb"PK\x03\x04"),
     "ole": re.compile(rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
     "gzip": re.compile(rb"\x1f\x8b\x08"),
+    # Python's bytecode, which can be so full of docstrings that it passes for text.
+    "binary": re.compile(rb"(?s:..)\r\n[\0-\3]\0\0\0"),
 }
 # Many signatures are plain letters (BM, GIF, ID3), so they count only in a file that also has bytes that text has not.
 _IN_TEXT = bytes([*range(7, 14), 26, 27, *range(32, 256)])

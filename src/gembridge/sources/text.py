@@ -1,11 +1,11 @@
 """Bytes become UTF-8 with LF line ends. A big text is never held as a str, which can take four bytes a character."""
 
 import io
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from gembridge.sources.documents import Landmark
-from gembridge.sources.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.unreadable import binary, unpacks_too_large
 
 PIECE = 1 << 18
@@ -13,10 +13,13 @@ PIECE = 1 << 18
 # Latin-1 is left to cp1252, as browsers do.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("gb18030", "big5hkscs", "cp932", "shift_jis_2004", "euc_jis_2004", "iso2022_jp_2", "cp949", "cp874"),
+    *("gb18030", "big5hkscs", "cp932", "shift_jis_2004", "euc_jis_2004", "cp949", "cp874"),
     *(f"cp{page}" for page in range(1250, 1259)),
     *("iso8859-2", "iso8859-5", "iso8859-7", "iso8859-15", "koi8-r", "koi8-u", "cp850", "cp866", "mac-roman"),
 )
+# chardet takes text for binary if it starts like a format (BMW, ID3) or has a terminal's controls, so it sees blanks.
+_FIRST_CAPITALS = re.compile(rb"[%A-Z][A-Z]")
+_CONTROLS = (b"\a", b"\b", b"\x1a", b"\x1b")
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,21 @@ class Lines:
 def decode(data: bytes) -> Extracted:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) or 1, compat_names=False, include_encodings=_ENCODINGS)
-    # chardet names no encoding for text that starts like a binary format, or is full of terminal colours.
-    if not found["encoding"] and kind_of(data[:HEAD_BYTES]) != "text":
+    found = chardet.detect(_blanked(data), max_bytes=len(data) or 1, compat_names=False, include_encodings=_ENCODINGS)
+    if not (encoding := found["encoding"]):
         raise binary()
-    encoding = found["encoding"] or "utf-8"
     reader = io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
     text = io.BytesIO()
     while piece := reader.read(PIECE):
         text.write(piece.encode(errors="replace"))
     certain = encoding == "ascii" or encoding.startswith("utf")
     return Extracted(text.getvalue(), warnings=() if certain else (f"its encoding was guessed to be {encoding}",))
+
+
+def _blanked(data: bytes) -> bytes:
+    for control in _CONTROLS:
+        data = data.replace(control, b" ")
+    return b"  " + memoryview(data)[2:] if _FIRST_CAPITALS.match(data) else data
 
 
 def encode(text: str) -> bytes:
