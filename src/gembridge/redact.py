@@ -33,18 +33,27 @@ _PROVIDER_KEYS = (
     rb"\d{8,10}:AA[\w-]{33}",  # Telegram
     rb"eyJ[\w-]{10,250}\.eyJ[\w-]{10,}(?:\.[\w-]*)?",  # JSON Web Tokens
 )
+_SECRET_NAME = (
+    rb"(?i:(?:api|access|account|auth|encryption|master|private|secret|signing)[_-]?key(?:_base)?|secret|token"
+    rb"|passw(?:or)?d|passphrase|_pass|pwd|[?&](?:key|(?:x-amz-|x-goog-)?sig(?:nature)?))"
+)
+# As in `name = `, `"name": `, `env["name"] = `, `name: str = ` and `<name>`.
+_IS = rb"""\\?["']?\]?[ \t]{0,20}(?:: ?&?(?i:str|string) ?=|:=|=>|[:=>])[ \t]{0,20}\\?"""
 # Each has one group: the part that may be secret.
 _IN_CONTEXT = {
     "private_key": rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?----(-)",
     # The password stops short of another `://`, or a line of many URLs would keep a count open for each.
     "url_password": rb"""://[^\x00- :/"'<>]{0,80}:((?:[^\x00- :@"'<>]|:/?[^\x00- /@"'<>]){1,200}:?/?"""
     rb"(?:@[\w!$%&*+=^~#-]{0,40})?)@",
+    "url_token": rb"https?://([A-Za-z0-9]{32,})@",
     "webhook": rb"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{30,})",
     "basic": rb"""(?i:authorization\\?["']?[:=] ?\\?["']?basic) ([A-Za-z0-9+/]{8,}=*)""",
-    "bearer": rb"(?i:bearer) ([\w.~+/-]{20,}=*)",
-    "assigned": rb"(?i:(?:api|access|account|private|secret)[_-]?key(?:_base)?|secret|token|passw(?:or)?d"
-    rb"|[?&](?:x-amz-|x-goog-)?sig(?:nature)?)"
-    rb"""\\?["']?[ \t]{0,20}(?::|=|:=|=>)[ \t]{0,20}\\?["']?([\w+/~%.-]{16,}=*)""",
+    "bearer": rb"""(?i:bearer|authorization\\?["']?[:=] ?\\?["']?token) ([\w.~+/-]{20,}=*)""",
+    "aws_secret": rb"(?i:secret_?access_?key)" + _IS + rb"""["']?([A-Za-z0-9+/]{40,})""",
+    # Only between quotes, or in a shell's variable, can punctuation be told from the code around it.
+    "quoted": _SECRET_NAME + _IS + rb"""["']([!#-&(-\[\]-~]{16,})\\?["']""",
+    "variable": rb"(?:PASSWORD|_PASS)(?:=|: )([\w!#-&*+./?@^~=-]{16,})",
+    "assigned": _SECRET_NAME + _IS + rb"""["']?([\w+/~%.-]{16,}=*)""",
 }
 _RULES = ("provider_key", *_IN_CONTEXT)
 
@@ -58,6 +67,8 @@ _KEY_BODY = re.compile(
 _PLACEHOLDER = re.compile(rb"[$%#]?[{(\[].*[})\]]|\$[A-Z_a-z]+|%s|%\w+%|%\(\w+\)s|\*+|\.{3}", re.DOTALL)
 # What follows the colon is a port and a path, or a repository.
 _NO_PASSWORD = re.compile(rb"(\d{1,5}|\$?\{[^}]*\}|\$\w+|%[sd])([/,\\]|[?#].*=)|[^/]*\][:/]")
+_PLAIN = re.compile(rb"[\w+/~%.-]+=*")
+_TEMPLATE_OR_URL = re.compile(rb"\{[\w.:-]*\}|\{\{|%\(\w+\)s|://|\[\^?\w-\w|^arn:|^\$\(")
 _DIGIT_THEN_LETTER = re.compile(rb"\d[A-Za-z]")
 _NAME_OF_A_SECRET = re.compile(rb"key|token|secret|passw", re.IGNORECASE)
 _WORD = re.compile(rb"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z0-9])")
@@ -103,7 +114,10 @@ def _secrets(text: bytes) -> Iterator[tuple[int, int]]:
 def _is_secret(rule: str, value: bytes) -> bool:
     if rule == "url_password":
         return not (_PLACEHOLDER.fullmatch(value) or _NO_PASSWORD.match(value))
-    return _looks_random(value) if rule in ("assigned", "bearer") else True
+    if rule in ("quoted", "variable") and not _PLAIN.fullmatch(value):
+        has_digit = any(map(value.__contains__, b"0123456789"))
+        return has_digit and not _TEMPLATE_OR_URL.search(value) and _looks_random(value)
+    return _looks_random(value) if rule in ("quoted", "variable", "assigned", "bearer") else True
 
 
 def _looks_random(value: bytes) -> bool:
