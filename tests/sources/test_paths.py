@@ -1,4 +1,6 @@
 import os
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from gembridge.sources.resolve import resolve
 from gembridge.sources.roots import Roots
 from tests.sources.samples import pdf, picture, policy, read_paths, sound, stream, word, write
 
+NOBODY = 65534
 posix = pytest.mark.skipif(os.name == "nt", reason="needs links, pipes and POSIX file names")
 
 
@@ -85,15 +88,34 @@ def test_a_file_that_cannot_be_opened_is_a_loss(tmp_path):
     assert (skip.path, skip.lost) == ("b.txt", True)
 
 
-@pytest.mark.skipif(os.name == "nt" or os.geteuid() == 0, reason="needs permissions that bind")
-def test_what_permissions_forbid_is_a_loss_in_a_folder_and_an_error_when_named(tmp_path):
-    write(tmp_path, {"a.txt": "x", "b.txt": "x", "shut/c.txt": "x"})
-    for name in ("b.txt", "shut"):
-        (tmp_path / name).chmod(0)
-    items = read_paths(tmp_path, ".")
+@contextmanager
+def bound_by_permissions():
+    """Root becomes nobody for the while. `access` goes by the real id, and the saved one is the way back."""
+    if os.geteuid():
+        yield
+        return
+    os.setresuid(NOBODY, NOBODY, 0)
+    try:
+        yield
+    finally:
+        os.setresuid(0, 0, 0)
+
+
+@posix
+def test_what_permissions_forbid_is_a_loss_in_a_folder_and_an_error_when_named():
+    # Not `tmp_path`, which only its owner may enter.
+    with tempfile.TemporaryDirectory() as name:
+        folder = write(Path(name).resolve(), {"a.txt": "x", "b.txt": "x", "shut/c.txt": "x"})
+        # This also loads the modules, which nobody may be unable to read.
+        assert labels(read_paths(folder, ".")) == ["a.txt", "b.txt", "shut/c.txt"]
+        for path, mode in {".": 0o755, "a.txt": 0o644, "b.txt": 0, "shut": 0}.items():
+            (folder / path).chmod(mode)
+        with bound_by_permissions():
+            items = read_paths(folder, ".")
+            codes = [refusal(folder, path).code for path in ("b.txt", "shut/c.txt")]
     assert skips(items) == dict.fromkeys(("b.txt", "shut"), "permission denied")
     assert [item.lost for item in items[1:]] == [True, True]
-    assert [refusal(tmp_path, name).code for name in ("b.txt", "shut/c.txt")] == ["unreadable_file"] * 2
+    assert codes == ["unreadable_file"] * 2
 
 
 @pytest.mark.parametrize(
