@@ -102,6 +102,9 @@ offer_claude_code() {
         *'"clients_failed": []'*) echo "Registered with Claude Code." ;;
         *) stop "Could not register. \`gembridge setup --write-client claude-code\` says why." 1 ;;
         esac
+        case $report in
+        *'"replaced_other": true'*) echo "That replaced another \`gemini\` entry; \`gembridge uninstall\` puts it back." ;;
+        esac
     fi
 }
 

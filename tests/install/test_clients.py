@@ -148,6 +148,15 @@ def test_running_again_changes_nothing_and_keeps_what_the_user_added_to_the_entr
     assert tomllib.loads(machine.client("codex").path.read_text())["mcp_servers"]["gemini"]["tool_timeout_sec"] > 600
 
 
+@pytest.mark.parametrize("words", [["gembridge"], ["python", "-m", "gembridge"], ["uvx", "gembridge", "stdio"]])
+def test_an_entry_written_by_hand_keeps_its_restrictions(machine, words):
+    options = ["--toolsets", "analysis", "--root", "gembridge"]
+    entry = {"command": words[0], "args": [*words[1:], *options]}
+    machine.write(machine.client("cursor").path, json.dumps({"mcpServers": {"gemini": entry}}))
+    assert machine.set_up("--write-client", "cursor")["warnings"] == []
+    assert read(machine, "cursor").entry["args"] == ["-P", "-m", "gembridge", "stdio", *options]
+
+
 @posix
 def test_a_linked_file_stays_linked_with_its_mode_and_an_older_backup_survives(machine):
     real = machine.write(machine.user_home / "dotfiles" / "mcp.json", "{}")

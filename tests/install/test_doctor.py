@@ -120,6 +120,12 @@ def test_uninstall_removes_nothing_that_is_not_ours(machine):
     assert machine.files() == before
 
 
+def test_uninstall_gives_the_remedy_for_a_file_that_it_cannot_read(machine):
+    machine.write(machine.home / ".env", f"GEMINI_API_KEY={KEY}".encode("utf-16"))
+    said = machine.run("uninstall", "--yes", status=1).stdout
+    assert ("Save it as UTF-8" in said, "Close the clients" in said, "did not write" in said) == (True, False, False)
+
+
 def test_a_pasted_block_is_removed_too(machine):
     path = machine.write(machine.client("windsurf").path, machine.set_up()["snippets"]["paste_now"])
     machine.run("uninstall", "--yes")

@@ -26,7 +26,6 @@ from tests.support.programs import ROOT, require
 from tests.support.world import Agent
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell and links")
-VERSION_LINE = f"gembridge {__version__}\n"
 
 
 def run(*argv, env=None, cwd=None, status=0):
@@ -77,6 +76,14 @@ async def serves_with_the_key(entry, env, cwd):
         assert (await agent.call("quota_status"))["recommended_key_id"] == fingerprint(KEY)
 
 
+def plant_facts(machine):
+    """Write a folder, and return what an answer about it must hold."""
+    facts = [f"FACT-{name}" for name in ("first", "second", "third")]
+    for fact in facts:
+        machine.write(machine.project / "notes" / f"{fact[5:]}.md", "Nothing happened here.\n" * 100 + fact)
+    return facts
+
+
 async def test_from_an_empty_home_to_an_answer_in_every_client_and_back(machine, gemini, dist, tmp_path):
     scripts = tmp_path / "environment" / Path(sysconfig.get_path("scripts")).name
     run(require("uv"), "venv", "--python", sys.executable, scripts.parent)
@@ -91,12 +98,12 @@ async def test_from_an_empty_home_to_an_answer_in_every_client_and_back(machine,
     flags = ["--json", "--backend", "direct", "--keys-file", keys, *(f"--write-client={name}" for name in CLIENTS)]
     assert json.loads(run(scripts / "gembridge", "setup", *flags, env=machine.env).stdout)["ok"] is True
 
-    bare = {"PATH": "", "HOME": str(machine.user_home)}
+    bare, facts = {"PATH": "", "HOME": str(machine.user_home)}, plant_facts(machine)
     for client in map(machine.client, CLIENTS):
         assert KEY not in client.path.read_text()
         async with started(ConfigFile.read(client.path, client.section).entry, bare, machine.project) as agent:
-            answer = await agent.answer("gemini_generate", prompt=f"Say FACT-{client.name}")
-        assert f"FACT-{client.name}" in answer["result"]
+            answer = await agent.answer("analyze_files", task=f"List the facts for {client.name}.", paths=["notes"])
+        assert [fact for fact in facts if fact not in answer["result"]] == []
     assert [call.key for call in gemini.answered] == [KEY] * len(CLIENTS)
 
     run(scripts / "gembridge", "uninstall", "--yes", env=machine.env)
@@ -186,19 +193,29 @@ async def test_the_mcpb_bundle_is_valid_and_starts(machine, dist, tmp_path):
 
 
 @posix
-def test_install_sh_installs_the_version_asked_for_and_registers_with_claude_code(machine, checkout):
+def test_install_sh_installs_a_tag_from_a_git_url_that_runs_the_main_job_and_registers_it(machine, checkout):
     git = [require("git"), "-C", checkout, "-c", "user.name=t", "-c", "user.email=t@example.com"]
     for words in ("init", "add .", "commit -m one", f"tag v{__version__}"):
         run(*git, *words.split(), env=machine.env)
     (checkout / "src/gembridge/__init__.py").write_text('__version__ = "9.9.9"\n')
     env = with_uv(machine)
     del env["UV_OFFLINE"]  # It would refuse even a local repository.
+    machine.write(machine.client("claude-code").path, '{"mcpServers": {"gemini": {"command": "theirs"}}}')
 
     said = run("sh", checkout / "packaging/install.sh", __version__, "--claude", env=env | {"UV_NO_INDEX": "1"}).stdout
 
     assert f"Installed gembridge {__version__} at {machine.user_home}" in said
-    entry = ConfigFile.read(machine.client("claude-code").path, "mcpServers").entry
-    assert run(entry["command"], *entry["args"][:-1], "--version", env=env).stdout == VERSION_LINE
+    assert "replaced another `gemini` entry" in said
+    python = Path(ConfigFile.read(machine.client("claude-code").path, "mcpServers").entry["command"])
+    [origin] = python.parents[1].glob("lib/*/site-packages/gembridge-*.dist-info/direct_url.json")
+    assert json.loads(origin.read_text())["vcs_info"]["requested_revision"] == f"v{__version__}"
+
+    shutil.rmtree(checkout)
+    facts, where = plant_facts(machine), {"env": env | {"GEMINI_API_KEY": KEY}, "cwd": machine.project}
+    question = ["ask", "--json", "--chunk-tokens", "1000", "List the facts.", "notes"]
+    answer = json.loads(run(python.with_name("gembridge"), *question, **where).stdout)
+    assert [fact for fact in facts if fact not in answer["result"]] == []
+    assert (answer["meta"]["chunks"]["count"] > 1, answer["report"].endswith("clean run")) == (True, True)
 
 
 @posix

@@ -57,6 +57,43 @@ def test_what_only_the_shell_knows_is_saved_for_clients(machine):
     assert (machine.saved_keys(), machine.settings().proxies.by_scheme) == ([KEY], {"https": proxy})
 
 
+def test_a_relative_gemini_bin_is_saved_as_a_whole_path(machine):
+    machine.env["GEMINI_BIN"] = "./tools/gemini"
+    machine.set_up()
+    assert machine.settings().agent.executable == str(machine.project / "tools" / "gemini")
+
+
+def test_a_choice_wins_over_a_variable_that_would_outrank_it(machine):
+    old, new = "http://127.0.0.1:1", "http://127.0.0.1:2"
+    machine.write(machine.home / ".env", f"GEMBRIDGE_SERVER_URL={old}\nGEMBRIDGE_LANG=zh\nGEMINI_MCP_TOKEN=a-token")
+    machine.env |= {"GEMBRIDGE_SERVER_URL": old, "GEMINI_MCP_BACKEND": "direct"}
+
+    report = machine.set_up("--server-url", new, "--language", "en")
+
+    assert (report["backend"], machine.settings().gateway_url, machine.settings().config.language) == (
+        "router",
+        new,
+        "en",
+    )
+    assert [warning.split()[2] for warning in report["warnings"]] == ["GEMINI_MCP_BACKEND", "GEMBRIDGE_SERVER_URL"]
+    assert "gembridge serve" in machine.set_up("--backend", "router", "--server-url", "")["steps"][0]
+    assert machine.settings().gateway_url is None
+
+
+def test_a_keys_file_from_powershell_is_read_and_its_heading_is_pointed_out(machine):
+    data = f"api_key\r\n{KEY}\r\n".encode("utf-16")
+    report = machine.json("setup", "--offline", "--keys-file", machine.write(machine.project / "keys.txt", data))
+    [warning] = report["warnings"]
+    assert f"`gembridge keys remove {fingerprint('api_key')}`" in warning
+    machine.run("keys", "add", "--offline", stdin=OTHER_KEY.encode("utf-16"))
+    assert machine.saved_keys() == ["api_key", KEY, OTHER_KEY]
+
+
+def test_a_key_given_in_the_place_of_its_file_is_not_repeated(machine):
+    key = "AIza" + "Sy3kQ9x" * 5
+    assert key not in machine.run("setup", "--json", "--keys-file", key, status=2).output
+
+
 def test_a_refused_key_is_not_saved_and_the_good_one_is(machine, gemini):
     gemini.invalid_keys.add(OTHER_KEY)
     report = machine.json("setup", "--keys-file", "-", stdin=f"GEMINI_API_KEYS={OTHER_KEY},{KEY}", status=2)
@@ -80,6 +117,7 @@ def test_a_key_that_cannot_be_checked_is_kept_and_setup_says_so(machine):
         (["--keys-file", "missing.txt"], "bad_config"),
         (["--keys-file", "-"], "no_api_key"),
         (["--keys", "key=\x1b[31m"], "bad_key_format"),
+        ([OTHER_KEY], "invalid_argument"),
         (["--server-url", "example"], "bad_server"),
         (["--backend", "direct", "--vps-host", "localhost"], "invalid_argument"),
     ],
@@ -129,6 +167,14 @@ def test_a_fleet_member_joins_the_gateway_that_another_home_set_up(machine, gemi
         finally:
             daemon.terminate()
     assert [call.key for call in gemini.generations] == [KEY]
+
+
+def test_a_person_who_types_no_token_has_the_shells_saved(machine, monkeypatch):
+    monkeypatch.setattr("gembridge.cli.setup.has_person", lambda **_: True)
+    machine.env["GEMINI_MCP_TOKEN"] = "the-shells-token"
+    answers = ["2", "1", "http://127.0.0.1:1", "", "", "1"]
+    machine.run("setup", "--offline", stdin="\n".join([*answers, ""]))
+    assert (machine.settings().gateway_url, machine.settings().token) == (answers[2], "the-shells-token")
 
 
 def converse(machine, args, dialogue):

@@ -55,8 +55,8 @@ Tools, and what they return:
 
 \b
 GEMINI.md:
-  The gemini tool gives the Gemini CLI the GEMINI.md of the folder it works in. No other tool
-  sends that file unless you name it.
+  The gemini tool gives the Gemini CLI the GEMINI.md of the folder it works in. To the other
+  tools it is a file like any other.
 
 \b
 Safety:

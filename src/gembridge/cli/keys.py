@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from gembridge.cli import options
 from gembridge.cli.launch import plain, print_json, run, start
-from gembridge.cli.setup import Offline, explained, read_stdin
+from gembridge.cli.setup import Offline, explained
 from gembridge.errors import JsonObject, UsageError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def keys(
 
     Google's terms forbid getting round its limits: extra keys are for failover, or for free plus paid.
     """
-    from gembridge.install.key_file import keys_in_text
+    from gembridge.install.key_file import keys_in_bytes, keys_in_text
     from gembridge.install.keys import Keyring
 
     async def work() -> JsonObject:
@@ -58,7 +58,7 @@ def keys(
         given = keys_in_text(" ".join(items or ()))
         if verb != "list" and items in (None, [], ["-"]):
             if not sys.stdin.isatty():
-                given = keys_in_text(read_stdin())
+                given = keys_in_bytes(sys.stdin.buffer.read())
             elif verb == "add":
                 from gembridge.cli.wizard import ask_for_keys
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Exit, Option, Typer, confirm
+from typer import Context, Exit, Option, Typer, confirm
 
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, plain, print_json, roots_flag, run, start, with_services
@@ -23,11 +23,14 @@ Offline = Annotated[bool, Option("--offline", help="Do not use the network; keys
 
 
 def register(app: Typer) -> None:
-    for command in (setup, doctor, smoke, uninstall):
+    # The parser's own complaint about a stray word would repeat it, and it may be a key.
+    app.command(context_settings={"allow_extra_args": True})(setup)
+    for command in (doctor, smoke, uninstall):
         app.command()(command)
 
 
 def setup(
+    context: Context,
     backend: Annotated[
         Literal["direct", "router"] | None, Option(help="direct: this machine alone. router: several share a quota.")
     ] = None,
@@ -44,7 +47,7 @@ def setup(
         ),
     ] = None,
     root: options.RootFolders = None,
-    language: Annotated[Literal["en", "zh"] | None, Option(help="The language of notices.")] = None,
+    language: Annotated[Literal["en", "zh"] | None, Option(help="The language of the vision tools' messages.")] = None,
     server_url: Annotated[str | None, Option(help="Join this gateway; its token goes in GEMINI_MCP_TOKEN.")] = None,
     vps_host: Annotated[str | None, Option(help="Install a gateway on this server, over SSH.")] = None,
     vps_user: Annotated[str | None, Option(help="The SSH user there.")] = None,
@@ -58,17 +61,21 @@ def setup(
     """
     from gembridge.install import setup_report
     from gembridge.install.clients.known import named_clients
-    from gembridge.install.key_file import former_keys, keys_in_text
+    from gembridge.install.key_file import former_keys, keys_in_bytes, keys_in_file, keys_in_text
     from gembridge.install.setup import Choices, set_up
-    from gembridge.settings import read_text
 
     with explained(as_json=as_json):
+        if context.args:
+            fix = "Put commas between several keys or clients, and repeat --root for each folder."
+            raise UsageError("invalid_argument", "A word on the command line belongs to no option.", fix)
         settings = start()
         given = keys_in_text(keys)
         if keys_file:
-            text = read_stdin() if str(keys_file) == "-" else read_text(keys_file.expanduser())
-            if not (listed := keys_in_text(text)):
-                raise UsageError("no_api_key", f"{keys_file} holds no key.", "Write one key to a line.")
+            piped = str(keys_file) == "-"
+            listed = keys_in_bytes(sys.stdin.buffer.read()) if piped else keys_in_file(keys_file.expanduser())
+            if not listed:
+                message = f"{'Stdin' if piped else keys_file} holds no key."
+                raise UsageError("no_api_key", message, "Write one key to a line.")
             given += listed
         from_shell = settings.environ if backend == "router" and not server_url else {}
         choices = Choices(
@@ -166,7 +173,7 @@ def uninstall(
     note = "The program itself stays; remove it the way it came, for example `uv tool uninstall gembridge`."
     if as_json:
         details = {"removed": removal.removed, "clients": _clients(removal), "kept": list(removal.kept)}
-        failures = {"clients_failed": [asdict(failed) for failed in removal.clients_failed], "errors": removal.errors}
+        failures = {"clients_failed": list(map(asdict, removal.clients_failed)), "errors": [*removal.errors.values()]}
         print_json({"ok": ok, **about, **details, **failures, "note": note})
     else:
         _print_removal(removal, "Removed")
@@ -190,10 +197,6 @@ def explained(*, as_json: bool) -> Iterator[None]:
 
 def has_person(*, as_json: bool = False) -> bool:
     return not as_json and sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def read_stdin() -> str:
-    return sys.stdin.buffer.read().decode(errors="replace")
 
 
 def _print_outcome(outcome: "Outcome") -> None:
@@ -231,5 +234,5 @@ def _print_removal(removal: "Removal", verb: str) -> None:
     lines += [f"{verb} {path}" for path in removal.removed]
     lines += [f"Kept {path}: it {why}." for path, why in removal.kept.items()]
     lines += [f"Failed: {failed.error} {failed.fix}" for failed in removal.clients_failed]
-    lines += [f"Failed: {error} Close the clients that use gembridge, and try again." for error in removal.errors]
+    lines += [f"Failed: {error}" for error in removal.errors.values()]
     print(plain("\n".join(lines) or "There is nothing to remove."))

@@ -14,10 +14,10 @@ from gembridge.cli.launch import plain, run
 from gembridge.errors import GembridgeError
 from gembridge.install.clients.known import Client, known_clients
 from gembridge.install.key_check import check_shapes, probe_keys
-from gembridge.install.key_file import keys_in_text
+from gembridge.install.key_file import keys_in_file, keys_in_text
 from gembridge.install.setup import Choices, importable_keys
 from gembridge.progress import counted
-from gembridge.settings import Settings, read_text
+from gembridge.settings import Settings
 from gembridge.settings.keys import KEY_PAGE, ApiKey
 
 
@@ -35,7 +35,8 @@ def interview(settings: Settings, choices: Choices) -> Choices:
     choices = replace(choices, clients=choices.clients or _clients(settings))
     choices = replace(choices, roots=choices.roots or _roots(settings))
     if not choices.language:
-        chinese = _pick("Language of notices?", ("English", "中文"), default=int(settings.config.language == "zh"))
+        question = "Language of the vision tools' notices and errors?"
+        chinese = _pick(question, ("English", "中文"), default=int(settings.config.language == "zh"))
         choices = replace(choices, language="zh" if chinese else "en")
     return choices
 
@@ -57,13 +58,18 @@ def _fleet(settings: Settings, choices: Choices) -> Choices:
                 ("http://", "https://")
             ):
                 _say("Write it like http://127.0.0.1:8790.")
-            return replace(choices, server_url=url, variables={"GEMINI_MCP_TOKEN": _ask("Its token", hidden=True)})
+            return replace(choices, server_url=url, variables=_secret("GEMINI_MCP_TOKEN", "Its token"))
         case 1:
             host = typer.prompt("The server's host name", err=True).strip()
             return replace(choices, vps_host=host, vps_user=choices.vps_user or _ask("SSH user (Enter: ssh's default)"))
         case 2:
-            return replace(choices, variables={"GEMBRIDGE_DATABASE_URL": _ask("Its postgresql:// URL", hidden=True)})
-    return choices
+            return replace(choices, server_url="", variables=_secret("GEMBRIDGE_DATABASE_URL", "Its postgresql:// URL"))
+    return replace(choices, server_url="")
+
+
+def _secret(variable: str, question: str) -> dict[str, str]:
+    typed = _ask(f"{question} (hidden; Enter: the one in {variable})", hidden=True)
+    return {variable: typed} if typed else {}
 
 
 def _keys(settings: Settings, *, offline: bool) -> tuple[ApiKey, ...]:
@@ -78,7 +84,7 @@ def _keys(settings: Settings, *, offline: bool) -> tuple[ApiKey, ...]:
         if way == 2:
             return ()
         try:
-            keys = keys_in_text(read_text(_path(_ask("The file"), settings))) if way else ask_for_keys()
+            keys = keys_in_file(_path(_ask("The file"), settings)) if way else ask_for_keys()
             check_shapes(keys, any_length=True)
             probes = [] if offline or not keys else run(partial(probe_keys, settings, keys))
         except GembridgeError as error:

@@ -9,9 +9,13 @@ from typing import Self
 
 from dotenv import dotenv_values
 
+from gembridge.errors import UsageError
+from gembridge.redact import scrub
 from gembridge.settings import Settings, read_dotenv, read_text
 from gembridge.settings.keys import KEY_VARIABLES, ApiKey, keys_in, parse_keys
 from gembridge.settings.saving import replace_file, save_variables
+from gembridge.sources.text import decode
+from gembridge.sources.unreadable import Unreadable
 
 LIST_VARIABLE = "GEMINI_API_KEYS"
 
@@ -68,6 +72,23 @@ def keys_in_text(text: str) -> tuple[ApiKey, ...]:
         variables = dotenv_values(stream=io.StringIO(text), interpolate=False)
         return keys_in({name: value for name, value in variables.items() if value})
     return parse_keys(re.sub("[\"'\ufeff]", " ", text))
+
+
+def keys_in_bytes(data: bytes) -> tuple[ApiKey, ...]:
+    """In any encoding: PowerShell's `>` writes UTF-16."""
+    try:
+        return keys_in_text(decode(data).text.decode())
+    except Unreadable:
+        return ()
+
+
+def keys_in_file(path: Path) -> tuple[ApiKey, ...]:
+    try:
+        return keys_in_bytes(path.read_bytes())
+    except OSError as error:
+        # The name may be a key, given in its file's place.
+        message = f"Cannot read the file of keys {scrub(str(path))}: {error.strerror}."
+        raise UsageError("bad_config", message, "Check its path and owner.") from None
 
 
 def former_keys(settings: Settings) -> tuple[Path, tuple[ApiKey, ...]]:

@@ -33,6 +33,7 @@ CARRIED_VARIABLES = (
     *("GOOGLE_GEMINI_BASE_URL", "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("GEMINI_BIN", "GEMINI_MCP_KEYS_FILE", "GEMINI_MCP_TOKEN", "GEMBRIDGE_SERVER_URL", "GEMBRIDGE_DATABASE_URL"),
 )
+_SETTING_OF = {"GEMINI_MCP_BACKEND": "backend", "GEMBRIDGE_SERVER_URL": "server_url", "GEMBRIDGE_LANG": "language"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,12 +47,25 @@ class Choices:
     roots: tuple[Path, ...] = ()
     language: Language | None = None
     offline: bool = False
+    # An empty one leaves the gateway that was joined.
     server_url: str | None = None
     vps_host: str | None = None
     vps_user: str | None = None
     projects_dir: str | None = None
     # Secrets that a person typed, by the name of their variable.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def by_variable(self) -> dict[str, str]:
+        """The settings chosen, under the names of the variables that would outrank them in config.yaml."""
+        # A gateway that is reached over SSH changes nothing about this machine's own ledger.
+        backend = None if self.vps_host else "router" if self.server_url else self.backend
+        chosen = {
+            "GEMINI_MCP_BACKEND": backend,
+            "GEMBRIDGE_SERVER_URL": self.server_url,
+            "GEMBRIDGE_LANG": self.language,
+        }
+        return {name: value for name, value in chosen.items() if value is not None}
 
 
 @dataclass(kw_only=True)
@@ -60,6 +74,8 @@ class Outcome:
     entry: Entry
     files: dict[Path, Literal["created", "kept", "overwritten"]] = field(default_factory=dict)
     variables_saved: list[str] = field(default_factory=list)
+    # This shell's variables that say otherwise than the choices.
+    overruled: list[str] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
     clients_written: list[Written] = field(default_factory=list)
     clients_failed: list[Failed] = field(default_factory=list)
@@ -97,7 +113,10 @@ async def set_up(settings: Settings, choices: Choices, on_step: Callable[[str], 
             file.add(accepted)
             if dropped := [key for key in file.read() if key not in keys]:
                 file.remove(dropped)
-    outcome.settings = replace(load_settings(settings.environ, cwd=settings.cwd), keys=file.read())
+    chosen = choices.by_variable
+    outcome.overruled = [name for name in chosen if settings.environ.get(name, "").strip() not in ("", chosen[name])]
+    environ = {name: value for name, value in settings.environ.items() if name not in {*chosen, *choices.variables}}
+    outcome.settings = replace(load_settings(environ, cwd=settings.cwd), keys=file.read())
     if target:
         await to_thread.run_sync(_deploy, outcome, target, on_step)
     forwarding = outcome.settings.gateway_url
@@ -163,15 +182,10 @@ def _save_config(settings: Settings, choices: Choices) -> None:
     path, roots = settings.home / "config.yaml", settings.config.roots
     if not path.exists():
         replace_file(path, CONFIG_HEADING.encode())
-    changes: dict[str, Any] = {
-        # A gateway that is reached over SSH changes nothing about this machine's own ledger.
-        "backend": None if choices.vps_host else "router" if choices.server_url else choices.backend,
-        "server_url": choices.server_url,
-        "language": choices.language,
-    }
+    changes: dict[str, Any] = {_SETTING_OF[name]: value or None for name, value in choices.by_variable.items()}
     if added := [root for root in dict.fromkeys(choices.roots) if root not in roots]:
         changes["roots"] = [str(root) for root in (*roots, *added)]
-    save_settings(path, {name: value for name, value in changes.items() if value})
+    save_settings(path, changes)
 
 
 def _save_variables(settings: Settings, choices: Choices) -> list[str]:
@@ -179,15 +193,20 @@ def _save_variables(settings: Settings, choices: Choices) -> list[str]:
     given = {name: (environ.get(name) or environ.get(name.lower(), "")).strip() for name in CARRIED_VARIABLES}
     if given["GEMINI_MCP_KEYS_FILE"]:
         given["GEMINI_MCP_KEYS_FILE"] = str(settings.keys_file)
+    if os.path.dirname(program := given["GEMINI_BIN"]):
+        # A relative one would name a program in whichever project a client opens.
+        given["GEMINI_BIN"] = os.path.normpath(settings.cwd / os.path.expanduser(program))
     if not (given["HTTPS_PROXY"] or given["HTTP_PROXY"] or given["ALL_PROXY"]):
         del given["NO_PROXY"]
-    given |= choices.variables
-    elsewhere = choices.server_url or choices.vps_host or settings.config.server_url
+    given |= {**choices.variables, **dict.fromkeys(choices.by_variable, "")}
+    elsewhere = choices.vps_host or (settings.config.server_url if choices.server_url is None else choices.server_url)
     if choices.backend == "router" and not (elsewhere or settings.token or given["GEMINI_MCP_TOKEN"]):
         given["GEMINI_MCP_TOKEN"] = secrets.token_urlsafe(32)
     saved = read_dotenv(path)
-    if changes := {name: value for name, value in given.items() if value and value != saved.get(name)}:
-        save_variables(path, changes)
+    changes = {name: value for name, value in given.items() if value and value != saved.get(name)}
+    outranking = dict.fromkeys(choices.by_variable.keys() & saved)
+    if changes or outranking:
+        save_variables(path, {**changes, **outranking})
     return list(changes)
 
 

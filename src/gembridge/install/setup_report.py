@@ -11,6 +11,7 @@ from gembridge.app.consent import TRAINING_NOTICE
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.install.clients.entry import SERVER_NAME
 from gembridge.install.clients.known import known_clients
+from gembridge.install.key_check import looks_like_key
 from gembridge.install.runtime import is_in_cache
 from gembridge.install.setup import Outcome, importable_keys
 from gembridge.progress import counted
@@ -57,6 +58,13 @@ def warnings(outcome: Outcome) -> list[str]:
         f"{written.path} had another `{SERVER_NAME}` entry. It is in the backup, and `uninstall` puts it back."
         for written in outcome.clients_written
         if written.replaced_other
+    ]
+    said += [f"This shell's {name} outranks the saved setting. Unset it." for name in outcome.overruled]
+    checked = {probe.key for probe in outcome.probes if not probe.error}
+    said += [
+        f"{key.fingerprint} does not look like an API key; `gembridge keys remove {key.fingerprint}` drops it."
+        for key in outcome.settings.keys
+        if key not in checked and not looks_like_key(key)
     ]
     if not outcome.settings.config.roots and any(written.client == "claude" for written in outcome.clients_written):
         said.append("Claude Desktop starts in no project, so it can send no file until `setup --root FOLDER`.")

@@ -44,7 +44,8 @@ class Removal:
     clients_failed: list[Failed] = field(default_factory=list)
     # What stays, and why.
     kept: dict[Path, str] = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
+    # Each with its remedy.
+    errors: dict[Path, str] = field(default_factory=dict)
 
 
 def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
@@ -58,9 +59,10 @@ def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
             if dry or not os.path.lexists(path):
                 removal.removed.append(path)
         except OSError as error:
-            removal.errors.append(f"Cannot remove {path}: {error.strerror}.")
+            fix = "Close the clients that use gembridge, and try again."
+            removal.errors[path] = f"Cannot remove {path}: {error.strerror}. {fix}"
         except GembridgeError as error:
-            removal.errors.append(error.message)
+            removal.errors[path] = str(error)
     if dry:
         return removal
     made = [folder for record in removal.clients for folder in record.folders_made]
@@ -68,7 +70,8 @@ def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
     for folder in sorted({*inner, home, *made}, reverse=True):
         with suppress(OSError):
             folder.rmdir()
-    removal.kept |= dict.fromkeys(sorted(home.glob("*")), "holds something that gembridge did not write")
+    ours = {home / RECORDS, *(home / path.relative_to(home).parts[0] for path in removal.errors)}
+    removal.kept |= dict.fromkeys(sorted(set(home.glob("*")) - ours), "holds something that gembridge did not write")
     return removal
 
 

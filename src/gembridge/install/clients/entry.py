@@ -9,6 +9,7 @@ from gembridge.errors import JsonObject
 from gembridge.install.clients.known import Client
 
 SERVER_NAME = "gemini"
+_STARTS = re.compile(r"\bgembridge['\"]? stdio\b|(?<!\S)-m gembridge(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,12 @@ class Entry:
         """What the user has added to an entry of ours stays: options after `stdio`, variables, other keys."""
         kept = existing if starts_gembridge(existing) else {}
         command, *args = self.words
-        own = _args(kept) if args[-1] == "stdio" and Path(str(kept.get("command"))).stem != "ssh" else []
+        is_local = args[-1] == "stdio" and Path(str(kept.get("command"))).stem != "ssh"
         return {
             **(client.extras if client else {}),
             **kept,
             "command": command,
-            "args": args + (own[own.index("stdio") + 1 :] if "stdio" in own else []),
+            "args": args + (_options(kept) if is_local else []),
             # Always named, since clients withhold the variables that the default depends on.
             "env": {**variables_of(kept), "GEMBRIDGE_HOME": str(self.home)},
         }
@@ -40,7 +41,7 @@ def starts_gembridge(entry: Any) -> bool:
     if not isinstance(entry, dict) or "command" not in entry:
         return False
     line = " ".join(map(str, _args(entry)))
-    return Path(str(entry["command"])).stem == "gembridge" or bool(re.search(r"\bgembridge['\"]? stdio\b", line))
+    return Path(str(entry["command"])).stem == "gembridge" or bool(_STARTS.search(line))
 
 
 def belongs_to(entry: Any, home: Path) -> bool:
@@ -50,6 +51,16 @@ def belongs_to(entry: Any, home: Path) -> bool:
 
 def variables_of(entry: JsonObject) -> JsonObject:
     return entry["env"] if isinstance(entry.get("env"), dict) else {}
+
+
+def _options(entry: JsonObject) -> list[Any]:
+    """The server's own, which need no `stdio` before them."""
+    args = _args(entry)
+    if "stdio" in args:
+        return args[args.index("stdio") + 1 :]
+    if Path(str(entry.get("command"))).stem == "gembridge":
+        return args
+    return args[args.index("gembridge") + 1 :] if "gembridge" in args else []
 
 
 def _args(entry: JsonObject) -> list[Any]:
