@@ -1,8 +1,14 @@
+import gc
 import json
-from contextlib import asynccontextmanager
+import logging
+import os
+from contextlib import asynccontextmanager, chdir
+from unittest import mock
 
 import pytest
+from typer.testing import CliRunner
 
+from gembridge.cli.main import app
 from gembridge.server.tool import Serving
 
 
@@ -67,3 +73,22 @@ def refusal(connect):
             return await agent.failure("t", **arguments)
 
     return refusal
+
+
+@pytest.fixture
+def tools(world):
+    """`gembridge tools`, in this process for speed. The server that it starts is a real one."""
+
+    def tools(*args, status=0):
+        logger = logging.getLogger("gembridge")
+        with (
+            mock.patch.dict(os.environ, world.env, clear=True),
+            mock.patch.multiple(logger, handlers=[], propagate=logger.propagate, level=logger.level),
+            chdir(world.project),
+        ):
+            ran = CliRunner().invoke(app, ["tools", *map(str, args)], catch_exceptions=False)
+        gc.unfreeze()
+        assert ran.exit_code == status, ran.output
+        return ran
+
+    return tools

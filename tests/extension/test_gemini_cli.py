@@ -5,27 +5,12 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-import sysconfig
 from datetime import UTC, datetime
-from importlib.metadata import requires
 from pathlib import Path
 
 from tests.support.gemini_cli import cli_environment
+from tests.support.lent_packages import without_an_index
 from tests.support.programs import require
-
-
-def without_an_index(folder):
-    """uv installs the packed wheel for real, and its dependencies are lent from this environment."""
-    names = {re.match(r"[\w.-]+", requirement)[0] for requirement in requires("gembridge")}
-    (folder / "overrides.txt").write_text("".join(f"{name}; python_version < '3'\n" for name in names))
-    return {
-        "UV_OFFLINE": "1",
-        "UV_NO_CONFIG": "1",
-        "UV_OVERRIDE": str(folder / "overrides.txt"),
-        "UV_PYTHON": sys.executable,
-        "PYTHONPATH": sysconfig.get_path("purelib"),
-    }
 
 
 def test_the_gemini_cli_installs_a_packed_extension_calls_its_tool_and_uninstalls_it(world, gemini, tmp_path):

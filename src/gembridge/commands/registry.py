@@ -42,11 +42,6 @@ def with_tools_file(settings: Settings, named: Path | None) -> Settings:
     return replace(settings, tools_file=settings.cwd / os.path.expanduser(named)) if named else settings
 
 
-def tools_files(settings: Settings) -> tuple[Path, ...]:
-    """The tools file in force and all that it includes. Blocks on the disk."""
-    return Registry(settings).refresh().files
-
-
 def first_found(settings: Settings) -> Path | None:
     """The file that would be in force if it were trusted."""
     unnamed = (settings.cwd / FILE_NAME, settings.home / FILE_NAME)
