@@ -1,6 +1,7 @@
 """The tool's contract, and the faults that the real CLI cannot be made to show, with a script in its place."""
 
 import json
+from pathlib import Path
 
 import mcp_types as types
 import pytest
@@ -109,6 +110,18 @@ async def test_without_the_cli_the_error_points_to_gemini_generate(world):
     assert result["code"] == "agent_not_installed"
     assert "npm install" in result["fix"]
     assert "gemini_generate(session_id=)" in result["fix"]
+
+
+async def test_node_is_found_beside_the_cli_or_named_as_missing(world, script):
+    cli = Path(world.env["GEMINI_BIN"])
+    cli.write_text("#!/usr/bin/env node\n")
+    world.env["PATH"] = str(world.project)
+    async with world.connect() as agent:
+        result = await agent.failure("gemini", PROMPT="Hello")
+        assert (result["code"], "Node.js" in result["fix"]) == ("agent_not_installed", True)
+
+        program(world, "Program Files/node", ECHO)
+        assert (await echoed(agent))["stdin"] == "Hello"
 
 
 @pytest.mark.parametrize("login", [None, "oauth-personal"], ids=["none", "browser"])

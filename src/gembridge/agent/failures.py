@@ -55,6 +55,12 @@ _KINDS: tuple[tuple[str, tuple[int, ...], str, str], ...] = (
     ("model_not_found", (404,), r"ModelNotFound|models/\S+ is not found", "Name another `model`, such as `flash`."),
     ("blocked", (), r"\bblocked due to|safety settings", "Reword the prompt."),
     ("prompt_too_large", (), r"exceeds the maximum number of tokens", "Shorten it, or start a new session."),
+    (
+        "agent_not_installed",
+        (),
+        r"env: \W?node\W?: No such file",
+        "It needs Node.js. Add Node's folder to the PATH that the MCP client gives gembridge.",
+    ),
     ("agent_too_old", (), r"Unknown arguments?:", "Update it: `npm install -g @google/gemini-cli`."),
     ("overloaded", (503, 504), r"high demand|overloaded", "Continue the session later, or name another `model`."),
 )

@@ -82,6 +82,9 @@ def prepare_launch(settings: Settings) -> Launch:
     home = Path(settings.environ.get("GEMINI_CLI_HOME") or settings.user_home)
     cli_settings = _read_cli_settings(home / ".gemini" / "settings.json")
     env = _environment(settings, home)
+    # A desktop client's PATH seldom has Node, which nvm and Homebrew keep beside the CLI.
+    if not find_program("node", env) and find_program("./node", env, program.parent):
+        env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(program.parent)])
     launch = Launch(program=program, env=env, folder=home / ".gemini", cli_settings=cli_settings)
 
     login = section(cli_settings, "security", "auth").get("selectedType")
