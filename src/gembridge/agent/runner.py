@@ -114,12 +114,12 @@ class Agent:
         first_lock = anyio.Lock()
 
         async def remember(session_id: str) -> None:
-            # A new session's id can be learnt, from a running job, before its first turn is over.
             self._locks.setdefault(session_id, first_lock)
             with anyio.CancelScope(shield=True):
                 await self._sessions.save(replace(turn.session, id=session_id, turns=turn.session.turns + 1))
 
-        transcript.on_session = remember
+        # First, so that the session is locked and saved before anyone can learn its id.
+        transcript.on_session.insert(0, remember)
         async with first_lock:
             if spare and not self._lacks_own_key:
                 try:

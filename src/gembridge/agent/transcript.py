@@ -46,7 +46,7 @@ class Transcript:
     spending: Spending = field(default_factory=Spending)
     error: str | None = None
     finished: bool = False
-    on_session: Callable[[str], Awaitable[None]] | None = None
+    on_session: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
     _passages: list[list[str]] = field(default_factory=lambda: [[]])
     _answer_from: int = 0
     _steps: dict[str, JsonObject] = field(default_factory=dict)
@@ -62,8 +62,8 @@ class Transcript:
             case {"type": "init", "session_id": str(session_id)} if is_session_id(session_id):
                 self.session_id = session_id
                 self.spending.asked()
-                if self.on_session:
-                    await self.on_session(session_id)
+                for listener in self.on_session:
+                    await listener(session_id)
             case {"type": "message", "role": "assistant", "content": str(text)} if not text.startswith(_OLD_NOTICE):
                 self.spending.answered()
                 self._passages[-1].append(text)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from gembridge.jobs.runner import INTERRUPTED
 from gembridge.redact import scrub
 from gembridge.settings.config import Approval
 from gembridge.sources.roots import printable
-from gembridge.store import agent_sessions
+from gembridge.store import agent_sessions, jobs
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Store, Transaction
 
@@ -43,8 +44,8 @@ class Delegator:
         sessions = _StoredSessions(services.store)
         self._agent = Agent(services.settings, sessions, services.tasks, lambda: registry.refresh().files)
 
-    async def start(self, task: Task, caller: Caller) -> tuple[str, Transcript]:
-        """The job's id, and the transcript that it will fill."""
+    async def start(self, task: Task, caller: Caller) -> str:
+        """The job's id."""
         settings = self._services.settings
         caller.permit(settings, "agent")
         session = await self._agent.check(task)
@@ -52,11 +53,13 @@ class Delegator:
         if settings.config.consent == "human":
             await self._ask_person(caller, session.cwd, granted(task.approval, settings.config.agent.approval))
         transcript = Transcript(keep_events=task.keep_events, secrets={key.secret for key in settings.keys})
+        title = scrub(task.prompt[:1000], settings.secrets)
+        # The fingerprint is the session's id, so that it is known however the job ends.
         job = NewJob(
-            id=new_id("gemini"), kind="agent", title=scrub(task.prompt[:1000], settings.secrets), source=caller.source
+            id=new_id("gemini"), kind="agent", title=title, source=caller.source, fingerprint=task.session_id or ""
         )
         await self._services.jobs.run_once(job, partial(self._work, task, transcript))
-        return job.id, transcript
+        return job.id
 
     async def _ask_person(self, caller: Caller, cwd: Path, approval: Approval) -> None:
         async def describe() -> Notice:
@@ -69,7 +72,13 @@ class Delegator:
         await require_consent(self._services, caller, [f"agent {approval} {cwd}"], describe)
 
     async def _work(self, task: Task, transcript: Transcript, job: JobRun) -> Outcome:
+        async def note_session(session_id: str) -> None:
+            if session_id != task.session_id:
+                with anyio.CancelScope(shield=True):
+                    await self._services.store.write(lambda tx: jobs.amend(tx, job.id, fingerprint=session_id))
+
         transcript.report = job.report
+        transcript.on_session.append(note_session)
         error = None
         try:
             await self._agent.run(task, transcript)
@@ -83,7 +92,10 @@ class Delegator:
             error = INTERRUPTED
         with anyio.CancelScope(shield=True):
             await self._enter_in_ledger(transcript, job, error)
-        result = _result(task, transcript, error)
+            result = _result(task, transcript, error)
+            if error is INTERRUPTED:
+                with suppress(GembridgeError):
+                    await self._services.store.write(_add_to_cancellation, job.id, result)
         if error is INTERRUPTED:
             return Outcome("interrupted", result)
         await self._services.prune_if_due()
@@ -107,6 +119,29 @@ class Delegator:
 
 def failure(error: GembridgeError) -> JsonObject:
     return {"success": False, "error": error.message, "code": error.code, "fix": error.fix, **error.details}
+
+
+async def in_gemini_shape(services: Services, job_id: str, body: JsonObject) -> JsonObject:
+    """A handle, or an end that the job board wrote, such as a cancellation, as the `gemini` tool would give it."""
+    if "success" in body:
+        return body
+    job, _ = await services.jobs.find(job_id)
+    if job.kind != "agent":
+        return body
+    return _reshaped(body) | ({"SESSION_ID": job.fingerprint} if job.fingerprint else {})
+
+
+def _reshaped(body: JsonObject) -> JsonObject:
+    if "error" not in body:
+        return body
+    ending = {name: body[name] for name in ("status", "request_id") if name in body}
+    return failure(GembridgeError(body["error"], body["message"], body["fix"], **ending))
+
+
+def _add_to_cancellation(tx: Transaction, job_id: str, result: JsonObject) -> None:
+    """The board records a cancellation at once, before the turn can say what it had said and changed."""
+    if (job := jobs.get(tx, job_id)) and job.state == "cancelled":
+        jobs.amend(tx, job_id, outcome=Outcome("cancelled", result | _reshaped(Outcome.load(job).body)).dump())
 
 
 def _result(task: Task, transcript: Transcript, error: GembridgeError | None) -> JsonObject:

@@ -84,15 +84,14 @@ def build(services: Services, serving: Serving) -> Toolset:
 
 
 async def _delegate(delegator: "Delegator", call: Call, given: Delegation) -> Reply:
-    from gembridge.app.delegate import failure
+    job_id = await delegator.start(given.task(), call.caller)
+    return await as_delegation(call, job_id, await call.result_of(job_id, given.wait_seconds))
 
-    job_id, transcript = await delegator.start(given.task(), call.caller)
-    reply = await call.result_of(job_id, given.wait_seconds)
-    body = reply.body
-    if "success" in body:
+
+async def as_delegation(call: Call, job_id: str, reply: Reply) -> Reply:
+    """A reply about one of this tool's jobs keeps this tool's shape, whichever tool gives it."""
+    if not job_id.startswith("gemini-"):
         return reply
-    # A handle, or an end that the job board wrote, such as a cancellation from elsewhere.
-    if reply.is_error:
-        body = failure(GembridgeError(body["error"], body["message"], body["fix"]))
-    session_id = transcript.session_id or given.SESSION_ID.strip()
-    return replace(reply, body=body | ({"SESSION_ID": session_id} if session_id else {}))
+    from gembridge.app.delegate import in_gemini_shape
+
+    return replace(reply, body=await in_gemini_shape(call.services, job_id, reply.body))
