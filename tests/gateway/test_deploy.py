@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import anyio
 import httpx2
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -21,7 +23,7 @@ from tests.fake_gemini import FakeGemini
 from tests.gateway.daemons import plain_http
 from tests.gateway.sshd import free_port, machine, script
 from tests.support.programs import require
-from tests.support.world import KEY, Agent, World
+from tests.support.world import COMMAND, KEY, Agent, World
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the server is a Linux machine")
 PROJECTS = "~/my projects"
@@ -170,6 +172,27 @@ def test_remote_reports_on_the_server(deployed):
     assert "serving MCP" in json.loads(logs.stdout)["journal"][0]
     assert any("ended: done" in entry["message"] for entry in json.loads(logs.stdout)["log"])
     assert (stopped.returncode, "is inactive" in stopped.stdout, "remote logs" in stopped.stdout) == (1, True, True)
+
+
+def test_following_the_log_ends_on_the_server_when_it_ends_here(deployed):
+    command = [*COMMAND, "remote", "logs", "-f", "-n", "1", "--json"]
+    with subprocess.Popen(
+        command, env=deployed.laptop.env, stdout=subprocess.PIPE, start_new_session=True
+    ) as following:
+        entry = json.loads(following.stdout.readline())
+        there = [
+            process
+            for process in psutil.process_iter(["cmdline"])
+            if (words := process.info["cmdline"]) and words[0].startswith(str(deployed.home.parent)) and "logs" in words
+        ]
+        # As a terminal does for Ctrl-C.
+        os.killpg(following.pid, signal.SIGINT)
+    _, left = psutil.wait_procs(there, timeout=20)
+    for process in left:
+        process.kill()
+
+    assert (following.returncode, len(there), left) == (130, 1, [])
+    assert entry["message"]
 
 
 def test_another_program_on_the_port_is_not_taken_for_the_gateway(tmp_path, gemini):

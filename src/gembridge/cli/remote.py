@@ -1,15 +1,18 @@
 """`gembridge remote`."""
 
+import json
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
 
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, plain, print_json, start
+from gembridge.errors import GembridgeError
 
 if TYPE_CHECKING:
     from gembridge.install.deploy.server import Server
 
+_CHECK = "Check the server with `gembridge remote status`."
 remote = Typer(help="Check on the server that `setup --backend router` deployed.", no_args_is_help=True)
 
 
@@ -49,11 +52,10 @@ def logs(
         server = _server()
         words = [server.layout.launcher, "logs", "-n", str(n), *["--json"] * as_json]
         if follow:
-            raise Exit(min(server.ssh.follow(*words, "--follow"), 1))
+            ended = server.ssh.follow(*words, "--follow")
+            raise GembridgeError("log_ended", f"The server's log ended. {ended.complaint}".strip(), _CHECK)
         journal, own = server.journal(n), server.ssh.run(*words)
     if as_json:
-        import json
-
         entries = [] if own.status else json.loads(own.output)
         print_json({"ok": not own.status, "journal": journal.splitlines(), "log": entries, "problem": own.complaint})
     else:

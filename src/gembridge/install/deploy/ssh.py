@@ -16,6 +16,8 @@ from gembridge.settings.keys import KEY_VARIABLES
 OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=30")
 SSH_FAILED = 255
 SHOWN_LINES = 12
+# With no terminal, a closed connection sends the command no signal. It only closes its stdin.
+_UNTIL_STDIN_CLOSES = 'exec 3<&0; { cat <&3; kill $$; } >/dev/null 2>&1 & exec "$@"'
 
 
 @dataclass(frozen=True)
@@ -53,21 +55,27 @@ class Ssh:
         except subprocess.TimeoutExpired:
             message = f"{self.target.login} did not finish a step in {seconds:.0f} s."
             raise GembridgeError("ssh_timeout", message, "Check its load and its network, then try again.") from None
-        lines = ended.stderr.decode(errors="replace").strip().splitlines()[-SHOWN_LINES:]
-        complaint = scrub("\n".join(lines), self._secrets)
-        if ended.returncode == SSH_FAILED:
-            raise self._explained(complaint)
-        return Ran(ended.returncode, ended.stdout.decode(errors="replace"), complaint)
+        return self._ran(ended.returncode, ended.stdout, ended.stderr)
 
     def script(self, script: str, *arguments: str, seconds: float = 120) -> Ran:
         """The login shell may be any shell, so it sees one short line. Braces make sh read all of it first."""
         whole = f"{{\nset -eu\n{script}\n}} </dev/null\n"
         return self.run("sh", "-s", "--", *arguments, stdin=whole.encode(), seconds=seconds)
 
-    def follow(self, *words: str) -> int:
-        """Its output goes straight to ours."""
-        command = [self.program, *self.arguments(words)]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, env=self._environ).returncode
+    def follow(self, *words: str) -> Ran:
+        """Its output goes straight to ours, and it ends there when this process does."""
+        command = [self.program, *self.arguments(["sh", "-c", _UNTIL_STDIN_CLOSES, "sh", *words])]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=self._environ) as ssh:
+            assert ssh.stderr
+            complaint = ssh.stderr.read()
+        return self._ran(ssh.returncode, b"", complaint)
+
+    def _ran(self, status: int, stdout: bytes, stderr: bytes) -> Ran:
+        lines = stderr.decode(errors="replace").strip().splitlines()[-SHOWN_LINES:]
+        complaint = scrub("\n".join(lines), self._secrets)
+        if status == SSH_FAILED:
+            raise self._explained(complaint)
+        return Ran(status, stdout.decode(errors="replace"), complaint)
 
     def _explained(self, complaint: str) -> GembridgeError:
         by_hand = shlex.join(["ssh", *self.target.ssh_words])
