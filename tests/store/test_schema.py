@@ -8,7 +8,7 @@ from sqlalchemy import text
 
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.health import check_store
-from gembridge.store import blobs, conversations
+from gembridge.store import blobs, conversations, database, owners
 from gembridge.store.database import Store
 from tests.support.postgres import PASSWORD, query
 
@@ -59,6 +59,27 @@ async def test_a_newer_store_is_refused_and_left_alone(either, store, gemini):
     assert failure["error"] == "store_too_new"
     assert "99" in failure["message"] and "Upgrade" in failure["fix"]
     assert (sql(store, "SELECT version FROM schema_version"), history(store), gemini.calls) == ([(99,)], ["kept"], [])
+
+
+def test_a_running_process_stops_writing_once_a_newer_one_has_upgraded_the_store(world, monkeypatch):
+    monkeypatch.setattr(database, "VERSION_SECONDS", 0)
+    with closing(Store.open(world.settings())) as store:
+        say(store, "kept")
+        sql(store, "UPDATE schema_version SET version = 99")
+        with pytest.raises(GembridgeError, match="schema version 99"):
+            say(store, "late")
+        assert sql(store, "SELECT body FROM turns") == [("kept",)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the boot's id is Linux's")
+def test_a_job_on_another_machine_of_the_same_name_is_not_taken_for_dead(tmp_path, monkeypatch):
+    with subprocess.Popen(["true"]) as ended, monkeypatch.context() as clone:
+        (tmp_path / "boot_id").write_text("another-machine")
+        clone.setattr(owners, "BOOT_ID", tmp_path / "boot_id")
+        there = owners._process_space.__wrapped__()
+
+    assert owners.has_died(f"{owners._process_space()}|{ended.pid}|0")
+    assert not owners.has_died(f"{there}|{ended.pid}|0")
 
 
 @pytest.mark.parametrize("table", ["jobs", "schema_version"])

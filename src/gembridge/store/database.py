@@ -28,7 +28,10 @@ T = TypeVar("T")
 
 # No lease could be renewed during an outage, so none lapses until its owner has had this long to renew it.
 GRACE_SECONDS = 5
+# A newer gembridge may upgrade the store under a running one, which notices within this long.
+VERSION_SECONDS = 1
 
+_VERSION = select(func.max(schema.schema_version.c.version))
 _FIND_RECEIPT = select(schema.receipts).where(schema.receipts.c.id == bindparam("receipt"))
 # Postgres gives a transaction an id only when it changes something.
 _LEAVE_RECEIPT = insert(schema.receipts).from_select(
@@ -63,6 +66,7 @@ class Store:
         self.database = database
         self._upsert = cache(self._build_upsert)
         self._schema_checked = False
+        self._version_seen_at = -math.inf
         # Threads of one process wait here, where it costs neither a sleep (SQLite) nor a connection (Postgres).
         self._writing = threading.Lock()
         self._writers = anyio.CapacityLimiter(1)
@@ -110,6 +114,8 @@ class Store:
                 self._check_schema(tx)
             self._schema_checked = True
         with self._begin(asked_at, write=write) as tx:
+            if time.monotonic() - self._version_seen_at >= VERSION_SECONDS:
+                self._check_version(tx)
             yield tx
 
     def close(self) -> None:
@@ -161,14 +167,18 @@ class Store:
             schema.metadata.create_all(tx.connection, checkfirst=False)
             self.database.create_extras(tx.connection)
             tx.put(versions, {"version": schema.VERSION}, replace=False)
-        found = tx.execute(select(func.max(versions.c.version))).scalar()
+        self._check_version(tx)
+
+    def _check_version(self, tx: Transaction) -> None:
+        found = tx.execute(_VERSION).scalar()
         if found != schema.VERSION:
             raise GembridgeError(
                 "store_too_new",
                 f"{self.database.name} has schema version {found}; this gembridge knows {schema.VERSION}. "
                 "It was left as it is.",
-                "Upgrade gembridge, or point this one at another home or database.",
+                "Upgrade gembridge and start it again, or point this one at another home or database.",
             )
+        self._version_seen_at = time.monotonic()
 
     def _build_upsert(self, table: Table, replace: bool) -> Executable:
         insert = self.database.insert(table)

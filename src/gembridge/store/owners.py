@@ -5,8 +5,10 @@ import secrets
 import socket
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 LEASE_SECONDS = 15
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def new_owner() -> str:
@@ -29,7 +31,7 @@ def has_died(owner: str) -> bool:
 
 @cache
 def _process_space() -> str:
-    """Containers may share a host name and a store, and still not see each other's processes."""
+    """Cloned machines and containers may share a host name and a store, and still not see each other's processes."""
     with suppress(OSError):
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+        return f"{socket.gethostname()} {BOOT_ID.read_text().strip()} {os.readlink('/proc/self/ns/pid')}"
     return socket.gethostname()

@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 from gembridge.store.text import Text
 
-# A change to any table raises this, and comes with a migration.
+# A change to a table, or to the JSON kept in one, raises this and comes with a migration.
 VERSION = 1
 
 metadata = MetaData()
@@ -205,9 +205,8 @@ uploads = Table(
     Column("id", Text, primary_key=True),
     Column("filename", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
-    Column("state", Text, nullable=False),
+    # Null while it is only a ticket.
     Column("digest", Text),
-    Column("detail", Text),
     Column("created_at", Double, nullable=False),
     # When the row and its blob may be pruned.
     Column("expires_at", Double, nullable=False),

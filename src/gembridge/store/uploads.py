@@ -20,7 +20,7 @@ class Upload:
 
 
 def add(tx: Transaction, upload_id: str, filename: str, size: int, *, expires_at: float) -> None:
-    row = {"id": upload_id, "filename": filename, "size": size, "state": "ticket", "digest": None, "detail": None}
+    row = {"id": upload_id, "filename": filename, "size": size, "digest": None}
     tx.put(uploads, {**row, "created_at": tx.now, "expires_at": expires_at})
 
 
@@ -33,8 +33,8 @@ def find(tx: Transaction, ids: Collection[str]) -> dict[str, Upload]:
 
 def fill(tx: Transaction, upload_id: str, digest: str, *, keep_seconds: float) -> bool:
     """False if another transfer came first."""
-    unfilled = update(uploads).where(uploads.c.id == upload_id, uploads.c.state == "ticket")
-    if not tx.execute(unfilled.values(state="stored", digest=digest, expires_at=tx.now + keep_seconds)).rowcount:
+    unfilled = update(uploads).where(uploads.c.id == upload_id, uploads.c.digest.is_(None))
+    if not tx.execute(unfilled.values(digest=digest, expires_at=tx.now + keep_seconds)).rowcount:
         return False
     blobs.hold(tx, f"upload/{upload_id}", [digest])
     return True
