@@ -104,6 +104,33 @@ def test_cells_that_hold_errors_are_not_lost_in_silence():
     assert "2 cell(s) that hold an error" in read.warnings[0]
 
 
+def test_formulas_that_were_never_calculated_are_not_lost_in_silence(monkeypatch):
+    monkeypatch.setattr("gembridge.sources.archives.PIECE", 100)
+    read = read_bytes(samples.workbook(A=[[n, f"=A{n}*2"] for n in range(1, 21)]))
+    assert read.warnings == (
+        "input: 20 cell(s) that hold a formula that no spreadsheet program has calculated yet were sent as empty.",
+    )
+
+
+def test_a_power_stays_apart_from_its_base_and_a_merged_cell_keeps_its_columns():
+    document = docx.Document()
+    paragraph = document.add_paragraph()
+    for text, is_raised in [("10", False), ("1", True), ("2", True), (" on the 1", False), ("st", True)]:
+        paragraph.add_run(text).font.superscript = is_raised or None
+    cells = document.add_table(1, 3).rows[0].cells
+    cells[0].merge(cells[1]).text, cells[2].text = "Total", "9"
+    assert text_of(saved(document.save)) == "10^12 on the 1st\nTotal |  | 9\n"
+
+    deck = pptx.Presentation(io.BytesIO(samples.slides("10")))
+    power = deck.slides[0].shapes.title.text_frame.paragraphs[0].add_run()
+    power.text = "-3"
+    power.font._element.set("baseline", "30000")
+    assert text_of(saved(deck.save)) == "[slide 1]\n10^-3\n"
+
+    page = b'<html><table><tr><td>10<sup>3</sup><td>b<td>c<tr><td colspan="2">Total<td>9</table>'
+    assert text_of(page) == "10^3 | b | c || Total | | 9\n"
+
+
 def test_a_book_follows_its_spine():
     assert (
         text_of(samples.epub("<h1>One</h1><p>It\nbegan.</p>", "<p>Two &amp; end</p>")) == "One\nIt began.\nTwo & end\n"

@@ -73,13 +73,14 @@ class Package:
         with self.open(name) as part:
             return part.read(self._parts[name.lower()].file_size if most is None else most)
 
-    def occurrences(self, name: str, wanted: bytes) -> int:
-        count, window = 0, b""
+    def pieces(self, name: str, *, ending: bytes) -> Iterator[bytes]:
+        """A part a piece at a time, cut after an `ending` wherever a piece has one."""
+        rest = b""
         with self.open(name) as part:
             while piece := part.read(PIECE):
-                window = window[1 - len(wanted) :] + piece
-                count += window.count(wanted)
-        return count
+                whole, found, following = (rest + piece).rpartition(ending)
+                yield whole + found if found else following
+                rest = following if found else b""
 
 
 def part_name(source: str, link: str) -> str:

@@ -5,7 +5,7 @@ import io
 import re
 from html.parser import HTMLParser
 
-from gembridge.sources.text import PIECE, Extracted
+from gembridge.sources.text import PIECE, Extracted, raised
 
 _PAGE = re.compile(rb"\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*){0,5}<(!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _CODE = {"script", "style"}
@@ -16,6 +16,7 @@ _BLOCKS = {
     *("pre", "section", "summary", "table", "title", "tr"),
 }
 _BLANKS = re.compile(r"\s+")
+_SPAN = re.compile(r"[0-9]{1,2}")
 _KEPT_BLANK = "\0"
 
 
@@ -53,7 +54,10 @@ class _Page(HTMLParser):
         self._links: list[str] = []
         self._in_code = False
         self._in_pre = False
-        self._cells = 0
+        self._in_sup = False
+        # How many the row's last cell took.
+        self._columns = 0
+        self._line_has_cell = False
 
     def read(self, source: bytes) -> bytes:
         decoder, start = codecs.getincrementaldecoder("utf-8")(), 0
@@ -78,22 +82,25 @@ class _Page(HTMLParser):
         attributes = dict(attrs)
         self._in_code = tag in _CODE
         self._in_pre |= tag == "pre"
+        self._in_sup = tag == "sup"
         if tag == "tr":
-            self._cells = 0
+            self._columns = 0
         if tag in _BLOCKS:
             self._break()
         elif tag in _CELLS:
-            self._pieces.append(" | " if self._cells else "")
-            self._cells += 1
+            # A minified page has all its rows on one line.
+            self._pieces.append(" | " * self._columns or (" || " if self._line_has_cell else ""))
+            span = attributes.get("colspan") or ""
+            self._columns, self._line_has_cell = max(1, int(span)) if _SPAN.fullmatch(span) else 1, True
         elif tag == "img" and attributes.get("alt"):
             self._pieces.append(f" [image: {attributes['alt']}] ".replace("\n", " "))
         elif tag == "a" and (link := attributes.get("href") or "").startswith(("http:", "https:", "mailto:")):
             self._links.append(f" <{_BLANKS.sub('', link)}>")
 
     def handle_endtag(self, tag: str) -> None:
-        self._in_code = False
+        self._in_code = self._in_sup = False
         if tag in ("tr", "table"):
-            self._cells = 0
+            self._columns = 0
         if tag in _BLOCKS:
             self._break()
         self._in_pre &= tag != "pre"
@@ -104,7 +111,7 @@ class _Page(HTMLParser):
             return
         self._catch_up()
         first, *rest = data.split("\n") if self._keep_lines or self._in_pre else [data]
-        self._add(first)
+        self._add(raised(self._pieces[-1], first) if self._in_sup and self._pieces else first)
         for piece in rest:
             self._end_line()
             self._add(piece)
@@ -118,7 +125,7 @@ class _Page(HTMLParser):
             self._end_line()
 
     def _break(self) -> None:
-        if self._keep_lines or self._cells:
+        if self._keep_lines or self._columns:
             self._pieces.append(" ")
         else:
             self._end_line()
@@ -128,4 +135,4 @@ class _Page(HTMLParser):
         if line or self._keep_lines:
             self._text.write(f"{line}\n".encode(errors="replace"))
         self._line += 1
-        self._pieces, self._links = [], []
+        self._pieces, self._links, self._line_has_cell = [], [], False

@@ -5,6 +5,7 @@ import re
 import struct
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -22,7 +23,13 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".emf", "
 _BROKEN = (zipfile.BadZipFile, zlib.error, struct.error, ExpatError, EOFError, LookupError, ValueError, RuntimeError)
 _OPEN_DOCUMENT = b"application/vnd.oasis.opendocument."
 _SHEET_PART = re.compile(r"xl/worksheets/[^/]*\.xml")
-_ERROR_CELL = b' t="e"'
+# The parser gives these cells as empty ones, and "which formulas fail?" must not be answered with "none".
+_BLANKED_CELLS = {
+    "hold an error, such as #DIV/0!,": re.compile(rb' t="e"'),
+    "hold a formula that no spreadsheet program has calculated yet": re.compile(
+        rb'<c r="\w+"(?: s="\d+"| t="n")*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+    ),
+}
 
 
 def _fixed(text: str) -> Callable[[Attributes], str]:
@@ -39,10 +46,11 @@ _OFFICE = Dialect(
         "p": "paragraph",
         "tc": "cell",
         "tr": "row",
+        "gridSpan": "span",
         # A second copy for older programs, and text that tracked changes have moved or deleted.
         **dict.fromkeys(("Fallback", "moveFrom", "del"), "skipped"),
-        # Tab stops, and a paragraph's former format.
-        **dict.fromkeys(("tabs", "tabLst", "pPrChange"), "skipped"),
+        # Tab stops, and former formats.
+        **dict.fromkeys(("tabs", "tabLst", "pPrChange", "rPrChange", "tcPrChange"), "skipped"),
     },
     marks={
         "tab": _fixed("\t"),
@@ -56,6 +64,11 @@ _OFFICE = Dialect(
         "endnote": _numbered("[^e{}]: "),
         "commentReference": _numbered("[^c{}]"),
         "comment": lambda attributes: f"[^c{attributes.get('id', '')}]: {attributes.get('author', 'comment')}: ",
+    },
+    raises={
+        "r": lambda _: False,
+        "vertAlign": lambda attributes: attributes.get("val") == "superscript",
+        "rPr": lambda attributes: attributes.get("baseline", "0")[:1] not in "0-",
     },
 )
 # A chart's series is a row of its name, categories and values. A slide's comment is one bare element.
@@ -194,9 +207,11 @@ def _workbook(package: Package, data: bytes) -> Extracted:
     if package.unpacked_size > package.limit:
         raise unpacks_too_large(package.limit)
     extracted = read_workbook(data, package.limit)
-    # The parser gives such a cell as an empty one, and "which formulas fail?" must not be answered with "none".
-    errors = sum(package.occurrences(name, _ERROR_CELL) for name in package if _SHEET_PART.fullmatch(name))
-    blanked = (f"{errors} cell(s) that hold an error, such as #DIV/0!, were sent as empty",) if errors else ()
+    counts: Counter[str] = Counter()
+    for name in filter(_SHEET_PART.fullmatch, package):
+        for cells in package.pieces(name, ending=b"</c>"):
+            counts.update({what: len(cell.findall(cells)) for what, cell in _BLANKED_CELLS.items()})
+    blanked = tuple(f"{number} cell(s) that {what} were sent as empty" for what, number in counts.items() if number)
     return replace(extracted, warnings=blanked + _pictures(package))
 
 

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from typing import IO, Literal, TypeAlias
 from xml.parsers import expat
 
-from gembridge.sources.text import PIECE
+from gembridge.sources.text import PIECE, raised
 from gembridge.sources.unreadable import damaged
 
 Attributes: TypeAlias = Mapping[str, str]
-Role: TypeAlias = Literal["text", "paragraph", "cell", "row", "skipped"]
+Role: TypeAlias = Literal["text", "paragraph", "cell", "row", "span", "skipped"]
 # Among an element's attributes, the key of its own name.
 ELEMENT = "<>"
+_BLOCKS = ("paragraph", "cell", "row")
 _DEEPEST = 500
+_WIDEST_SPAN = 63
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Dialect:
     marks: Mapping[str, Callable[[Attributes], str]]
     # Whether all characters in a paragraph are text, or only those in a `text` element.
     mixed: bool = False
+    # Elements that say whether the text that follows is a superscript.
+    raises: Mapping[str, Callable[[Attributes], bool]] = field(default_factory=dict)
 
 
 def elements(part: IO[bytes], *names: str) -> list[Attributes]:
@@ -44,6 +48,7 @@ class _Block:
     pieces: list[str] = field(default_factory=list)
     # Notes and text boxes inside a paragraph come after it, so that its sentences stay whole.
     asides: list[str] = field(default_factory=list)
+    columns: int = 1
 
 
 class _Reader:
@@ -55,6 +60,7 @@ class _Reader:
         self._skipping = False
         # A mark that stands before a paragraph, such as a footnote's number.
         self._prefix = ""
+        self._raised = self._was_raised = False
 
     def start(self, name: str, attributes: Attributes) -> None:
         role = None if self._skipping else self._dialect.roles.get(name)
@@ -63,24 +69,32 @@ class _Reader:
             raise damaged("document")
         if role == "skipped":
             self._skipping = True
-        elif role and role != "text":
+        elif role == "span" and self._blocks:
+            self._blocks[-1].columns = min(int(attributes["val"]), _WIDEST_SPAN)
+        elif role in _BLOCKS:
             self._blocks.append(_Block(role))
+        if not self._skipping and name in self._dialect.raises:
+            self._raised = self._dialect.raises[name](attributes)
         if not self._skipping and name in self._dialect.marks:
             mark = self._dialect.marks[name](attributes)
-            if self._in_paragraph():
-                self._blocks[-1].pieces.append(mark)
-            else:
+            if not self._in_paragraph():
                 self._prefix = mark
+            elif mark:
+                self._blocks[-1].pieces.append(mark)
 
     def characters(self, text: str) -> None:
         if not self._skipping and self._in_paragraph() and (self._dialect.mixed or self._open[-1] == "text"):
-            self._blocks[-1].pieces.append(text.replace("\n", " "))
+            pieces = self._blocks[-1].pieces
+            if self._raised and not self._was_raised and pieces:
+                text = raised(pieces[-1], text)
+            self._was_raised = self._raised
+            pieces.append(text.replace("\n", " "))
 
     def end(self) -> None:
         role = self._open.pop()
         if role == "skipped":
             self._skipping = False
-        elif role and role != "text":
+        elif role in _BLOCKS:
             self._close(self._blocks.pop())
 
     def _in_paragraph(self) -> bool:
@@ -88,10 +102,10 @@ class _Reader:
 
     def _close(self, block: _Block) -> None:
         if block.role == "cell":
-            self._emit(" ".join(block.pieces).replace("\n", " "))
+            self._emit(" ".join(block.pieces).replace("\n", " ") + " | " * (block.columns - 1))
         elif block.role == "row":
-            if any(block.pieces):
-                self._emit(" | ".join(block.pieces).rstrip(" |"))
+            if row := " | ".join(block.pieces).rstrip(" |"):
+                self._emit(row)
         elif text := "".join(block.pieces).strip():
             self._emit(self._prefix + text)
             self._prefix = ""

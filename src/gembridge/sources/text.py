@@ -57,6 +57,11 @@ class Lines:
         return Extracted(b"" if only_landmarks else self._text.getvalue(), tuple(self._landmarks), warnings)
 
 
+def raised(before: str, superscript: str) -> str:
+    """Ten cubed must not read as 103, nor a price with a note's number as ten times as much."""
+    return f"^{superscript}" if before[-1:].isdigit() and not superscript[:1].isalpha() else superscript
+
+
 def decode(data: bytes) -> Extracted:
     import chardet
 
