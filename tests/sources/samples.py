@@ -121,13 +121,15 @@ def epub(*chapters, **more_parts):
     )
 
 
-def pdf(*pages):
-    """A page of `SCAN` has ink and no text; one of "" is blank."""
+def pdf(*pages, picture_size=0):
+    """A page of `SCAN` has ink and no text; one of "" is blank. The picture, a square, goes on every page."""
     font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
     kids = " ".join(f"{3 + 2 * n} 0 R" for n in range(len(pages)))
     objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
     for n, text in enumerate(pages):
         drawing = text if text in (SCAN, "") else f"BT /F 9 Tf 20 700 Td ({text}) Tj ET"
+        if picture_size:
+            drawing += f" {picture_size} 0 0 {picture_size} 0 0 cm BI /W 1 /H 1 /CS /G /BPC 8 ID x EI"
         objects.append(f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources{font}/Contents {4 + 2 * n} 0 R>>")
         objects.append(f"<</Length {len(drawing)}>>\nstream\n{drawing}\nendstream")
     body, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"

@@ -84,6 +84,11 @@ def test_a_pdf_that_fits_goes_untouched_with_its_text_for_checking():
     assert (document.text, document.landmarks[2]) == (b"one\n\nthree\n\n", Landmark(3, "page", 3))
 
 
+def test_a_scan_with_a_stamp_on_it_is_still_a_scan_and_a_page_with_a_logo_is_not():
+    assert read_bytes(pdf("Scanned with a phone", "Words. " * 40, picture_size=600)).scanned_pages == 1
+    assert read_bytes(pdf("Title page", picture_size=50)).scanned_pages == 0
+
+
 def test_a_long_pdf_is_split_evenly_and_always_into_the_same_bytes():
     sources = [stream(pdf(*(f"page {number}" for number in range(1, 8))))]
     parts = list(read(sources, policy(max_pdf_pages=3)))

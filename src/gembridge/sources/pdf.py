@@ -16,6 +16,8 @@ from gembridge.sources.unreadable import Unreadable, damaged, encrypted
 # Google's limits for one PDF.
 MAX_BYTES = 50_000_000
 MAX_PAGES = 1000
+# A scan may carry a little real text: the scanner's name, an envelope's id, a court's page number.
+_LONGEST_STAMP = 200
 # PDFium may not be called from two threads at once, even for different documents.
 _PDFIUM = threading.RLock()
 # It stamps each copy with the time and a random id. Overwritten, the same pages give the same bytes and are cached.
@@ -81,17 +83,26 @@ def _with_text(pdf: Any, pages: range, data: bytes) -> PdfPart:
     for index, text in zip(pages, texts, strict=True):
         landmarks.append(Landmark(line, "page", index + 1))
         line += text.count(b"\n")
-    wordless = [index for index, text in zip(pages, texts, strict=True) if text.isspace()]
-    # A page left blank among pages of text hides no quote, and must not excuse an invented one.
-    scanned = len(pages) if len(wordless) == len(pages) else sum(_has_marks(pdf, index) for index in wordless)
+    if all(text.isspace() for text in texts):
+        scanned = len(pages)
+    else:
+        scanned = sum(_is_scan(pdf, index, text) for index, text in zip(pages, texts, strict=True))
     return PdfPart(data, (pages.start + 1, pages.stop), b"".join(texts), tuple(landmarks), scanned)
 
 
-def _has_marks(pdf: Any, index: int) -> bool:
-    from pypdfium2.raw import FPDF_PAGEOBJ_TEXT, FPDFPage_GetAnnotCount
+def _is_scan(pdf: Any, index: int, text: bytes) -> bool:
+    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE, FPDF_PAGEOBJ_TEXT, FPDFPage_GetAnnotCount
 
+    if len(text) > _LONGEST_STAMP:
+        return False
     with _PDFIUM, closing(pdf[index]) as page:
-        return bool(FPDFPage_GetAnnotCount(page)) or any(mark.type != FPDF_PAGEOBJ_TEXT for mark in page.get_objects())
+        marks = [mark for mark in page.get_objects() if mark.type != FPDF_PAGEOBJ_TEXT]
+        if text.isspace():
+            # A page left blank among pages of text hides no quote, and must not excuse an invented one.
+            return bool(marks or FPDFPage_GetAnnotCount(page))
+        boxes = (mark.get_bounds() for mark in marks if mark.type == FPDF_PAGEOBJ_IMAGE)
+        covered = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
+        return bool(2 * covered > page.get_width() * page.get_height())
 
 
 def _page_text(pdf: Any, index: int) -> bytes:
