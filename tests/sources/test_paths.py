@@ -145,7 +145,20 @@ def test_paths_are_taken_as_people_paste_them(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project))
     monkeypatch.setenv("USERPROFILE", str(project))
     names = [' "a.txt" ', "~/a.txt", (project / "a.txt").as_uri(), "../project/./a.txt", ".", "*.txt"]
-    assert labels(read_paths(project, *names)) == ["a.txt"]
+    assert labels(read_paths(project, *names, "@a.txt")) == ["a.txt"]
+
+
+@posix
+def test_a_file_dropped_on_a_terminal_is_found(tmp_path):
+    write(tmp_path, {"Shot at 9.41.00\u202fAM (2).txt": "x", "@types/a.ts": "x", "types/a.ts": "x"})
+    found = read_paths(tmp_path, "Shot\\ at\\ 9.41.00\\ AM\\ \\(2\\).txt", "@types/a.ts")
+    assert labels(found) == ["Shot at 9.41.00\u202fAM (2).txt", "@types/a.ts"]
+
+
+@pytest.mark.parametrize("content", ["A" * 50_000, "password: hunter2\nuser: me"], ids=["long", "lines"])
+def test_content_given_as_a_path_is_not_repeated(project, content):
+    error = refusal(project, content)
+    assert (error.code, content[:9] in str(error.to_json())) == ("bad_path", False)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +171,7 @@ def test_paths_are_taken_as_people_paste_them(project, monkeypatch):
         (" ", "bad_path"),
         ("a\0b*", "bad_path"),
         ("{a,b}" * 9, "bad_path"),
-        pytest.param("[" * 5000, "bad_path", id="endless glob"),
+        pytest.param("[" * 4000, "bad_path", id="endless glob"),
         ("ftp://files.test/a", "bad_url"),
         ("data:image/png;base64,AAAA", "bad_url"),
         ("https://[oops/a", "bad_url"),

@@ -60,7 +60,10 @@ _NOT_LOADED = {
     "path_not_found": ("找不到这张图片", "请检查路径和文件格式。"),
     "not_a_file": ("这不是一个普通文件", "请逐个提供图片文件的路径。"),
     "unreadable_file": ("无法读取文件", "请检查文件的权限。"),
-    "not_an_image": ("这不是图片", "请提供 PNG、JPEG、WebP、GIF、BMP、TIFF、HEIC 或 AVIF 文件。"),
+    "not_an_image": (
+        "这不是图片",
+        "请提供 PNG、JPEG、WebP、GIF、BMP、TIFF、HEIC 或 AVIF；PDF 和 SVG 请用 analyze_files。",
+    ),
     "damaged_file": ("图片已损坏，无法解码", "请重新保存或下载。"),
     "file_too_large": ("图片太大", "请缩小图片；如果是文件大小超限，也可以调高 GEMINI_VISION_MAX_IMAGE_MB。"),
     "file_withheld": ("该文件属于凭据，不会发送", "请改用不与凭据放在一起的图片。"),

@@ -44,7 +44,8 @@ def is_image(path: Path) -> bool:
 
 def clean_image(data: bytes, *, max_unpacked: int) -> CleanImage:
     if kind_of(data[:HEAD_BYTES]) != "image":
-        raise Unreadable("not_an_image", "not an image", "Give a PNG, JPEG, WebP, GIF, BMP, TIFF, HEIC or AVIF file.")
+        fix = "Give a PNG, JPEG, WebP, GIF, BMP, TIFF, HEIC or AVIF file. For a PDF or an SVG, use analyze_files."
+        raise Unreadable("not_an_image", "not an image", fix)
     if not is_heic(data[:HEAD_BYTES]):
         return _clean(data, max_unpacked, _FORMATS)
     child = run_isolated(__name__, data, max_unpacked)

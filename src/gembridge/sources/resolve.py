@@ -16,6 +16,8 @@ from gembridge.sources.walk import Glob, has_wildcard
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]{1,30})://|(data):[\w/+.-]*[;,]", re.IGNORECASE)
 _QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
+_ESCAPED = re.compile(r"\\([ ()&',\[\]])")
+_LONGEST_PATH = 4096
 # macOS puts a narrow space there in a screenshot's name, and whoever retypes the name writes a plain one.
 _BEFORE_AM_OR_PM = re.compile(r"(?<=\d\.\d\d) (?=[AaPp][Mm]\b)")
 
@@ -55,12 +57,21 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
         name = url2pathname(name[scheme.end() :].removeprefix("localhost"))
     elif os.path.lexists(base / given):
         name = given
-    path = base / os.path.expanduser(name)
-    if not os.path.lexists(path) and os.path.lexists(screenshot := _BEFORE_AM_OR_PM.sub("\u202f", str(path))):
-        path = Path(screenshot)
+    elif len(name) > _LONGEST_PATH or "\n" in name:
+        # Not repeated in the message: it is some content, of any size, and may hold secrets.
+        fix = "Give each path on its own. Save content to a file first, or give text to analyze_large."
+        raise UsageError("bad_path", "A path is too long, or has several lines.", fix)
+    spellings = [base / os.path.expanduser(spelling) for spelling in _spellings(name)]
+    path = next(filter(os.path.lexists, spellings), spellings[0])
     if has_wildcard(name) and not os.path.lexists(path):
         return _glob(name, path, roots)
     return _path(name, path, roots)
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """As given; as a terminal escapes a dropped file; as a chat mentions one. Each also as a screenshot's name."""
+    names = (name, _ESCAPED.sub(r"\1", name), name.removeprefix("@") or name)
+    return (*names, *(_BEFORE_AM_OR_PM.sub("\u202f", spelling) for spelling in names))
 
 
 def _url(url: str, scheme: str) -> Source:
@@ -87,7 +98,9 @@ def _glob(name: str, pattern: Path, roots: Roots | None) -> Source:
         raise UsageError(
             "path_not_found",
             f"Nothing matches {printable(name)} in {printable(glob.folder)}.",
-            "Check the pattern; `**/` reaches into folders.",
+            "A pattern cannot leave files out: name the ones to read."
+            if name.startswith("!")
+            else "Check the pattern; `**/` reaches into folders.",
             path=printable(name),
         )
     whole = glob.folder.joinpath(*glob.parts)

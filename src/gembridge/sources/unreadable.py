@@ -35,6 +35,8 @@ def encrypted(what: str) -> Unreadable:
 
 def binary(what: str = "binary file") -> Unreadable:
     fix = "Unpack it, or convert it to text, PDF, DOCX, XLSX or PPTX."
+    if what == OLD_OFFICE:
+        fix = "Save it as DOCX, PPTX or PDF."
     return Unreadable("binary_file_needs_conversion", what, fix)
 
 
