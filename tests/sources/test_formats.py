@@ -2,6 +2,8 @@ import datetime
 import gzip
 import io
 import random
+import subprocess
+import sys
 import zipfile
 
 import docx
@@ -92,6 +94,11 @@ def test_a_workbook_gives_the_same_rows_in_every_format(name):
         "[sheet Summary]\nitem,amount,due\n",
         "[sheet Costs]\nitem,amount\n",
     ]
+
+
+def test_the_child_that_reads_a_workbook_or_a_photo_starts_without_the_settings():
+    script = "import sys, gembridge.sources.sheets, gembridge.sources.images; print('pydantic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
 
 
 def test_a_lone_sheet_knows_its_header():

@@ -1,7 +1,6 @@
-"""Why a file gives no document."""
+"""Why a file gives no document. Each workbook's child process loads this, so it must not import the settings."""
 
 from gembridge.errors import UsageError
-from gembridge.settings.config import MIB
 
 OLD_OFFICE = "Word or PowerPoint 97-2003 file"
 
@@ -41,15 +40,19 @@ def binary(what: str = "binary file") -> Unreadable:
 
 
 def too_large(size: int, limit: int, setting: str = "`input.max_file_mb` in config.yaml") -> Unreadable:
-    reason = f"larger than the limit of {limit / MIB:.4g} MiB"
+    reason = f"larger than {_limit_of(limit)}"
     return Unreadable("file_too_large", reason, f"Send a smaller one, or raise {setting}.", bytes=size, max_bytes=limit)
 
 
 def unpacks_too_large(limit: int) -> Unreadable:
-    reason = f"unpacks to more than the limit of {limit / MIB:.4g} MiB"
+    reason = f"unpacks to more than {_limit_of(limit)}"
     fix = "Send a part of it, or raise `input.max_unpacked_mb` in config.yaml."
     return Unreadable("file_too_large", reason, fix, max_bytes=limit)
 
 
 def inaccessible(error: OSError) -> Unreadable:
     return Unreadable("unreadable_file", (error.strerror or "unreadable").lower(), "Check the file's permissions.")
+
+
+def _limit_of(size: int) -> str:
+    return f"the limit of {size / 2**20:.4g} MiB"
