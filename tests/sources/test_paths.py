@@ -57,6 +57,14 @@ def test_a_gitignore_above_the_project_hides_nothing(tmp_path):
     assert labels(read_paths(tmp_path, "plain", "repository")) == ["plain/a.py", "repository/a.py"]
 
 
+@pytest.mark.parametrize("name", [".", "src", "**/*.txt"])
+def test_a_gitignore_that_cannot_be_applied_lets_nothing_through(tmp_path, name):
+    rules = "# données\nprivate.txt\n".encode("cp1252")
+    write(tmp_path, {".git/HEAD": "x", ".gitignore": rules, "src/private.txt": "x", "src/a.py": "x"})
+    assert ".gitignore is not UTF-8" in refusal(tmp_path, name).message
+    assert labels(read_paths(tmp_path, "src/*.py")) == ["src/a.py"]
+
+
 def test_a_folder_of_only_ignored_files_says_so(tmp_path):
     write(tmp_path, {".git/HEAD": "x", ".gitignore": "*.log", "logs/a.log": "x"})
     assert "git ignores" in skips(read_paths(tmp_path, "logs"))["logs"]

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Self
 
 from gembridge.errors import UsageError
+from gembridge.sources.roots import printable
 
+_RULES = ".gitignore"
 _CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_CHOICES = 256
 # `fnmatch` takes quadratic time over some patterns.
@@ -23,7 +25,11 @@ def walk(folder: Path, *, ignored_too: bool = False, depth: int | None = None) -
     from ignore.overrides import OverrideBuilder
 
     # Outside a repository the folder's own .gitignore files still count, but not those of folders above it.
-    in_repository = any(os.path.lexists(above / ".git") for above in (folder, *folder.parents))
+    repository = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
+    in_repository = repository is not None
+    for above in folder.parents:
+        if repository and above.is_relative_to(repository) and not ignored_too:
+            _require_utf8(above / _RULES)
     entries = (
         ignore.WalkBuilder(folder)
         .hidden(False)
@@ -46,7 +52,23 @@ def walk(folder: Path, *, ignored_too: bool = False, depth: int | None = None) -
             # A folder that cannot be opened has been listed itself, and the caller reports it.
             continue
         if entry.depth():
-            yield entry.path()
+            path = entry.path()
+            if path.name == _RULES and not ignored_too:
+                _require_utf8(path)
+            yield path
+
+
+def _require_utf8(rules: Path) -> None:
+    """The walker drops every rule from the first line that is not, and what they hide would be sent."""
+    try:
+        if rules.is_file():
+            rules.read_bytes().decode()
+    except OSError:
+        pass  # Git cannot read it either.
+    except UnicodeDecodeError:
+        message = f"{printable(rules)} is not UTF-8, so the files that it ignores cannot be left out."
+        fix = "Save it as UTF-8, or name the files to read."
+        raise UsageError("unreadable_file", message, fix, path=printable(rules)) from None
 
 
 def has_wildcard(name: str) -> bool:
