@@ -99,12 +99,17 @@ async def test_from_an_empty_home_to_an_answer_in_every_client_and_back(machine,
     assert json.loads(run(scripts / "gembridge", "setup", *flags, env=machine.env).stdout)["ok"] is True
 
     bare, facts = {"PATH": "", "HOME": str(machine.user_home)}, plant_facts(machine)
+    launches = []
     for client in map(machine.client, CLIENTS):
         assert KEY not in client.path.read_text()
-        async with started(ConfigFile.read(client.path, client.section).entry, bare, machine.project) as agent:
-            answer = await agent.answer("analyze_files", task=f"List the facts for {client.name}.", paths=["notes"])
+        entry = ConfigFile.read(client.path, client.section).entry
+        launches.append((entry["command"], entry["args"], entry["env"]))
+        async with started(entry, bare, machine.project) as agent:
+            answer = await agent.answer("analyze_files", task="List the facts.", paths=["notes"])
+            assert (await agent.call("quota_status"))["recommended_key_id"] == fingerprint(KEY)
         assert [fact for fact in facts if fact not in answer["result"]] == []
-    assert [call.key for call in gemini.answered] == [KEY] * len(CLIENTS)
+    # All start the same way and share one cache, so only the first pays.
+    assert (launches, [call.key for call in gemini.answered]) == (launches[:1] * len(CLIENTS), [KEY])
 
     run(scripts / "gembridge", "uninstall", "--yes", env=machine.env)
     assert machine.files() == before
