@@ -72,7 +72,7 @@ class JobBoard:
         def store_ended(tx: Transaction) -> None:
             job = self._create(tx, new, lambda tx: None, resumable=False)
             assert job and job.owner
-            jobs.finish(tx, job.id, job.owner, outcome.state, outcome.dump())
+            jobs.finish(tx, job.id, job.run, job.owner, outcome.state, outcome.dump())
 
         await self._store.write(store_ended)
 
@@ -144,7 +144,7 @@ class JobBoard:
             if not job.resumable and job.state != "done":
                 raise UsageError("not_resumable", f"Job {job_id} is not an analysis.", "Start it again yourself.")
             if job.state not in ("running", "done"):
-                jobs.amend(tx, job_id, state="running", outcome=None, owner=None, lease_until=0)
+                jobs.amend(tx, job_id, state="running", outcome=None)
 
         await self._store.write(reopen)
 
@@ -161,6 +161,7 @@ class JobBoard:
     def _create(
         self, tx: Transaction, new: NewJob, admit: Callable[[Transaction], None], *, resumable: bool
     ) -> JobRow | None:
+        """The job, if it is to be started now."""
         if earlier := jobs.get(tx, new.id):
             if earlier.fingerprint != new.fingerprint or not resumable:
                 raise UsageError(
@@ -193,11 +194,14 @@ class JobBoard:
             created_at=tx.now,
             updated_at=tx.now,
         )
-        if not (resumable and self._queue):
+        # The owner of a cancelled run stays until it has kept the replies on their way, or they would be paid twice.
+        if lingering := earlier if earlier and has_live_owner(earlier, tx.lease_horizon) else None:
+            job = replace(job, owner=lingering.owner, lease_until=lingering.lease_until)
+        elif not (resumable and self._queue):
             job = replace(job, owner=new_owner(), lease_until=tx.now + LEASE_SECONDS)
         jobs.put(tx, job, new.spec)
         blobs.hold(tx, new.id, new.blobs)
-        return job
+        return None if lingering else job
 
     def _held(self, job_id: str) -> Held | None:
         held = self._runner.held.get(job_id)

@@ -77,9 +77,10 @@ class JobRun:
         self.on_progress()
 
     def fence(self, tx: Transaction) -> None:
-        if self.leaving:
+        if self.leaving or not jobs.may_go_on(tx, self.id, self.run, self.owner):
+            # Even if the job is resumed now, this owner has skipped a part of it.
+            self.leaving = True
             raise jobs.JobStopped
-        jobs.check_owned(tx, self.id, self.owner)
 
 
 Work: TypeAlias = Callable[[JobRun], Awaitable[Outcome]]

@@ -149,7 +149,7 @@ class Runner:
             outcome = None
 
         def record(tx: Transaction) -> bool:
-            if outcome and jobs.finish(tx, run.id, run.owner, outcome.state, outcome.dump()):
+            if outcome and jobs.finish(tx, run.id, run.run, run.owner, outcome.state, outcome.dump()):
                 if outcome.state == "done":
                     blobs.release(tx, run.id)
                 return True

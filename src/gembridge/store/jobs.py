@@ -39,14 +39,11 @@ class JobStopped(GembridgeError):
 _BY_ID = jobs.c.id == bindparam("job_id")
 _OWNED = _BY_ID & (jobs.c.owner == bindparam("held_by"))
 _GET = select(jobs).where(_BY_ID)
-_OWNED_STATE = select(jobs.c.state).where(_OWNED)
+_GOING_ON = _OWNED & (jobs.c.run == bindparam("own_run")) & (jobs.c.state == "running")
+_MAY_GO_ON = select(jobs.c.id).where(_GOING_ON)
 _AMEND = update(jobs).where(_BY_ID)
 _AMEND_OWNED = update(jobs).where(_OWNED).returning(jobs.c.state)
-_FINISH = (
-    update(jobs)
-    .where(_OWNED, jobs.c.state == "running")
-    .values(size=jobs.c.size + bindparam("added"), owner=None, lease_until=0)
-)
+_FINISH = update(jobs).where(_GOING_ON).values(size=jobs.c.size + bindparam("added"), owner=None, lease_until=0)
 _LIVE = select(func.count()).where(
     jobs.c.state == "running", (jobs.c.lease_until > bindparam("now")) | (jobs.c.updated_at > bindparam("since"))
 )
@@ -90,14 +87,11 @@ def amend_owned(tx: Transaction, job_id: str, held_by: str, **columns: Any) -> S
     return tx.execute(_AMEND_OWNED, job_id=job_id, held_by=held_by, **columns).scalar()
 
 
-def finish(tx: Transaction, job_id: str, owner: str, state: State, outcome: str) -> bool:
-    changed = tx.execute(
-        _FINISH, job_id=job_id, held_by=owner, state=state, outcome=outcome, added=len(outcome), updated_at=tx.now
-    )
-    return changed.rowcount == 1
+def finish(tx: Transaction, job_id: str, run: str, owner: str, state: State, outcome: str) -> bool:
+    ended = {"state": state, "outcome": outcome, "added": len(outcome), "updated_at": tx.now}
+    return tx.execute(_FINISH, job_id=job_id, own_run=run, held_by=owner, **ended).rowcount == 1
 
 
-def check_owned(tx: Transaction, job_id: str, owner: str) -> None:
+def may_go_on(tx: Transaction, job_id: str, run: str, owner: str) -> bool:
     """Asked inside each reservation, so that a cancelled job or a replaced owner sends nothing more."""
-    if tx.execute(_OWNED_STATE, job_id=job_id, held_by=owner).scalar() != "running":
-        raise JobStopped
+    return tx.execute(_MAY_GO_ON, job_id=job_id, own_run=run, held_by=owner).first() is not None
