@@ -133,6 +133,18 @@ def test_another_programs_entry_is_replaced_with_a_warning_and_comes_back(machin
     assert read(machine, name).entry == theirs
 
 
+def test_the_only_copy_of_a_replaced_entry_outlives_uninstall(machine):
+    theirs = json.dumps({"mcpServers": {"gemini": {"command": "theirs"}}})
+    path = machine.write(machine.client("cursor").path, theirs)
+    [written] = machine.set_up("--write-client", "cursor")["clients_written"]
+    path.write_text("{}")
+
+    report = machine.json("uninstall", "--yes")
+
+    assert (report["clients"], report["kept"]) == ([], [written["backup"]])
+    assert (path.read_text(), Path(written["backup"]).read_text()) == ("{}", theirs)
+
+
 def test_running_again_changes_nothing_and_keeps_what_the_user_added_to_the_entry(machine):
     machine.set_up("--write-client", ",".join(CLIENTS))
     before = machine.files()

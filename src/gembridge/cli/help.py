@@ -60,7 +60,8 @@ GEMINI.md:
 
 \b
 Safety:
-  - An agent's files go to Google only after consent, and only from the project or from `roots`.
+  - An agent is told to ask you before it sends a file; `consent: human` enforces that.
+  - It can send documents only from the project or from `roots`, and images from anywhere.
   - Credential files are withheld, and key-shaped text is masked. URLs on private addresses are refused.
   - The Gemini CLI may do no more than `agent.approval` allows: by default edit files, and run no command.
   - A tools.yaml in a project is loaded only after `gembridge tools trust`. No shell reads its arguments.

@@ -50,7 +50,8 @@ class Removal:
 
 def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
     removal = Removal()
-    _leave_clients(removal, home, environ, dry=dry)
+    recorded = read_records(home)
+    _leave_clients(removal, home, environ, recorded, dry=dry)
     # The records outlive a failure, so that a second run can finish.
     for path in (*_own_files(home), *([] if removal.clients_failed else home.glob(RECORDS))):
         try:
@@ -65,7 +66,7 @@ def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
             removal.errors[path] = str(error)
     if dry:
         return removal
-    made = [folder for record in removal.clients for folder in record.folders_made]
+    made = [folder for record in recorded.values() for folder in record.folders_made]
     inner = [home / pattern.partition("/")[0] for pattern in _OWN]
     for folder in sorted({*inner, home, *made}, reverse=True):
         with suppress(OSError):
@@ -75,17 +76,18 @@ def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
     return removal
 
 
-def _leave_clients(removal: Removal, home: Path, environ: Mapping[str, str], *, dry: bool) -> None:
-    recorded = read_records(home)
+def _leave_clients(
+    removal: Removal, home: Path, environ: Mapping[str, str], recorded: dict[Path, Record], *, dry: bool
+) -> None:
     pasted = {c.path: Record(client=c.name, path=c.path, section=c.section) for c in known_clients(environ)}
     for record in (pasted | recorded).values():
         try:
             entry = ConfigFile.read(record.path, record.section).entry
             if starts_gembridge(entry) and not belongs_to(entry, home):
                 removal.kept[record.path] = "has a `gemini` entry that setup did not write for this home"
-            if belongs_to(entry, home) or record.path in recorded:
-                if not dry:
-                    unregister(record, home)
+            if not dry:
+                removal.kept |= dict.fromkeys(unregister(record, home), "holds a `gemini` entry that setup replaced")
+            if belongs_to(entry, home):
                 removal.clients.append(record)
         except (GembridgeError, OSError) as raised:
             if record.path in recorded or getattr(raised, "code", None) not in _UNREAD:

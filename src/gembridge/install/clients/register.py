@@ -96,8 +96,11 @@ def register(client: Client, entry: Entry) -> Written:
     return Written(client=client.name, path=client.path, backup=backup, replaced_other=other)
 
 
-def unregister(record: Record, home: Path) -> None:
-    """A file that nobody else has changed gets its old bytes back. Any other loses just our entry."""
+def unregister(record: Record, home: Path) -> list[Path]:
+    """A file that nobody else has changed gets its old bytes back. Any other loses just our entry.
+
+    Returns the backups that stay, because they hold the only copy of an entry that ours replaced.
+    """
     file = ConfigFile.read(record.path, record.section)
     if belongs_to(file.entry, home):
         original = ConfigFile(record.path, record.section, None, {})
@@ -112,8 +115,16 @@ def unregister(record: Record, home: Path) -> None:
             replace_file(record.path, original.data)
         else:
             replace_file(record.path, file.edited(displaced))
+    present, kept = ConfigFile.read(record.path, record.section).entry, []
     for backup in record.backups:
-        backup.unlink(missing_ok=True)
+        saved = None
+        with suppress(GembridgeError):
+            saved = ConfigFile.read(record.path, record.section, copy=backup).entry
+        if saved in (None, present) or belongs_to(saved, home):
+            backup.unlink(missing_ok=True)
+        else:
+            kept.append(backup)
+    return kept
 
 
 def _back_up(path: Path, data: bytes) -> Path:
