@@ -1,11 +1,12 @@
 import gzip
+import tracemalloc
 
 import pytest
 
 from gembridge.errors import UsageError
 from gembridge.sources.read import from_text, refuse_raw_document
 from gembridge.sources.text import PIECE
-from tests.sources.samples import pdf, read_bytes, text_of, word
+from tests.sources.samples import pdf, read_bytes, read_paths, text_of, word, write
 
 FRENCH = "Résumé de la réunion\nLe café ouvre à neuf heures, et l’équipe arrive plus tôt.\nBudget : 5 € par journée\n"
 
@@ -65,6 +66,18 @@ def test_an_accent_far_into_a_file_still_decides_its_encoding():
 )
 def test_text_that_looks_like_something_else_is_text(text):
     assert text_of(text.encode(), "picture.png") == text
+
+
+def test_a_big_coloured_log_is_in_memory_only_twice(tmp_path):
+    log = "INFO \x1b[32mup\x1b[0m 🚀\n".encode() + b"INFO served a request\n" * 1_000_000
+    read_paths(write(tmp_path, {"a.log": log, "warm.log": log[:99]}), "warm.log")
+    tracemalloc.start()
+    try:
+        [document] = read_paths(tmp_path, "a.log")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert document.text == log and peak < 2.7 * len(log)
 
 
 def test_a_gzip_file_is_read_as_what_it_holds():

@@ -18,7 +18,7 @@ from gembridge.sources.kinds import HEAD_BYTES, Kind, kind_of, media_type
 from gembridge.sources.listing import Reach
 from gembridge.sources.pdf import pdf_parts
 from gembridge.sources.rtf import read_rtf
-from gembridge.sources.text import Extracted, decode
+from gembridge.sources.text import Extracted, decode_file
 from gembridge.sources.unreadable import binary, too_large
 
 
@@ -77,6 +77,8 @@ class Extractor:
             raise too_large(size, limit)
 
         def load() -> bytes:
+            if size == len(head):
+                return head
             # No further than its size just now: a log may be growing.
             file.seek(0)
             return file.read(size)
@@ -97,16 +99,16 @@ class Extractor:
             with gunzip(file, self._max_unpacked) as unpacked:
                 yield from self._read(replace(item, packed=True), unpacked, self._max_unpacked)
         else:
-            yield self._text(item, self._extract(item, kind, load()))
+            yield self._text(item, self._extract(item, kind, load))
 
-    def _extract(self, item: Input, kind: Kind, data: bytes) -> Extracted:
+    def _extract(self, item: Input, kind: Kind, load: Callable[[], bytes]) -> Extracted:
         if kind == "zip":
-            return office.read_zip(data, self._max_unpacked)
+            return office.read_zip(load(), self._max_unpacked)
         if kind == "ole":
-            return office.read_ole(data, self._max_unpacked)
+            return office.read_ole(load(), self._max_unpacked)
         if kind == "rtf":
-            return read_rtf(data)
-        extracted = decode(data)
+            return read_rtf(load())
+        extracted = decode_file(load)
         # In a folder, HTML is somebody's source code, and its tags and scripts matter.
         return read_page(extracted) if item.reach != "walked" and is_page(extracted.text) else extracted
 

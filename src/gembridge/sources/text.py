@@ -2,6 +2,8 @@
 
 import io
 import re
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,7 +21,8 @@ _ENCODINGS = (
 )
 # chardet takes text for binary if it starts like a format (BMW, ID3) or has a terminal's controls, so it sees blanks.
 _FIRST_CAPITALS = re.compile(rb"[%A-Z][A-Z]")
-_CONTROLS = (b"\a", b"\b", b"\x1a", b"\x1b")
+_CONTROLS = b"\a\b\x1a\x1b"
+_TO_BLANKS = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,17 @@ def raised(before: str, superscript: str) -> str:
 
 
 def decode(data: bytes) -> Extracted:
+    return decode_file(lambda: data)
+
+
+def decode_file(load: Callable[[], bytes]) -> Extracted:
+    """The bytes are loaded twice, since chardet's copies would otherwise make three of a big file in memory."""
     import chardet
 
-    found = chardet.detect(_blanked(data), max_bytes=len(data) or 1, compat_names=False, include_encodings=_ENCODINGS)
+    found = chardet.detect(_blanked(load()), max_bytes=sys.maxsize, compat_names=False, include_encodings=_ENCODINGS)
     if not (encoding := found["encoding"]):
         raise binary()
-    reader = io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
+    reader = io.TextIOWrapper(io.BytesIO(load()), encoding, errors="replace")
     text = io.BytesIO()
     while piece := reader.read(PIECE):
         text.write(piece.encode(errors="replace"))
@@ -77,9 +85,9 @@ def decode(data: bytes) -> Extracted:
 
 
 def _blanked(data: bytes) -> bytes:
-    for control in _CONTROLS:
-        data = data.replace(control, b" ")
-    return b"  " + memoryview(data)[2:] if _FIRST_CAPITALS.match(data) else data
+    blanked = io.BytesIO(data.translate(_TO_BLANKS) if any(map(data.__contains__, _CONTROLS)) else data)
+    blanked.write(b"  " if _FIRST_CAPITALS.match(data) else b"")
+    return blanked.getvalue()
 
 
 def encode(text: str) -> bytes:
