@@ -77,7 +77,7 @@ def keys_in_text(text: str) -> tuple[ApiKey, ...]:
 def keys_in_bytes(data: bytes) -> tuple[ApiKey, ...]:
     """In any encoding: PowerShell's `>` writes UTF-16."""
     try:
-        return keys_in_text(decode(data).text.decode())
+        return keys_in_text(decode(lambda: data).text.decode())
     except Unreadable:
         return ()
 
