@@ -18,7 +18,7 @@ from gembridge.sources.kinds import HEAD_BYTES, Kind, kind_of, media_type
 from gembridge.sources.listing import Reach
 from gembridge.sources.pdf import pdf_parts
 from gembridge.sources.rtf import read_rtf
-from gembridge.sources.text import Extracted, decode_file
+from gembridge.sources.text import Extracted, decode
 from gembridge.sources.unreadable import binary, too_large
 
 
@@ -108,7 +108,7 @@ class Extractor:
             return office.read_ole(load(), self._max_unpacked)
         if kind == "rtf":
             return read_rtf(load())
-        extracted = decode_file(load)
+        extracted = decode(load)
         # In a folder, HTML is somebody's source code, and its tags and scripts matter.
         return read_page(extracted) if item.reach != "walked" and is_page(extracted.text) else extracted
 

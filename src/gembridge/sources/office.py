@@ -1,5 +1,6 @@
 """Word, PowerPoint, OpenDocument and EPUB files, and the way to the spreadsheets."""
 
+import io
 import posixpath
 import re
 import struct
@@ -227,7 +228,8 @@ def _epub(package: Package) -> Extracted:
             raise encrypted("EPUB (DRM)")
     lines = Lines(package.limit)
     for chapter in chapters:
-        if text := chapter_lines(decode(package.read(chapter)).text):
+        source = io.BytesIO(package.read(chapter))
+        if text := chapter_lines(decode(source.getvalue).text):
             lines.add(text.rstrip(b"\n"))
     return lines.done(*_pictures(package))
 

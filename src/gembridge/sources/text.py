@@ -65,11 +65,7 @@ def raised(before: str, superscript: str) -> str:
     return f"^{superscript}" if before[-1:].isdigit() and not superscript[:1].isalpha() else superscript
 
 
-def decode(data: bytes) -> Extracted:
-    return decode_file(lambda: data)
-
-
-def decode_file(load: Callable[[], bytes]) -> Extracted:
+def decode(load: Callable[[], bytes]) -> Extracted:
     """The bytes are loaded twice, since chardet's copies would otherwise make three of a big file in memory."""
     import chardet
 
