@@ -103,5 +103,14 @@ def test_a_few_added_lines_change_at_most_two_chunks(cut, seed, capacity):
     assert len({chunk.digest for chunk, _ in after} - {chunk.digest for chunk, _ in before}) <= 3
 
 
+@pytest.mark.parametrize(("lines", "chunks", "files_cut"), [(52, 6, 5), (45, 5, 0)])
+def test_a_file_that_a_chunk_could_hold_is_cut_only_to_save_requests(cut, lines, chunks, files_cut):
+    files = {f"{n}.txt": ["1234567890" * 2 + "\n"] * lines for n in range(10)}
+    made, _ = cut(files, 2200, 0.02)
+
+    assert_covered(files, made)
+    assert (len(made), sum(chunk.texts[0].continued for chunk, _ in made)) == (chunks, files_cut)
+
+
 def own_texts(chunks):
     return {text[chunk.texts[0].repeated :] for chunk, text in chunks}

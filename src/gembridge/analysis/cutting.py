@@ -1,7 +1,7 @@
 """Decide where chunks begin: at files, then at lines, and where they began last time if that still fits. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,6 +12,9 @@ from gembridge.sources.pdf import MAX_PAGES
 ANCHOR_BYTES = 96
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
 FILL = 0.995
+# A file that a chunk could hold is cut only if it is this share of one, and cutting such files saves enough requests.
+LEAST_CUT_SHARE = 1 / 16
+LEAST_SAVING = 0.05
 # The parts of a long PDF must not be packed back into one request, however large a request may be.
 MOST_MEDIA_TOKENS = MAX_PAGES * PDF_PAGE_TOKENS
 
@@ -58,13 +61,19 @@ class Block(NamedTuple):
 class Cutter:
     """Is shown each document once, and keeps only its blocks."""
 
-    def __init__(self, estimator: Estimator, capacity: int, overlap_ratio: float, remembered: Layout) -> None:
+    def __init__(
+        self, estimator: Estimator, capacity: int, overlap_ratio: float, remembered: Layout, *, frugal: bool = True
+    ) -> None:
+        """Unless `frugal`, a file that a chunk could hold is never cut."""
         self.blocks: list[Block] = []
         wanted = int(max(overlap_ratio * capacity, min(64, capacity / 10))) if overlap_ratio else 0
         self.overlap_tokens = min(remembered.overlap_tokens or wanted, int(0.6 * capacity))
         self._estimator = estimator
         self._capacity = capacity
         self._block_bytes = min(max(capacity // 64, 16), 16_384)
+        self._always_whole = LEAST_CUT_SHARE * capacity if frugal else capacity
+        # By document: those that are in several blocks, though a chunk could hold them.
+        self._better_whole: dict[int, Tally] = {}
         self._unchanged = {Tally(*tally) for tally in remembered.tallies}
         self._cuts: dict[str, list[Cut]] = defaultdict(list)
         for cut in remembered.cuts:
@@ -79,9 +88,11 @@ class Cutter:
         # No text has fewer than a token in twenty bytes, so a huge file need not be counted whole.
         if offsets <= {0} and len(text) <= 20 * self._capacity:
             tally = Tally.of(text).plus(tag)
-            if self._estimator.at_most(tally) <= self._capacity:
+            if (tokens := self._estimator.at_most(tally)) <= self._always_whole:
                 self.add_whole(document, label, tally, len(text))
                 return
+            if tokens <= self._capacity:
+                self._better_whole[document] = tally
         entry, line = tag.plus(header), 1
         longest_line = FILL * self._capacity - self.overlap_tokens - self._estimator.at_most(entry)
         for low, high in pairwise(sorted(offsets | {0, len(text)})):
@@ -137,12 +148,21 @@ class Cutter:
         return even if len(even) <= len(full) else full
 
     def _pack(self, blocks: Sequence[Block], capacity: float) -> list[Sequence[Block]]:
+        """Whole files of just over half a chunk would double the requests, and the minutes."""
+        whole = self._fill(blocks, capacity, self._better_whole)
+        tight = self._fill(blocks, capacity, {}) if self._better_whole else whole
+        return tight if len(tight) < (1 - LEAST_SAVING) * len(whole) else whole
+
+    def _fill(self, blocks: Sequence[Block], capacity: float, uncut: Mapping[int, Tally]) -> list[Sequence[Block]]:
         starts, total = [0], self.tally(blocks[:1])
         for index, block in enumerate(blocks[1:], 1):
-            total = total.plus(block.tally)
-            if self._tokens(total, blocks[starts[-1]]) > capacity:
+            may_begin = not (block.start and block.document in uncut)
+            needs = total.plus(uncut.get(block.document, block.tally))
+            if may_begin and self._tokens(needs, blocks[starts[-1]]) > capacity:
                 starts.append(index)
                 total = self.tally([block])
+            else:
+                total = total.plus(block.tally)
         return [blocks[low:high] for low, high in pairwise([*starts, len(blocks)])]
 
     def _runs(self, text: bytes, start: int, stop: int, longest_line: float) -> Iterator[tuple[int, int]]:

@@ -146,7 +146,8 @@ class Planner:
         return self._store.run(partial(recall_layout, key=key), write=False) or Layout()
 
     def _cutter(self, remembered: Layout) -> Cutter:
-        return Cutter(self._estimator, self.capacity, self._question.overlap_ratio, remembered)
+        overlap_ratio, frugal = self._question.overlap_ratio, not self._question.chunk_tokens
+        return Cutter(self._estimator, self.capacity, overlap_ratio, remembered, frugal=frugal)
 
     @contextmanager
     def _snapshot(self, remembered: Layout, dry: bool) -> Iterator[Snapshot]:
