@@ -67,12 +67,18 @@ async def test_a_one_shot_run_ends_with_its_handle_when_that_is_cancelled(world)
         child = await stubborn_child(world)
         cancelled = await agent.call("analyze_result", request_id=handle["request_id"], cancel=True)
 
-        assert cancelled["status"] == "cancelled"
+        assert (cancelled["status"], cancelled["success"], cancelled["code"]) == ("cancelled", False, "cancelled")
         await until(lambda: not is_alive(child) and not processes_of(world))
+    async with world.connect() as agent:
+        later = await agent.failure("analyze_result", request_id=handle["request_id"])
+
+    assert later == cancelled | {"agent_messages": "Working on it. ", "files_changed": ["begun"]}
+    assert later["SESSION_ID"]
 
 
 async def test_a_session_outlives_a_process_that_died_grew_or_was_idle(world):
     world.write("sub/note.txt", "where it began")
+    world.configure(agent={"idle_seconds": 1})
     async with world.connect() as agent:
         session = {"SESSION_ID": (await agent.call("gemini", PROMPT="One.", cwd="sub"))["SESSION_ID"]}
         world.gemini.cue(faults.silence(200))
@@ -84,16 +90,15 @@ async def test_a_session_outlives_a_process_that_died_grew_or_was_idle(world):
         assert (died["code"], died["SESSION_ID"]) == ("agent_failed", session["SESSION_ID"])
         assert len(world.gemini.generations) == 2
         assert (await agent.call("gemini", PROMPT="Two.", **session))["success"]
-    assert processes_of(world) == []
+        await until(lambda: not processes_of(world))
 
-    for limit in ({"max_memory_mb": 1}, {"idle_seconds": 0.2}):
-        world.configure(agent=limit)
-        async with world.connect() as agent:
-            result = await agent.call("gemini", PROMPT=read("note.txt"), **session)
-            await until(lambda: not processes_of(world))
+    world.configure(agent={"max_memory_mb": 1})
+    async with world.connect() as agent:
+        result = await agent.call("gemini", PROMPT=read("note.txt"), **session)
+        await until(lambda: not processes_of(world))
 
-        assert "where it began" in result["agent_messages"]
-        assert all(said in world.gemini.generations[-1].text for said in ("One.", "Two."))
+    assert "where it began" in result["agent_messages"]
+    assert all(said in world.gemini.generations[-1].text for said in ("One.", "Two."))
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL], ids=["EOF", "SIGTERM", "SIGKILL"])
@@ -113,8 +118,8 @@ async def test_a_run_ends_with_its_server_and_is_never_replayed(world, ending):
     async with world.connect() as agent:
         result = await agent.failure("analyze_result", request_id=handle["request_id"])
 
-    assert "never replayed" in str(result)
+    assert (result["success"], result["code"], "never replayed" in result["error"]) == (False, "interrupted", True)
+    assert result["SESSION_ID"]
     assert (len(world.gemini.generations), processes_of(world)) == (1, [])
     if ending != signal.SIGKILL:
-        assert (result["code"], result["agent_messages"]) == ("interrupted", "Working on it. ")
-        assert result["SESSION_ID"]
+        assert result["agent_messages"] == "Working on it. "
