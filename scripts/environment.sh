@@ -16,6 +16,8 @@ find_python() {
 }
 
 prepare() {
+    # The Python behind it has been upgraded or removed.
+    if [ -f "$venv/pyvenv.cfg" ] && [ ! -x "$bin/python" ]; then rm -rf "$venv"; fi
     stamp="$venv/.prepared${2:+-dev}"
     wanted="$root $(cd "$root" && cat pyproject.toml ${2:+"$2"} | cksum)"
     [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return

@@ -46,6 +46,9 @@ def run(command: list[str], env: dict[str, str]) -> int:
 
 
 def main() -> int:
+    if sys.argv[1:2] in (["setup"], ["uninstall"]):
+        print(f"`{sys.argv[1]}` edits your real clients' files, so run it without --stand-in.", file=sys.stderr)
+        return 2
     with (
         FakeGemini(window_seconds=WINDOW_SECONDS, latency=LATENCY_SECONDS) as gemini,
         tempfile.TemporaryDirectory(prefix="gembridge-stand-in-") as scratch,
