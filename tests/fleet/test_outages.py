@@ -91,7 +91,8 @@ async def test_a_run_that_ends_during_an_outage_reaches_its_caller_and_then_the_
         await fleet.until_sql("SELECT 1 FROM jobs WHERE state = 'done'")
 
 
-async def test_a_worker_can_be_stopped_while_postgres_is_away(fleet, world, gemini, postgres):
+async def test_a_worker_can_be_stopped_while_postgres_is_away(fleet, world, gemini, postgres, monkeypatch):
+    monkeypatch.setattr("gembridge.jobs.runner.CLOSING_SECONDS", 0.2)
     gemini.cue(faults.hold(release := threading.Event()))
     async with world.connect() as agent, fleet.worker() as said:
         await agent.call("gemini_generate", prompt="hello", request_id="left", wait_seconds=0)

@@ -23,7 +23,7 @@ from tests.fake_gemini import FakeGemini
 from tests.gateway.daemons import plain_http
 from tests.gateway.sshd import free_port, machine, script
 from tests.support.programs import require
-from tests.support.world import COMMAND, KEY, Agent, World
+from tests.support.world import COMMAND, KEY, Agent, World, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the server is a Linux machine")
 PROJECTS = "~/my projects"
@@ -174,24 +174,26 @@ def test_remote_reports_on_the_server(deployed):
     assert (stopped.returncode, "is inactive" in stopped.stdout, "remote logs" in stopped.stdout) == (1, True, True)
 
 
-def test_following_the_log_ends_on_the_server_when_it_ends_here(deployed):
+async def test_following_the_log_ends_on_the_server_when_it_ends_here(deployed):
+    def on_the_server():
+        commands = ((process, process.info["cmdline"] or [""]) for process in psutil.process_iter(["cmdline"]))
+        return [each for each, words in commands if words[0].startswith(str(deployed.home.parent)) and "logs" in words]
+
     command = [*COMMAND, "remote", "logs", "-f", "-n", "1", "--json"]
     with subprocess.Popen(
         command, env=deployed.laptop.env, stdout=subprocess.PIPE, start_new_session=True
     ) as following:
         entry = json.loads(following.stdout.readline())
-        there = [
-            process
-            for process in psutil.process_iter(["cmdline"])
-            if (words := process.info["cmdline"]) and words[0].startswith(str(deployed.home.parent)) and "logs" in words
-        ]
+        there = on_the_server()
         # As a terminal does for Ctrl-C.
         os.killpg(following.pid, signal.SIGINT)
-    _, left = psutil.wait_procs(there, timeout=20)
-    for process in left:
-        process.kill()
+    try:
+        await until(lambda: not on_the_server())
+    finally:
+        for process in on_the_server():
+            process.kill()
 
-    assert (following.returncode, len(there), left) == (130, 1, [])
+    assert (following.returncode, len(there)) == (130, 1)
     assert entry["message"]
 
 

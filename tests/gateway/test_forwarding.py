@@ -182,7 +182,9 @@ async def test_a_handle_outlives_the_window_and_can_be_paged_or_cancelled(world,
     assert "FACT-n40" in rest
 
 
-async def test_a_restart_of_the_gateway_is_sat_out(world, server, gemini):
+async def test_a_restart_of_the_gateway_is_sat_out(world, server, gemini, monkeypatch):
+    monkeypatch.setattr("gembridge.app.gateway_jobs.POLL_SECONDS", 0.1)
+    monkeypatch.setattr("gembridge.app.gateway_jobs.RETRY_SECONDS", 0.1)
     gemini.cue(faults.hold(threading.Event()))
     heard, replies = [], []
 

@@ -92,7 +92,6 @@ class GatewayJobs(JobBoard):
 def _about(job_id: str, error: GembridgeError) -> GembridgeError:
     if error.code == "unknown_job":
         return UnknownJob(job_id)
-    if error.code not in _PASSING:
-        return error
-    fix = f"{error.fix} Job {job_id} is kept there with its finished work, and may still be running."
+    kept = f" Job {job_id} is kept there with its finished work, and may still be running."
+    fix = error.fix + ("" if error.code == "not_resumable" else kept)
     return type(error)(error.code, error.message, fix, **{**error.details, "request_id": job_id})
