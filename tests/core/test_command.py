@@ -44,6 +44,7 @@ def test_ask_prints_the_answer_its_citations_and_the_report_and_the_ledger_shows
     asked = world.run("ask", "What?", "logs", "-", stdin="one\nFACT-piped\n")
 
     assert asked.returncode == 0
+    assert asked.stderr.count("Asking Gemini") <= 1
     lines = asked.stdout.splitlines()
     assert "FACT-a" in lines[0] and "FACT-piped" in lines[0]
     assert [line.split()[1] for line in lines if line.startswith("[")] == ["logs/a.log:42", "stdin:2"]
@@ -70,9 +71,10 @@ def test_plan_prints_the_cost_and_sends_nothing(world, gemini):
 
 def test_with_no_key_it_plans_and_says_where_to_get_one(world):
     del world.env["GEMINI_API_KEY"]
-    asked = world.run("ask", "What?", world.write("a.txt", "text"))
+    ask = [*COMMAND, "ask", "What?", world.write("a.txt", "text")]
+    asked = subprocess.run(ask, env=world.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert asked.returncode == 2
-    assert "Requests" in asked.stdout and "aistudio.google.com/apikey" in asked.stderr
+    assert asked.stdout.index("Requests") < asked.stdout.index("aistudio.google.com/apikey")
 
 
 @posix_only

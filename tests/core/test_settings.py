@@ -63,3 +63,18 @@ def test_a_mistake_in_the_config_is_named(world, written, says):
 def test_the_manual_shows_every_setting_with_its_default():
     page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert yaml.safe_load(page.partition("```yaml")[2].partition("```")[0]) == Config().model_dump(mode="json")
+
+
+def test_a_missing_file_of_keys_names_its_variable_and_never_shows_a_key_given_in_its_place(world):
+    world.env["GEMINI_MCP_KEYS_FILE"] = key = "AIza" + "Sy0aB1cD2" * 4
+    with pytest.raises(UsageError, match="GEMINI_MCP_KEYS_FILE") as raised:
+        world.settings()
+    assert key not in str(raised.value)
+
+
+@pytest.mark.parametrize("written", ["01234567", "test-key-one"])
+def test_a_project_whose_key_is_no_fingerprint_is_refused(world, written):
+    (world.home / "config.yaml").write_text(f"projects: {{work: {{keys: [{written}]}}}}")
+    with pytest.raises(UsageError, match="in quotes") as raised:
+        world.settings()
+    assert written not in str(raised.value)

@@ -113,12 +113,12 @@ class Result(Arguments):
 
 class CallQuery(Arguments):
     n: int = Field(20, ge=1, le=1000, description="How many.")
-    model: Name = None
+    model: Name = Field(None, description="Only this model.")
     status: Literal["planned", "ok", "quota", "http4xx", "http5xx", "network", "blocked"] | None = Field(
         None, description="Only this outcome."
     )
     source: Name = Field(None, description="Only this caller: mcp, cli, script, ...")
-    request_id: Name = None
+    request_id: Name = Field(None, description="Only this job.")
 
 
 A = TypeVar("A", bound=Arguments)

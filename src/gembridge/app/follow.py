@@ -1,6 +1,6 @@
 """Wait for a job on behalf of a caller."""
 
-from contextlib import suppress
+from collections.abc import Callable
 
 import anyio
 
@@ -13,20 +13,33 @@ from gembridge.progress import Reporter, unreported
 _USAGE_CODES = ("no_api_key", "prompt_too_large", "bad_config")
 
 
-async def follow(services: Services, job_id: str, seconds: float | None, report: Reporter) -> Outcome | Running:
+# Told, when a caller's wait is cancelled, whether its job could be stopped.
+OnCancel = Callable[[bool], None]
+
+
+async def follow(
+    services: Services, job_id: str, seconds: float | None, report: Reporter, on_cancel: OnCancel = lambda stopped: None
+) -> Outcome | Running:
     """A caller that cancels its wait cancels the job. One that is merely going away leaves it to be carried on."""
     try:
         return await services.jobs.wait(job_id, seconds, report)
     except anyio.get_cancelled_exc_class():
         if not services.closing:
-            with anyio.CancelScope(shield=True), suppress(GembridgeError):
-                await services.jobs.cancel(job_id)
+            try:
+                with anyio.CancelScope(shield=True):
+                    await services.jobs.cancel(job_id)
+            except GembridgeError:
+                on_cancel(False)
+            else:
+                on_cancel(True)
         raise
 
 
-async def follow_to_end(services: Services, job_id: str, report: Reporter = unreported) -> Outcome:
+async def follow_to_end(
+    services: Services, job_id: str, report: Reporter = unreported, on_cancel: OnCancel = lambda stopped: None
+) -> Outcome:
     """Raises the job's error, if it ended in one."""
-    outcome = await follow(services, job_id, None, report)
+    outcome = await follow(services, job_id, None, report, on_cancel)
     assert isinstance(outcome, Outcome)
     if not outcome.is_error:
         return outcome

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
-import anyio
 import typer
 
 from gembridge.analysis.answer import Answer
@@ -58,13 +57,14 @@ def carry_out(settings: Settings, asking: Asking) -> None:
 
 async def show_job(services: Services, job_id: str, *, as_json: bool) -> None:
     """Follow an analysis to its end and print it. Exits 1 if the answer is partial."""
-    try:
-        with display.progress_bar() as report:
-            outcome = await follow_to_end(services, job_id, report)
-    except anyio.get_cancelled_exc_class():
+
+    def on_cancel(stopped: bool) -> None:
         how = "asking again" if services.settings.gateway_url else f"`gembridge jobs resume {job_id}`"
-        print(f"Stopped. Finished work is kept: {how} carries on.", file=sys.stderr)
-        raise
+        running = f"Could not stop the job, which may still be running: try `gembridge jobs cancel {job_id}`."
+        print(f"Stopped. Finished work is kept: {how} carries on." if stopped else running, file=sys.stderr)
+
+    with display.progress_bar() as report:
+        outcome = await follow_to_end(services, job_id, report, on_cancel)
     if as_json or not (isinstance(outcome.body, dict) and outcome.body.keys() == Answer.model_fields.keys()):
         print_json(outcome.body)
     else:

@@ -55,12 +55,15 @@ def progress_bar() -> Iterator[Reporter]:
 
             yield move
         return
-    last: tuple[str, int] | None = None
+    last: Progress | None = None
 
     async def say(progress: Progress) -> None:
         nonlocal last
-        if last != (last := (progress.stage, progress.done)):
+        if not last or (
+            (last.stage, last.done) != (progress.stage, progress.done) and last.message != progress.message
+        ):
             print(plain(progress.message), file=sys.stderr, flush=True)
+        last = progress
 
     yield say
 
@@ -83,6 +86,7 @@ def print_plan(plan: "Plan", forecast: "Forecast", file: TextIO) -> None:
         print(f"{name:<14} {value}", file=file)
     _print_list("skipped", [f"{skip.path}: {skip.reason}" for skip in plan.skipped], file)
     _print_list("warning", plan.warnings, file)
+    file.flush()
 
 
 def print_answer(answer: Answer, *, is_json: bool) -> None:

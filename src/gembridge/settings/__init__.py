@@ -127,7 +127,7 @@ def load_settings(
         cwd=cwd,
         project_dir=path_in("CLAUDE_PROJECT_DIR") or cwd,
         config=_read_config(home / "config.yaml", overrides),
-        keys=parse_keys(read_text(keys_file)) if keys_file else keys_in(given, saved),
+        keys=_keys_in_file(keys_file) if keys_file else keys_in(given, saved),
         keys_file=keys_file,
         base_url=variables.get("GOOGLE_GEMINI_BASE_URL", GOOGLE).rstrip("/"),
         token=variables.get("GEMINI_MCP_TOKEN"),
@@ -155,6 +155,17 @@ def read_text(path: Path) -> str:
         raise UsageError("bad_config", f"Cannot read {path}: {error.strerror}.", "Check its path and owner.") from error
     except UnicodeDecodeError as error:
         raise UsageError("bad_config", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
+def _keys_in_file(path: Path) -> tuple[ApiKey, ...]:
+    try:
+        return parse_keys(read_text(path))
+    except UsageError as error:
+        from gembridge.redact import scrub
+
+        # A key is easily given where its file should be.
+        fix = f"{error.fix} It is the file of keys named by --keys-file or GEMINI_MCP_KEYS_FILE, perhaps in `.env`."
+        raise UsageError(error.code, scrub(error.message), fix) from None
 
 
 def _without_blanks(variables: Mapping[str, str | None]) -> dict[str, str]:

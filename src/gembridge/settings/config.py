@@ -1,10 +1,11 @@
 """What `config.yaml` may hold."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Tier: TypeAlias = Literal["free", "paid"]
 Approval: TypeAlias = Literal["read_only", "edit", "all"]
@@ -54,12 +55,17 @@ class OverflowModels(Section):
     gemma: tuple[ModelId, ...] = ("gemma-4-31b-it",)
 
 
+def _fingerprint(value: object) -> str:
+    """Any other text would match no key, and the keys would then overspend their project without a word."""
+    if not re.fullmatch("[0-9a-f]{8}", str(value)):
+        raise ValueError('give the fingerprint that `gembridge keys list` shows, in quotes, like "3f2a9c1d"')
+    return str(value)
+
+
 class Project(Section):
     """Keys that share one Google project, and so one quota."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    keys: tuple[str, ...]
+    keys: tuple[Annotated[str, BeforeValidator(_fingerprint)], ...]
     tier: Tier | None = None
 
 

@@ -7,14 +7,16 @@ from gembridge.server.tool import Call, Reply, Tool, flat_schema, typed
 
 async def _analyze_result(call: Call, given: Result) -> Reply:
     from gembridge.jobs.board import UnknownJob
+    from gembridge.server.toolsets.agent import as_delegation
 
     job_id, _, field = given.request_id.strip().partition("/")
     try:
         if given.cancel:
             outcome = await call.services.jobs.cancel(job_id)
             # The caller got what it asked for.
-            return Reply(outcome.body) if outcome.state == "cancelled" else Reply.of(job_id, outcome)
-        reply = await call.result_of(job_id, given.wait_seconds)
+            reply = Reply(outcome.body) if outcome.state == "cancelled" else Reply.of(job_id, outcome)
+            return await as_delegation(call, job_id, reply)
+        reply = await as_delegation(call, job_id, await call.result_of(job_id, given.wait_seconds))
     except UnknownJob as unknown:
         return Reply({"status": "unknown", "request_id": job_id[:128], "hint": str(unknown)})
     if job_id.startswith("look-"):
