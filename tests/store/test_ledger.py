@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -101,6 +102,19 @@ def test_no_interleaving_overspends(either, store, rpm, tpm, rpd):
         assert simulation.refusals
     # A ledger that granted next to nothing would pass the checks above.
     assert any(in_minute == rpm or tokens > 0.8 * tpm or in_day == rpd for in_minute, tokens, in_day in highest)
+
+
+def test_a_slow_reservation_does_not_end_its_minute_early(either, store):
+    either.limit(rpm=1)
+    either.configure(window_seconds=MINUTE, chain=CHAIN[:1])
+    ledger = Ledger(either.settings())
+    with store.transaction(write=True) as tx:
+        time.sleep(0.05)
+        reservation = ledger.reserve(tx, Routing(), Need(10, 10), PURPOSE)
+        elapsed = time.monotonic() - reservation.monotonic
+        ledger.settle(tx, reservation, Reply(text="", finish="STOP", model="", tokens_in=10), Timing(elapsed, elapsed))
+
+        assert ledger.reserve(tx, Routing(), Need(10, 10), PURPOSE).seconds >= MINUTE + 0.05
 
 
 # Forked once the libraries have loaded, which is most of what a process costs.

@@ -1,8 +1,7 @@
 """The ledger: every request is reserved before it is sent, and settled after. Each method is one transaction's work."""
 
-import time
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from gembridge.gemini.failures import Failure, Kind
@@ -30,7 +29,7 @@ class Reservation:
     day: str
     at: float
     # The same moment by this process's own clock.
-    monotonic: float = field(default_factory=time.monotonic)
+    monotonic: float
     tokens: int
     # Nothing else of ours was in this pool's minute.
     alone: bool
@@ -82,6 +81,7 @@ class Ledger:
             slot=slot,
             day=day,
             at=tx.now,
+            monotonic=tx.monotonic,
             tokens=tokens,
             alone=chosen.minute.requests == 0,
             scout=scout_until > tx.now,

@@ -46,6 +46,8 @@ _LEAVE_RECEIPT = insert(schema.receipts).from_select(
 class Transaction:
     connection: Connection
     now: float
+    # The same moment by this process's own clock.
+    monotonic: float
     # A lease holds if it ends after this: `now`, except just after an outage.
     lease_horizon: float
     _upsert: Callable[[Table, bool], Executable]
@@ -138,9 +140,10 @@ class Store:
                 raise Away(self.database.name, self._away_reason)
             with self._explained(), self.database.engine.begin() as connection:
                 clock = self.database.begin(connection, write=write)
-                steady_seconds = min(clock.now - clock.started, time.monotonic() - self._away_at)
+                monotonic = time.monotonic()
+                steady_seconds = min(clock.now - clock.started, monotonic - self._away_at)
                 horizon = clock.now if steady_seconds > GRACE_SECONDS else 0
-                yield Transaction(connection, clock.now, horizon, self._upsert)
+                yield Transaction(connection, clock.now, monotonic, horizon, self._upsert)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
