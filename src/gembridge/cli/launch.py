@@ -58,6 +58,8 @@ def run(work: Callable[[], Awaitable[T]]) -> T:
 
     _return_large_buffers()
     gc.freeze()
+    # The libraries that load on first use, and a folder's plan, make many objects that all stay.
+    gc.set_threshold(20_000)
     gc.enable()
     return anyio.run(work)
 
