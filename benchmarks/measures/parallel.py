@@ -12,19 +12,24 @@ TARGET = Target("under 5, and 6 times faster", lambda figure: figure.ours < 5 an
 
 
 def measure(bench):
-    chunks = bench.size(20, 3)
+    chunks, repeats = bench.size(20, 3), range(bench.size(5, 1))
     log = corpus.log(bench.scratch, tokens=int((chunks - 0.5) * CHUNK_TOKENS))
     with stand_in(latency=1.0) as api:
-        ours = [run(bench, bench.ours, api, log) for _ in range(bench.size(3, 1))]
+        first = [run(bench, bench.ours, api, log) for _ in repeats]
+        warm = [run(bench, bench.ours, api, log, warm=True) for _ in repeats]
         peer_seconds, peer_chunks = run(bench, bench.peer, api, log)
-    seconds = median(seconds for seconds, _ in ours)
-    yield Figure(name=f"{chunks} chunks, limits lifted", unit="s", ours=seconds, peer=peer_seconds, target=TARGET)
-    yield Figure(name="Chunks cut", ours=ours[0][1], peer=peer_chunks, target=at_least(chunks))
+    label = f"{chunks} chunks, limits lifted"
+    for name, runs in ((label, first), (f"{label}, after one small call", warm)):
+        seconds = median(seconds for seconds, _ in runs)
+        yield Figure(name=name, unit="s", ours=seconds, peer=peer_seconds, target=TARGET)
+    yield Figure(name="Chunks cut", ours=first[0][1], peer=peer_chunks, target=at_least(chunks))
 
 
-def run(bench, program, api, log):
+def run(bench, program, api, log, *, warm=False):
     arguments = {"task": corpus.TASK, "body": log.path.read_text(), "chunk_tokens": CHUNK_TOKENS, "overlap_ratio": 0}
     with bench.connect(program, api) as client:
+        if warm:
+            client.call("gemini_generate", prompt="Hello")
         seconds, reply = timed(client.call, "analyze_large", **arguments)
     log.require_facts(reply)
     return seconds, reply["meta"]["chunks"]["count"]

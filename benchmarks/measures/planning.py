@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from statistics import median
+from statistics import mean, median
 
 from benchmarks import corpus
 from benchmarks.clients import timed
@@ -14,17 +14,23 @@ def measure(bench):
     megabytes = bench.size(50, 5)
     sizes = (1, megabytes * 10**6, megabytes * 10**7)
     tiny, small, large = (corpus.source_tree(bench.scratch, size=size) for size in sizes)
+    startups, smalls, kept, larges = [], [], [], []
     with stand_in() as api:
-        fixed = median(plan(bench, api, tiny) for _ in range(3))
-        small_seconds = median(plan(bench, api, small) for _ in range(bench.size(3, 1))) - fixed
-        kept_seconds = median(plan(bench, api, small, snapshot=True) for _ in range(bench.size(3, 1))) - fixed
-        large_seconds = plan(bench, api, large) - fixed
+        for _ in range(bench.size(3, 1)):
+            for _ in range(bench.size(5, 1)):
+                startups.append(plan(bench, api, tiny))
+                smalls.append(plan(bench, api, small))
+            kept.append(plan(bench, api, small, snapshot=True))
+            larges.append(plan(bench, api, large))
         assert not api.calls(), "Planning sent something."
-    speed = small.bytes / 1e6 / small_seconds
+    fixed = median(startups)
+    speed, kept_speed = (small.bytes / 1e6 / (median(times) - fixed) for times in (smalls, kept))
+    # Means, since a long run cannot escape the machine's slow moments as the median of short ones does.
+    growth = (mean(larges) - mean(startups)) / (mean(smalls) - mean(startups))
     yield Figure(name="Planning one file, start-up included", unit="s", ours=fixed)
     yield Figure(name=f"Planning a {megabytes} MB folder", unit="MB/s", ours=speed, target=at_least(20))
-    yield Figure(name="The same, storing its snapshot", unit="MB/s", ours=small.bytes / 1e6 / kept_seconds)
-    yield Figure(name="Time for ten times the input", unit="×", ours=large_seconds / small_seconds, target=at_most(11))
+    yield Figure(name="The same, storing its snapshot", unit="MB/s", ours=kept_speed)
+    yield Figure(name="Time for ten times the input", unit="×", ours=growth, target=at_most(11))
 
 
 def plan(bench, api, tree, *, snapshot=False):

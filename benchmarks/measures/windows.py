@@ -2,7 +2,9 @@
 
 import json
 import math
+import time
 from dataclasses import dataclass
+from statistics import median
 
 from benchmarks import corpus
 from benchmarks.clients import timed
@@ -21,6 +23,8 @@ PEER_FORGIVENESS = 0.15
 class Outcome:
     seconds: float
     over_least: float
+    lead: float
+    fill: float
     requests: int
     refused: int
     sent_share: float
@@ -45,12 +49,15 @@ def measure(bench):
 
 def run(bench, program, source, tool, forgive=0.0, **arguments):
     with stand_in(window=WINDOW, forgive=forgive, latency=LATENCY) as api, bench.connect(program, api) as client:
+        called_at = time.time()
         seconds, reply = timed(client.call, tool, task=corpus.TASK, **arguments)
         calls = api.generations()
     substance = [reply["result"], *reply["meta"].get("citations", [])]
     return Outcome(
         seconds=seconds,
         over_least=seconds / least_seconds(source.tokens),
+        lead=calls[0].received_at - called_at,
+        fill=100 * median(call.tokens / MODELS[call.model].free_tier.tpm for call in calls),
         requests=len(calls),
         refused=sum(call.status == 429 for call in calls),
         sent_share=sum(call.tokens for call in calls) / source.tokens,
@@ -64,7 +71,9 @@ def figures(label, source, ours, peer=None):
     for name, field, unit, target in (
         ("time", "seconds", "s", None),
         ("time over the least possible", "over_least", "×", at_most(1.15)),
+        ("time before the first request", "lead", "s", None),
         ("requests", "requests", "", None),
+        ("median request over the TPM limit", "fill", "%", None),
         ("429s provoked", "refused", "", at_most(0)),
         ("tokens sent over the input's", "sent_share", "×", at_most(1.05)),
         (f"planted facts found, of {source.facts}", "facts", "", at_least(source.facts)),
