@@ -61,7 +61,7 @@ def test_an_empty_cell_keeps_its_column_and_pictures_are_reported():
     document.add_picture(io.BytesIO(samples.picture()))
     read = read_bytes(saved(document.save))
     assert read.text == b"a |  | c d\n"
-    assert "1 picture(s) were not read" in read.warnings[0]
+    assert "1 picture(s) were not read" in read.warnings[0] and read.partly_read
 
 
 def test_slides_come_in_the_order_shown_with_their_notes_and_charts():
@@ -108,7 +108,7 @@ def test_a_lone_sheet_knows_its_header():
 
 def test_cells_that_hold_errors_are_not_lost_in_silence():
     read = read_bytes(samples.workbook(A=[["a", "#DIV/0!"]], B=[["#N/A", "b"]]))
-    assert "2 cell(s) that hold an error" in read.warnings[0]
+    assert "2 cell(s) that hold an error" in read.warnings[0] and read.partly_read
 
 
 def test_formulas_that_were_never_calculated_are_not_lost_in_silence(monkeypatch):

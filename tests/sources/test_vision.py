@@ -242,3 +242,12 @@ async def test_a_failure_that_comes_after_the_handle_is_in_chinese_too(world, ge
 def test_each_failure_of_gemini_has_chinese_words_of_its_own():
     codes = {"unheard_of", *(policy.code for policy in POLICIES.values())}
     assert len({in_chinese({"error": code, "message": "", "fix": ""})["message"] for code in codes}) == len(codes)
+
+
+async def test_a_scan_whose_later_pages_went_unsent_is_no_clean_run(world):
+    world.write("fax.tiff", picture("TIFF", save_all=True, append_images=[Image.new("RGB", (24, 16))]))
+    async with world.connect() as agent:
+        looked = await agent.answer(ONE, image_source="fax.tiff")
+        asked = await agent.answer("analyze_files", task="What is owed?", paths=["fax.tiff", "shot.png"])
+
+    assert looked["report"].endswith("1 file partly read") and asked["report"].endswith("1 file partly read")

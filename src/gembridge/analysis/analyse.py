@@ -51,6 +51,7 @@ async def analyse(asker: Asker, plan: Plan) -> Finished:
             errors=[*(miss.error for miss in missed), *filter(None, [merged.failure])],
             flaws=["rewrite may be abridged"] * reader.abridged + ["notes not merged"] * bool(merged.failure),
             skipped=plan.skipped,
+            partly_read=plan.partly_read,
             redactions=plan.redactions,
             warnings=[*[_ABRIDGED] * reader.abridged, *plan.warnings],
         ),

@@ -24,6 +24,7 @@ class Generation:
     options: Options = field(default_factory=Options)
     redactions: int = 0
     warnings: tuple[str, ...] = ()
+    partly_read: int = 0
 
     @property
     def fingerprint(self) -> str:
@@ -52,6 +53,7 @@ async def generate(asker: Asker, generation: Generation) -> Finished:
     findings = Findings(
         result=said.text,
         redactions=generation.redactions,
+        partly_read=generation.partly_read,
         flaws=["history trimmed"] if dropped else [],
         warnings=[*generation.warnings, *([trimmed] if dropped else [])],
         session_id=generation.session_id,

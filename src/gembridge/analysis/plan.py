@@ -46,6 +46,8 @@ class Plan:
     skipped: tuple[Skipped, ...]
     redactions: int
     warnings: tuple[str, ...]
+    # How many files had some of their content left out.
+    partly_read: int = 0
 
     @property
     def labels(self) -> list[str]:
@@ -134,6 +136,7 @@ class Planner:
             skipped=tuple(sorted(seen.skipped, key=lambda skip: not (skip.withheld or skip.lost))),
             redactions=seen.redactions,
             warnings=tuple(dict.fromkeys(seen.warnings)),
+            partly_read=seen.partly_read,
         )
 
     def cut(self, remembered: Layout, documents: Iterable[Document]) -> tuple[tuple[Chunk, ...], Layout]:
@@ -174,6 +177,7 @@ class _Seen:
         self.redactions = redactions
         self.skipped: list[Skipped] = []
         self.warnings: list[str] = []
+        self.partly_read = 0
         # Stands for the input, however it is cut.
         self.content = hashlib.sha256()
 
@@ -185,6 +189,7 @@ class _Seen:
                 continue
             readable, data = True, item.text if isinstance(item, TextDocument) else item.data
             self.warnings += item.warnings
+            self.partly_read += item.partly_read
             self.redactions += item.redactions if isinstance(item, TextDocument) else 0
             self.content.update(f"{item.label}\0{len(data)}\0".encode())
             self.content.update(data)

@@ -26,6 +26,7 @@ class Findings:
     # Each is a reason why the run was not clean, in a few words.
     flaws: Sequence[str] = ()
     skipped: Sequence[Skipped] = ()
+    partly_read: int = 0
     redactions: int = 0
     warnings: Sequence[str] = ()
     session_id: str | None = None
@@ -109,6 +110,8 @@ def _flaws(asker: Asker, found: Findings, meta: Meta, endings: list[str]) -> lis
         flaws.append(f"weaker model used ({', '.join(weaker)})")
     if lost := sum(skip.lost for skip in found.skipped):
         flaws.append(f"{counted(lost, 'file')} unreadable")
+    if found.partly_read:
+        flaws.append(f"{counted(found.partly_read, 'file')} partly read")
     if invented := sum(cited.verified is False for cited in meta.citations):
         flaws.append(f"unverified_quotes={invented}")
     return flaws

@@ -55,6 +55,7 @@ class _Text:
     is_table: bool
     redactions: Count
     warnings: tuple[str, ...]
+    partly_read: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,7 @@ class _Media:
     # A PDF beyond Google's own limits comes in parts.
     pages_before: Count
     warnings: tuple[str, ...]
+    partly_read: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +134,14 @@ def _record(item: Document | Skipped) -> tuple[_Record, bytes]:
         return _Skip(skipped=item), b""
     if isinstance(item, MediaDocument):
         before = item.pages[0] - 1 if item.pages else 0
-        return _Media(label=item.label, size=len(item.data), pages_before=before, warnings=item.warnings), item.data
+        media = _Media(
+            label=item.label,
+            size=len(item.data),
+            pages_before=before,
+            warnings=item.warnings,
+            partly_read=item.partly_read,
+        )
+        return media, item.data
     record = _Text(
         label=item.label,
         size=len(item.text),
@@ -140,6 +149,7 @@ def _record(item: Document | Skipped) -> tuple[_Record, bytes]:
         is_table=bool(item.header),
         redactions=item.redactions,
         warnings=item.warnings,
+        partly_read=item.partly_read,
     )
     return record, item.text
 
@@ -157,7 +167,8 @@ def _text(record: _Text, label: str, data: bytes, policy: ReadPolicy) -> TextDoc
         screen_secrets=policy.screen_secrets,
         maybe_table=record.is_table,
     )
-    return replace(document, redactions=document.redactions + record.redactions, warnings=record.warnings)
+    redactions = document.redactions + record.redactions
+    return replace(document, redactions=redactions, warnings=record.warnings, partly_read=record.partly_read)
 
 
 def _media(record: _Media, label: str, data: bytes, extractor: Extractor) -> Iterator[Document | Skipped]:
@@ -170,6 +181,7 @@ def _media(record: _Media, label: str, data: bytes, extractor: Extractor) -> Ite
                     pages=part.pages and (part.pages[0] + before, part.pages[1] + before),
                     landmarks=tuple(replace(mark, name=int(mark.name) + before) for mark in part.landmarks),
                     warnings=record.warnings or part.warnings,
+                    partly_read=record.partly_read or part.partly_read,
                 )
             else:
                 yield part

@@ -72,6 +72,7 @@ async def look(services: Services, names: Sequence[str], caller: Caller, *, prom
         options=Options(routing=routing),
         redactions=screen.redactions,
         warnings=tuple(warning for image in ordered for warning in image.warnings),
+        partly_read=sum(image.partly_read for image in ordered),
     )
     return await submit_generation(services, generation, caller, new_id("look"))
 

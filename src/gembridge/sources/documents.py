@@ -28,6 +28,8 @@ class TextDocument:
     header: bytes = b""
     redactions: int = 0
     warnings: tuple[str, ...] = ()
+    # Some of its content was left out, as a warning says.
+    partly_read: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,7 @@ class MediaDocument:
     # The pages that have no text to check a quote against.
     scanned_pages: int = 0
     warnings: tuple[str, ...] = ()
+    partly_read: bool = False
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,13 @@ class Extractor:
             yield from self._pdf(item, load())
         elif kind == "image":
             image = clean_image(load(), max_unpacked=self._max_unpacked)
-            warnings = _about(item.label, image.warnings)
             yield MediaDocument(
-                label=item.label, origin=item.origin, mime_type=image.mime_type, data=image.data, warnings=warnings
+                label=item.label,
+                origin=item.origin,
+                mime_type=image.mime_type,
+                data=image.data,
+                warnings=_about(item.label, image.losses),
+                partly_read=bool(image.losses),
             )
         elif kind in ("audio", "video"):
             yield MediaDocument(label=item.label, origin=item.origin, mime_type=media_type(head), data=load())
@@ -115,7 +119,7 @@ class Extractor:
     def _text(self, item: Input, extracted: Extracted) -> TextDocument | Skipped:
         if not extracted.text or extracted.text.isspace():
             return Skipped(
-                item.label, "no text, only pictures" if extracted.warnings else "empty", lost=bool(extracted.warnings)
+                item.label, "no text, only pictures" if extracted.losses else "empty", lost=bool(extracted.losses)
             )
         if self._screen_secrets and is_private_key(extracted.text):
             return Skipped(item.label, "credential file", withheld=True)
@@ -159,7 +163,8 @@ def screened(extracted: Extracted, *, label: str, origin: str, screen_secrets: b
         landmarks=landmarks,
         header=header,
         redactions=redactions,
-        warnings=_about(label, extracted.warnings),
+        warnings=_about(label, extracted.warnings + extracted.losses),
+        partly_read=bool(extracted.losses),
     )
 
 

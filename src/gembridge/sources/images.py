@@ -25,7 +25,7 @@ _BYTES_A_PIXEL = 4
 class CleanImage:
     mime_type: str
     data: bytes = field(repr=False)
-    warnings: tuple[str, ...] = ()
+    losses: tuple[str, ...] = ()
 
 
 def is_image(path: Path) -> bool:
@@ -85,8 +85,8 @@ def _rewrite(image: "Image") -> CleanImage:
         pixels.save(written, "JPEG", quality=92, subsampling=0)
     else:
         pixels.save(written, "PNG", compress_level=3)
-    warnings = ("only its first frame or page was sent",) if several else ()
-    return CleanImage("image/jpeg" if as_jpeg else "image/png", written.getvalue(), warnings)
+    losses = ("only its first frame or page was sent",) if several else ()
+    return CleanImage("image/jpeg" if as_jpeg else "image/png", written.getvalue(), losses)
 
 
 def _convert_heic(data: bytes, max_unpacked: int) -> int:

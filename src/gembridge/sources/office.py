@@ -213,7 +213,7 @@ def _workbook(package: Package, data: bytes) -> Extracted:
         for cells in package.pieces(name, ending=b"</c>"):
             counts.update({what: len(cell.findall(cells)) for what, cell in _BLANKED_CELLS.items()})
     blanked = tuple(f"{number} cell(s) that {what} were sent as empty" for what, number in counts.items() if number)
-    return replace(extracted, warnings=blanked + _pictures(package))
+    return replace(extracted, losses=blanked + _pictures(package))
 
 
 def _epub(package: Package) -> Extracted:

@@ -33,7 +33,7 @@ def read_rtf(data: bytes) -> Extracted:
         raise damaged("RTF file") from error
     cut_short = () if data.rstrip(b"\0\x1a \t\r\n").endswith(b"}") else ("it ends early, and may be damaged",)
     # An emoji is written as the two halves of its UTF-16 form.
-    return Extracted(encode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")), warnings=cut_short)
+    return Extracted(encode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")), losses=cut_short)
 
 
 def _rewritten(found: re.Match[bytes]) -> bytes:

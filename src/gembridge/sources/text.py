@@ -32,6 +32,8 @@ class Extracted:
     text: bytes = field(repr=False)
     landmarks: tuple[Landmark, ...] = ()
     warnings: tuple[str, ...] = ()
+    # Warnings too, each about content that is missing from `text`.
+    losses: tuple[str, ...] = ()
 
 
 class Lines:
@@ -55,9 +57,9 @@ class Lines:
         self._landmarks.append(Landmark(self._line, kind, name))
         self.add(f"[{kind} {name}]")
 
-    def done(self, *warnings: str) -> Extracted:
+    def done(self, *losses: str) -> Extracted:
         only_landmarks = self._line == len(self._landmarks) + 1
-        return Extracted(b"" if only_landmarks else self._text.getvalue(), tuple(self._landmarks), warnings)
+        return Extracted(b"" if only_landmarks else self._text.getvalue(), tuple(self._landmarks), losses=losses)
 
 
 def raised(before: str, superscript: str) -> str:
