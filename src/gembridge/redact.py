@@ -39,6 +39,7 @@ _SECRET_NAME = (
 )
 # As in `name = `, `"name": `, `env["name"] = `, `name: str = ` and `<name>`.
 _IS = rb"""\\?["']?\]?[ \t]{0,20}(?:: ?&?(?i:str|string) ?=|:=|=>|[:=>])[ \t]{0,20}\\?"""
+_VARIABLE_CHAR = rb"[\w!#-&*+./?@^~=-]"
 # Each has one group: the part that may be secret.
 _IN_CONTEXT = {
     "private_key": rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?----(-)",
@@ -52,7 +53,7 @@ _IN_CONTEXT = {
     "aws_secret": rb"(?i:secret_?access_?key)" + _IS + rb"""["']?([A-Za-z0-9+/]{40,})""",
     # Only between quotes, or in a shell's variable, can punctuation be told from the code around it.
     "quoted": _SECRET_NAME + _IS + rb"""["']([!#-&(-\[\]-~]{16,})\\?["']""",
-    "variable": rb"(?:PASSWORD|_PASS)(?:=|: )([\w!#-&*+./?@^~=-]{16,})",
+    "variable": rb"(?:PASSWORD|_PASS)(?:=|: )(%s{16})" % _VARIABLE_CHAR,
     "assigned": _SECRET_NAME + _IS + rb"""["']?([\w+/~%.-]{16,}=*)""",
 }
 _RULES = ("provider_key", *_IN_CONTEXT)
@@ -64,6 +65,9 @@ _KEY_BODY = re.compile(
     rb"|(?=[\s\\n]{0,8}[A-Za-z0-9+/]{8})[A-Za-z0-9+/=\s\\.]{8,4000}(?=-----END)",
     re.DOTALL,
 )
+_VARIABLE_VALUE = re.compile(_VARIABLE_CHAR + b"*")
+# A variable's value can hold further variables, so judging the whole of each would take quadratic time.
+_VARIABLE_BYTES_JUDGED = 256
 _PLACEHOLDER = re.compile(rb"[$%#]?[{(\[].*[})\]]|\$[A-Z_a-z]+|%s|%\w+%|%\(\w+\)s|\*+|\.{3}", re.DOTALL)
 # What follows the colon is a port and a path, or a repository.
 _NO_PASSWORD = re.compile(rb"(\d{1,5}|\$?\{[^}]*\}|\$\w+|%[sd])([/,\\]|[?#].*=)|[^/]*\][:/]")
@@ -103,12 +107,19 @@ def _secrets(text: bytes) -> Iterator[tuple[int, int]]:
         if rule == "private_key":
             body = _KEY_BODY.match(text, end)
             start, end = body.span() if body else (end, end)
+        elif rule == "variable":
+            end = _variable_end(text, start, start + _VARIABLE_BYTES_JUDGED)
         if end > start and _is_secret(rule, text[start:end]):
-            yield start, end
-            position = end
+            position = _variable_end(text, end, len(text)) if rule == "variable" else end
+            yield start, position
         else:
             # A key may still stand inside what was passed over.
             position = start
+
+
+def _variable_end(text: bytes, start: int, limit: int) -> int:
+    value = _VARIABLE_VALUE.match(text, start, limit)
+    return value.end() if value else start
 
 
 def _is_secret(rule: str, value: bytes) -> bool:

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gembridge.redact import mask, scrub
+from gembridge.settings import load_settings
 from gembridge.sources.credentials import is_credential_file
 from gembridge.sources.documents import Skipped
 from tests.sources.samples import pdf, read_bytes, read_paths, word, workbook, write
@@ -118,8 +119,21 @@ def test_masking_keeps_lines_and_valid_text_and_lets_no_key_through(text):
     assert KEY not in result
 
 
+def test_a_long_variable_is_masked_to_its_end_and_one_inside_a_harmless_value_is_found():
+    assert masked(f"DB_PASS=!{NOISE * 20} next") == ("DB_PASS=[REDACTED] next", 1)
+    harmless = "_PASS=" * 100
+    result, count = masked(f"{harmless}!{NOISE}")
+    assert (count, result.endswith("_PASS=[REDACTED]")) == (1, True)
+    assert masked(harmless) == (harmless, 0)
+
+
 def test_scrubbing_takes_known_secrets_whatever_their_shape():
     assert scrub(f"plainword plainwords {KEY}", ["", "plainword", "plainwords"]) == " ".join(["[REDACTED]"] * 3)
+
+
+def test_a_password_in_the_settings_is_known_even_where_its_url_is_irregular(tmp_path):
+    urls = {"GEMBRIDGE_DATABASE_URL": "postgresql://app:pa[ss@word@db.test/a", "HTTPS_PROXY": "me:hunter2@proxy.test:1"}
+    assert set(load_settings({"GEMBRIDGE_HOME": str(tmp_path), **urls}).secrets) == {"pa[ss@word", "hunter2"}
 
 
 @pytest.mark.parametrize(

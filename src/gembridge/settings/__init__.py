@@ -2,11 +2,12 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 
@@ -16,6 +17,8 @@ from gembridge.settings.keys import KEY_PAGE, ApiKey, keys_in, parse_keys
 from gembridge.settings.variables import AgentVariables, Proxies, VisionVariables, read_agent, read_proxies, read_vision
 
 GOOGLE = "https://generativelanguage.googleapis.com"
+# Not `urlsplit`, which refuses a bracket in a password, and finds none where a proxy's scheme is left out.
+_URL_PASSWORD = re.compile(r"^(?:[^:]*://)?+[^:]*:([^/]*)@")
 _CONFIG_VARIABLES = {
     "GEMINI_MCP_BACKEND": "backend",
     "GEMBRIDGE_LANG": "language",
@@ -68,7 +71,7 @@ class Settings:
     def secrets(self) -> tuple[str, ...]:
         """Values that must never be shown, whatever their shape."""
         urls = (self.config.database_url or "", *self.proxies.by_scheme.values())
-        passwords = [urlsplit(url).password or "" for url in urls if "@" in url]
+        passwords = [found[1] for found in map(_URL_PASSWORD.search, urls) if found]
         values = (*(key.secret for key in self.keys), self.token or "", *passwords, *map(unquote, passwords))
         # A very short value would mask ordinary words.
         return tuple(value for value in values if len(value) >= 6)
@@ -99,7 +102,7 @@ class Settings:
 def find_home(environ: Mapping[str, str] | None = None) -> Path:
     named = (os.environ if environ is None else environ).get("GEMBRIDGE_HOME", "").strip()
     if named:
-        return Path(named).expanduser().absolute()
+        return Path(os.path.expanduser(named)).absolute()
     import platformdirs
 
     return platformdirs.user_config_path("gembridge", appauthor=False)
@@ -116,7 +119,7 @@ def load_settings(
     cwd = cwd or Path.cwd()
 
     def path_in(name: str) -> Path | None:
-        return cwd / Path(variables[name]).expanduser() if name in variables else None
+        return cwd / os.path.expanduser(variables[name]) if name in variables else None
 
     keys_file = keys_file or path_in("GEMINI_MCP_KEYS_FILE")
     overrides = {key: variables[name] for name, key in _CONFIG_VARIABLES.items() if name in variables}
@@ -199,6 +202,9 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
         where = f"{path}:{mark.line + 1}" if mark else str(path)
         problem = getattr(error, "problem", "unreadable character")
         raise UsageError("bad_config", f"{where} is not valid YAML: {problem}.", "Correct that line.") from None
+    except (ValueError, LookupError, AttributeError, RecursionError):
+        # How PyYAML fails on what only looks like a date or a number, as 2026-13-45 does, and on endless nesting.
+        raise UsageError("bad_config", f"{path} holds a value that cannot be read.", "Put it in quotes.") from None
     if not isinstance(written, dict):
         raise UsageError("bad_config", f"{path} does not hold settings.", "Write one `key: value` to a line.")
     return written

@@ -1,5 +1,6 @@
 """What `config.yaml` may hold."""
 
+import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,10 +16,12 @@ Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 MODEL_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 ModelId: TypeAlias = Annotated[str, Field(pattern=MODEL_ID)]
 MIB = 1 << 20
+# No system takes a longer path, and resolving one takes quadratic time.
+MAX_PATH_CHARS = 4096
 
 
 def _absolute(path: Path) -> Path:
-    expanded = path.expanduser()
+    expanded = Path(os.path.expanduser(path))
     if not expanded.is_absolute():
         raise ValueError("write the whole path, or start it with ~")
     return expanded
