@@ -1,12 +1,14 @@
 """Google's SDK, set up so that one call is one request. Importing this module loads the SDK."""
 
 import io
+import json
 import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, cast
 
 import anyio
@@ -18,6 +20,7 @@ from gembridge.errors import UsageError
 from gembridge.gemini.failures import MESSAGE_CHARS, Failure, Kind, classify
 from gembridge.gemini.messages import Media, Reply, Request, UploadedFile
 from gembridge.gemini.models import Model
+from gembridge.gemini.tokens import token_count
 from gembridge.redact import scrub
 from gembridge.settings import Settings
 from gembridge.settings.keys import ApiKey
@@ -54,7 +57,9 @@ class GeminiApi:
             raise UsageError(
                 "bad_config", "The proxy's address is not usable.", "Start HTTPS_PROXY with http:// or socks5://."
             ) from None
-        self._http = httpx2.AsyncClient(transport=transport, event_hooks={"request": [_watch]})
+        self._http = httpx2.AsyncClient(
+            transport=transport, event_hooks={"request": [_watch], "response": [_check_readable]}
+        )
         self._clients: dict[ApiKey, Any] = {}
 
     async def close(self) -> None:
@@ -97,7 +102,9 @@ class GeminiApi:
     async def count_tokens(self, key: ApiKey, model: Model, media: Media, attachments: Attachments) -> int:
         with self._failures(key, FREE_CALL_SECONDS):
             counted = await self._client(key).models.count_tokens(model=model.id, contents=_part(media, attachments))
-            return int(counted.total_tokens)
+            if (count := token_count(counted.total_tokens)) is None:
+                raise _foreign_reply()
+            return count
 
     async def upload(self, key: ApiKey, data: bytes, mime_type: str) -> UploadedFile:
         with self._failures(key, UPLOAD_SECONDS):
@@ -106,10 +113,12 @@ class GeminiApi:
             while file.state == types.FileState.PROCESSING:
                 await anyio.sleep(min(self._settings.config.window_seconds / 60, 1))
                 file = await files.get(name=file.name)
-        if file.state == types.FileState.FAILED:
-            raise Failure(Kind.BAD_REQUEST, "Google could not process the uploaded file.")
-        now = time.time()
-        life = file.expiration_time.timestamp() - now if file.expiration_time else FILE_LIFE_SECONDS
+            if file.state == types.FileState.FAILED:
+                raise Failure(Kind.BAD_REQUEST, "Google could not process the uploaded file.")
+            if not (file.uri and file.uri.isprintable()):
+                raise _foreign_reply()
+            now = time.time()
+            life = file.expiration_time.timestamp() - now if file.expiration_time else FILE_LIFE_SECONDS
         # Stop using it a little early. If the clocks disagree, Google's 403 says when it has really gone.
         return UploadedFile(file.uri, now + max(0.98 * life, 600))
 
@@ -117,7 +126,7 @@ class GeminiApi:
         """Free, so it is how a key is checked. A listed model may still refuse the key."""
         with self._failures(key, CONNECT_SECONDS):
             pages = await self._client(key).models.list(config={"page_size": 1000})
-            return [model.name.removeprefix("models/") async for model in pages]
+            return [_line(model.name).removeprefix("models/") async for model in pages]
 
     def _client(self, key: ApiKey) -> Any:
         if not (key.secret.isascii() and key.secret.isprintable()):
@@ -149,11 +158,12 @@ class GeminiApi:
             failure = Failure(Kind.TIMEOUT, f"No reply came within {seconds:g} s.")
         except httpx2.HTTPError as error:
             failure = Failure(Kind.DROPPED, f"The connection broke: {error or type(error).__name__}")
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             # How the SDK's parsing fails on a 200 that is not Google's.
-            failure = Failure(Kind.DROPPED, "The reply was not in the Gemini API's format; a proxy may have sent it.")
-        message = scrub(failure.message, (key.secret, *self._settings.secrets) if len(key.secret) >= 6 else ())
-        failure.message = " ".join(message.split())[:MESSAGE_CHARS]
+            failure = _foreign_reply()
+        # The key may be one that is only being checked, and so is not among the settings' own.
+        secrets = replace(self._settings, keys=(key, *self._settings.keys)).secrets
+        failure.message = _line(scrub(failure.message, secrets))
         raise failure from None
 
 
@@ -167,6 +177,26 @@ async def _watch(request: httpx2.Request) -> None:
                 on_sent()
 
         request.extensions["trace"] = trace
+
+
+async def _check_readable(response: httpx2.Response) -> None:
+    """The SDK loses the status of an error that it cannot decode, such as a proxy's page in Latin-1."""
+    if response.status_code >= 400:
+        await response.aread()
+        try:
+            with suppress(json.JSONDecodeError):
+                response.json()
+        except (ValueError, RecursionError):
+            raise classify(response.status_code, None) from None
+
+
+def _foreign_reply() -> Failure:
+    return Failure(Kind.DROPPED, "The reply was not in the Gemini API's format; a proxy may have sent it.")
+
+
+def _line(text: str) -> str:
+    """Words from the other side, made short and fit to print."""
+    return "".join(filter(str.isprintable, " ".join(text.split())[:MESSAGE_CHARS]))
 
 
 def _error_body(error: errors.APIError) -> Any:
@@ -190,21 +220,21 @@ def _reply(response: types.GenerateContentResponse, model_id: str) -> Reply:
     candidate = response.candidates[0] if response.candidates else types.Candidate()
     parts = (candidate.content and candidate.content.parts) or []
     text = "".join(part.text for part in parts if part.text and not part.thought)
-    finish = candidate.finish_reason.value if candidate.finish_reason else "UNKNOWN"
+    finish = _line(candidate.finish_reason.value) if candidate.finish_reason else "UNKNOWN"
     continuation = candidate.continuation_token if finish == "CONTINUATION" else None
     if not text.strip() and not continuation:
         if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
-            kind, message = Kind.BLOCKED, f"Google blocked the prompt: {reason.value}."
+            kind, message = Kind.BLOCKED, f"Google blocked the prompt: {_line(reason.value)}."
         elif finish in ("STOP", "UNKNOWN", "MAX_TOKENS", "CONTINUATION"):
             kind, message = Kind.EMPTY, f"Gemini's reply was empty (finish reason {finish})."
         else:
             kind, message = Kind.BLOCKED, f"Google blocked the answer: {finish}."
-        raise Failure(kind, message, 200, tokens_in=usage.prompt_token_count)
+        raise Failure(kind, message, 200, tokens_in=token_count(usage.prompt_token_count))
     return Reply(
         text=text.encode(errors="replace").decode(),
         finish=finish,
-        model=(response.model_version or model_id).removeprefix("models/"),
-        tokens_in=usage.prompt_token_count,
-        tokens_out=(usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
+        model=_line(response.model_version or model_id).removeprefix("models/"),
+        tokens_in=token_count(usage.prompt_token_count),
+        tokens_out=(token_count(usage.candidates_token_count) or 0) + (token_count(usage.thoughts_token_count) or 0),
         continuation=continuation,
     )

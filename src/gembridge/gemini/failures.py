@@ -1,5 +1,6 @@
 """Why a request failed, read from the structure of Google's error."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -55,7 +56,7 @@ def classify(status: int, body: Any) -> Failure:
     message = str(error.get("message") or f"HTTP {status}")[:4000]
     details = _objects(error.get("details"))
     violations = [violation for detail in details for violation in _objects(detail.get("violations"))]
-    limits = {_limit_name(violation): _number(violation.get("quotaValue")) for violation in violations}
+    limits = {_limit_name(violation): _limit(violation) for violation in violations}
     delays = (_number(str(detail.get("retryDelay")).removesuffix("s")) for detail in details)
     reasons = {str(detail.get("reason")) for detail in details} | {str(error.get("status"))}
     return Failure(
@@ -63,11 +64,11 @@ def classify(status: int, body: Any) -> Failure:
         message,
         status,
         retry_after=next((delay for delay in delays if delay is not None), None),
-        limits={name: int(value) for name, value in limits.items() if name in ("rpm", "tpm", "rpd") and value},
+        limits={name: value for name, value in limits.items() if name in ("rpm", "tpm", "rpd") and value},
     )
 
 
-def _kind(status: int, message: str, reasons: set[str], limits: dict[str, float | None]) -> Kind:
+def _kind(status: int, message: str, reasons: set[str], limits: dict[str, int | None]) -> Kind:
     if status == 402 or (status in (400, 429) and re.search(r"spend(ing)? cap|prepayment credits", message)):
         return Kind.BILLING
     if status == 429:
@@ -99,6 +100,11 @@ def _limit_name(violation: dict[str, Any]) -> str:
     quota_id = str(violation.get("quotaId"))
     period = "d" if "PerDay" in quota_id else "m" if "PerMinute" in quota_id else "?"
     return f"{'t' if 'Token' in quota_id else 'r'}p{period}"
+
+
+def _limit(violation: dict[str, Any]) -> int | None:
+    value = _number(violation.get("quotaValue"))
+    return None if value is None else math.ceil(value)
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

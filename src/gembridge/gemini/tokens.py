@@ -118,3 +118,8 @@ class Estimator:
         known = self.densities.get(tally.texture, max(measured, 1))
         self.densities[tally.texture] = max(measured, 0.75 * known + 0.25 * measured)
         return self.densities[tally.texture]
+
+
+def token_count(reported: object) -> int | None:
+    """A count from outside, if it is one that the ledger could hold and add up."""
+    return reported if isinstance(reported, int) and 0 <= reported < 1 << 31 else None

@@ -1,0 +1,91 @@
+"""Whatever comes back from the API's address, a call ends in sound values or in a `Failure`."""
+
+import json
+from contextlib import asynccontextmanager
+
+import httpx2
+import pytest
+
+from gembridge.gemini.api import GeminiApi
+from gembridge.gemini.failures import Failure, Kind, classify
+from gembridge.gemini.messages import Media, Request, Turn
+from gembridge.gemini.models import Model
+from gembridge.settings import load_settings
+from gembridge.settings.keys import ApiKey
+
+pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:.* is not a valid BlockedReason")]
+
+KEY = ApiKey("a-test-key")
+MODEL = Model("gemini-x", 4096, 1024, ())
+DEEP = b"[" * 5000 + b"]" * 5000
+
+
+@pytest.fixture
+def api_that_gets(tmp_path, monkeypatch):
+    """The stand-in sends only what Google would, so these replies are put in at the transport."""
+
+    @asynccontextmanager
+    async def api_that_gets(status, body):
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"x-goog-upload-url": "http://127.0.0.1/upload", "x-goog-upload-status": "final"}
+        transport = httpx2.MockTransport(lambda _: httpx2.Response(status, content=content, headers=headers))
+        monkeypatch.setattr(httpx2, "AsyncHTTPTransport", lambda **_: transport)
+        api = GeminiApi(load_settings({"GEMBRIDGE_HOME": str(tmp_path), "GOOGLE_GEMINI_BASE_URL": "http://127.0.0.1"}))
+        try:
+            yield api
+        finally:
+            await api.close()
+
+    return api_that_gets
+
+
+def generate(api):
+    request = Request(turns=(Turn("user", ("Hello",)),))
+    return api.generate(KEY, MODEL, request, {}, deadline_seconds=60, on_sent=lambda: None)
+
+
+def count(api):
+    return api.count_tokens(KEY, MODEL, Media(blob="a", mime_type="image/png", size=1, tokens=1), {"a": b"x"})
+
+
+def upload(api):
+    return api.upload(KEY, b"x", "image/png")
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "body", "kind"),
+    [
+        (generate, 403, "<h1>Accès refusé</h1>".encode("latin-1"), Kind.UNREACHABLE),
+        (generate, 429, DEEP, Kind.THROTTLED),
+        (generate, 200, DEEP, Kind.DROPPED),
+        (generate, 400, {"error": {"message": "No\0\x1b[2J\ud800"}}, Kind.BAD_REQUEST),
+        (generate, 200, {"promptFeedback": {"blockReason": "\x1b[2J"}}, Kind.BLOCKED),
+        (count, 200, {"totalTokens": -1}, Kind.DROPPED),
+        (upload, 200, {"file": {"name": "files/a"}}, Kind.DROPPED),
+    ],
+    ids=lambda value: ascii(getattr(value, "__name__", value))[:20],
+)
+async def test_a_malformed_reply_is_a_failure_that_can_be_shown(api_that_gets, call, status, body, kind):
+    async with api_that_gets(status, body) as api:
+        with pytest.raises(Failure) as raised:
+            await call(api)
+
+    assert raised.value.kind is kind
+    assert raised.value.message.isprintable()
+
+
+async def test_an_answer_is_kept_without_the_counts_and_names_that_cannot_be_true(api_that_gets):
+    usage = {"promptTokenCount": 1 << 70, "candidatesTokenCount": -5, "thoughtsTokenCount": 3}
+    candidate = {"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}
+    async with api_that_gets(
+        200, {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "m\ud800"}
+    ) as api:
+        reply = await generate(api)
+
+    assert (reply.text, reply.model, reply.tokens_in, reply.tokens_out) == ("Hi", "m", None, 3)
+
+
+def test_a_fractional_limit_is_not_learned_as_zero():
+    violation = {"quotaId": "RequestsPerMinute", "quotaValue": "0.5"}
+
+    assert classify(429, {"error": {"details": [{"violations": [violation]}]}}).limits == {"rpm": 1}
