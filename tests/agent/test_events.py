@@ -1,6 +1,7 @@
 """Whatever a child prints, reading it ends in an answer or an expected failure."""
 
 import json
+import os
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -180,6 +181,31 @@ def test_fragments_join_as_they_are_and_only_a_tool_step_parts_them():
 )
 def test_a_failure_is_named_by_its_status_or_its_words(said, status, code):
     assert explained(said, status).code == code
+
+
+def test_a_quoted_api_error_is_shown_as_plain_text_even_if_it_was_cut_short():
+    error = explained('{"error": {"code": 429, "message": "No\\u001b[2J more \\ud800", "sta')
+
+    assert error.message.startswith("The Gemini CLI failed: HTTP 429: No more ?")
+    assert error.details == {"http_status": 429}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links")
+def test_a_loop_of_links_can_be_listed_as_changed_and_what_is_no_path_cannot(world):
+    (world.project / "loop").symlink_to("loop")
+    steps = [
+        json.dumps(event).encode()
+        for path in ("loop", "a\0", "a/" * 3000)
+        for event in (
+            {"type": "tool_use", "tool_name": "write_file", "parameters": {"file_path": path}},
+            {"type": "tool_result", "status": "success"},
+        )
+    ]
+    leash = Leash(world.settings(), world.project, "edit")
+    turn = Turn(prompt="", session=None, leash=leash, launch=None, transcript=read(steps))
+    turn.list_changes()
+
+    assert turn.transcript.files_changed == {"loop"}
 
 
 def test_only_a_mention_of_a_real_path_is_escaped(tmp_path):

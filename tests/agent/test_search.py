@@ -3,7 +3,7 @@
 import pytest
 
 from gembridge.agent.leash import Leash
-from gembridge.agent.search import advice, against_titled_search
+from gembridge.agent.search import TOO_WIDE, advice, against_titled_search
 
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 
@@ -35,3 +35,10 @@ def test_any_glob_that_cannot_reach_a_credential_file_may_search(world, leash):
     unsafe += ["config", ".aws", "src/..", "../project", str(world.project), ":/", "!*.py", "*.{py,*}", ".env{,x}"]
 
     assert allowed(leash, *safe, *unsafe) == safe
+
+
+def test_a_place_too_long_to_name_a_file_is_judged_like_any_other(world, leash):
+    world.write(".env", "x")
+
+    assert against_titled_search(leash, "'x' within " + "a" * 300) is None
+    assert against_titled_search(leash, "'x' within " + "a/" * 3000) == TOO_WIDE

@@ -10,9 +10,10 @@ from gembridge.agent.acp import Connection
 from gembridge.agent.leash import Leash
 from gembridge.agent.prompt import as_text
 from gembridge.agent.search import against_titled_search
-from gembridge.agent.transcript import section
+from gembridge.agent.transcript import is_path, section
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError, JsonObject
+from gembridge.gemini.tokens import token_count
 
 _TOOL_OF_KIND = {
     "read": "read_file",
@@ -146,8 +147,9 @@ def _against(leash: Leash, call: JsonObject) -> str | None:
 
 
 def _paths(call: JsonObject) -> list[Path]:
-    named = (place.get("path") for place in _objects(call.get("locations")))
-    return [Path(path) for path in named if isinstance(path, str) and "\0" not in path]
+    """All that the step names, or none: leave for one file must not cover another that could not be judged."""
+    named = [place.get("path") for place in _objects(call.get("locations"))]
+    return [Path(str(path)) for path in named] if all(map(is_path, named)) else []
 
 
 def _objects(value: object) -> list[JsonObject]:
@@ -162,5 +164,5 @@ def _models(result: JsonObject) -> JsonObject:
         name = str(entry.get("model"))
         counts = models.setdefault(name if name.startswith(("gemini-", "gemma-")) else next(iter(models), name), {})
         for kind, count in section(entry, "token_count").items():
-            counts[kind] = counts.get(kind, 0) + (count if isinstance(count, int) else 0)
+            counts[kind] = counts.get(kind, 0) + (token_count(count) or 0)
     return models

@@ -12,8 +12,10 @@ _KEY_ROUTE = (
     "If the CLI is set to sign in with Google, also run `gemini` and pick the API key under /auth."
 )
 _ESCAPES = re.compile(r"\x1b\[[0-9;?<>=]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
-_NOISE = re.compile(r"^\s+(at |Use --list-sessions).*\n?", re.MULTILINE)
-_API_ERROR = re.compile(r'\{\s*"error":\s*\{\s*"code":\s*(\d{3}),\s*"message":\s*("(?:[^"\\]|\\.)*").*\}', re.DOTALL)
+_NOISE = re.compile(r"^[ \t]+(at |Use --list-sessions).*\n?", re.MULTILINE)
+_API_ERROR = re.compile(
+    r'\{\s*"error":\s*\{\s*"code":\s*(\d{3}),\s*"message":\s*("(?:[^"\\]|\\.)*+")(?:.*\})?', re.DOTALL
+)
 _SIGN_IN = re.compile(
     r"URL to authorize|authentication page in your browser|Enter the authorization code|Waiting for authentication"
     r"|Manual authorization is required|IneligibleTierError"
@@ -52,7 +54,12 @@ _KINDS: tuple[tuple[str, tuple[int, ...], str, str], ...] = (
         r"Error resuming session|Invalid session identifier|No previous sessions found",
         "Pass the `cwd` where it began. If the CLI has dropped it, leave out SESSION_ID to start again.",
     ),
-    ("model_not_found", (404,), r"ModelNotFound|models/\S+ is not found", "Name another `model`, such as `flash`."),
+    (
+        "model_not_found",
+        (404,),
+        r"ModelNotFound|models/\S{1,99} is not found",
+        "Name another `model`, such as `flash`.",
+    ),
     ("blocked", (), r"\bblocked due to|safety settings", "Reword the prompt."),
     ("prompt_too_large", (), r"exceeds the maximum number of tokens", "Shorten it, or start a new session."),
     (
@@ -90,8 +97,9 @@ def explained(said: str, status: int | None = None) -> GembridgeError:
 def plainly(said: str) -> str:
     """The CLI quotes Google's errors as JSON."""
     with suppress(ValueError):
-        return _API_ERROR.sub(lambda error: f"HTTP {error[1]}: {json.loads(error[2])}", said, count=1)
-    return said
+        said = _API_ERROR.sub(lambda error: f"HTTP {error[1]}: {json.loads(error[2])}", said, count=1)
+    # JSON's escapes can spell a terminal's, and half of a surrogate pair.
+    return _ESCAPES.sub("", said).encode(errors="replace").decode()
 
 
 def false_start(said: str) -> GembridgeError | None:

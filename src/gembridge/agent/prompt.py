@@ -10,7 +10,8 @@ from gembridge.agent.leash import Leash
 MAX_INSTRUCTION_BYTES = 100_000
 # The CLI would run these as its own commands, drop them from a resumed history, or pass them on as an option.
 _COMMAND = re.compile(r"[\s\ufeff]*[/$?]")
-_MENTION = re.compile(r"""(?<!\\)@(?=[^\s,;!?()\[\]{}'`])(?=([^\s,;!?()\[\]{}'`/\\:#"%]*)(:?))""")
+# No file's name is longer than the bound, without which a run of `@` would take quadratic time.
+_MENTION = re.compile(r"""(?<!\\)@(?=[^\s,;!?()\[\]{}'`])(?=([^\s,;!?()\[\]{}'`/\\:#"%]{0,256})(:?))""")
 _INVISIBLE = "\u200b"
 
 

@@ -30,7 +30,7 @@ from gembridge.agent.warm import WarmProcess
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.progress import Progress
 from gembridge.settings import Settings
-from gembridge.sources.roots import Roots, printable
+from gembridge.sources.roots import Roots, printable, real_path
 
 
 class Agent:
@@ -105,7 +105,7 @@ class Agent:
             prompt = instructions(leash, root, launch.instruction_names) + search.advice(leash) + prompt
         if len(prompt.encode(errors="replace")) > (MAX_SANDBOX_PROMPT_BYTES if session.sandbox else MAX_PROMPT_BYTES):
             raise failures.too_large()
-        if task.cwd and (roots.base / task.cwd).resolve() != session.cwd:
+        if task.cwd and real_path(roots.base / task.cwd) != session.cwd:
             transcript.warnings.append(f"The session continued where it began, in {printable(session.cwd)}.")
         return Turn(prompt=prompt, session=session, leash=leash, launch=launch, transcript=transcript)
 

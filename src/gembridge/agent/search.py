@@ -11,7 +11,9 @@ from pathlib import Path
 
 from gembridge.agent.leash import Leash
 from gembridge.agent.survey import Survey, breadth_first, survey
+from gembridge.agent.transcript import is_path
 from gembridge.sources.credentials import is_credential_file
+from gembridge.sources.roots import real_path
 
 TOO_WIDE = (
     "The folder holds credential files, so a search needs an include_pattern that leaves them out, such as `*.py` or "
@@ -33,11 +35,11 @@ def against_titled_search(leash: Leash, title: str) -> str | None:
         return None
     parts = _TITLE.fullmatch(title)
     glob, name = (parts["glob"] or "", parts["place"] or "") if parts else ("", "")
-    if "..." in name or "\0" in name:
+    if "..." in name or not is_path(name):
         # It could be any file, and a glob does not apply to one that is named.
         glob, name = "", ""
-    place = Path(os.path.realpath(leash.cwd / name))
-    if not place.is_dir():
+    place = real_path(leash.cwd / name)
+    if not os.path.isdir(place):
         return leash.against_reading(place)
     found = survey(leash, place, _endings(glob))
     if unsearchable(found):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 import anyio
 
@@ -12,8 +12,10 @@ from gembridge.agent import failures
 from gembridge.agent.spending import Spending
 from gembridge.agent.task import is_model, is_session_id
 from gembridge.errors import GembridgeError, JsonObject
+from gembridge.gemini.tokens import token_count
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.redact import MASK
+from gembridge.settings.config import MAX_PATH_CHARS
 from gembridge.settings.keys import ApiKey
 from gembridge.sources.roots import printable
 
@@ -127,7 +129,7 @@ class Transcript:
         path = section(step, "parameters").get("file_path")
         kind, reason = section(result, "error").get("type"), _reason(result)
         if result.get("status") == "success":
-            if step.get("tool_name") in ("write_file", "replace", "edit") and isinstance(path, str):
+            if step.get("tool_name") in ("write_file", "replace", "edit") and is_path(path):
                 self.files_changed.add(path)
         elif kind == "tool_not_registered":
             self.refused.append(Refusal(self._action(step), "That tool is not available at this approval."))
@@ -135,9 +137,10 @@ class Transcript:
             self.refused.append(Refusal(self._action(step), self._line(reason)))
 
     def _count(self, models: JsonObject) -> None:
+        counted = {name: section(models, name) for name in filter(is_model, models)}
         self.spending.tokens = {
-            name: (_number(section(models, name), "input_tokens"), _number(section(models, name), "output_tokens"))
-            for name in filter(is_model, models)
+            name: (token_count(counts.get("input_tokens")) or 0, token_count(counts.get("output_tokens")) or 0)
+            for name, counts in counted.items()
         }
 
     def _action(self, step: JsonObject) -> str:
@@ -179,9 +182,8 @@ def section(value: Any, *names: str) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
-def _number(counts: JsonObject, name: str) -> int:
-    value = counts.get(name)
-    return value if isinstance(value, int) and 0 <= value < 1 << 31 else 0
+def is_path(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and len(value) <= MAX_PATH_CHARS and "\0" not in value
 
 
 def _reason(event: JsonObject) -> str:

@@ -10,6 +10,7 @@ from gembridge.agent.leash import Leash
 from gembridge.agent.survey import snapshot
 from gembridge.agent.task import Session
 from gembridge.agent.transcript import Transcript
+from gembridge.sources.roots import real_path
 
 
 @dataclass(kw_only=True)
@@ -28,7 +29,7 @@ class Turn:
 
     def list_changes(self) -> None:
         cwd, before = self.leash.cwd, self._before_commands
-        changed = {(cwd / name).resolve() for name in self.transcript.files_changed if "\0" not in name}
+        changed = {real_path(cwd / name) for name in self.transcript.files_changed}
         if before is not None:
             changed |= {path for path, _ in before.items() ^ snapshot(cwd).items()}
         names = (path.relative_to(cwd) if path.is_relative_to(cwd) else path for path in changed)
