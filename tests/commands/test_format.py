@@ -52,6 +52,7 @@ def read(tmp_path, settings):
         (ARGUMENT + "      - name: n", 7, "is taken"),
         (ARGUMENT + "    validation:\n      n: {deny_patterns: x}", 8, "must be a list"),
         ("\ninclude: [gone.yaml]", 2, "No such file"),
+        (f"include: [{'a/' * 3000}]", 1, "too long for a path"),
         ("include: [.]", 1, "is not a file"),
         ("include: [main.yaml]", 1, "cycle: main.yaml -> main.yaml"),
         ("a: &a [*a]", 1, "no finished anchor"),
@@ -99,6 +100,13 @@ def test_unquoted_words_keep_their_spelling(read):
 def test_a_file_saved_on_windows_loads(read, encoding):
     text = TOOL.replace(": d", ": Zoë").replace("\n", "\r\n")
     assert read(text.encode(encoding)).tools["a"].description == "Zoë"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_flood_of_directives_is_refused_unread(read, encoding):
+    text = "".join(f"%TAG !a{n}! b\n" for n in range(101)) + "---\n" + TOOL
+    with pytest.raises(BadToolsFile, match="directives"):
+        read(text.encode(encoding))
 
 
 def test_anchors_share_settings_between_tools(read):

@@ -16,6 +16,8 @@ from gembridge.commands.problems import BadToolsFile, Place, quoted
 MAX_DEPTH = 32
 # Characters, with aliases expanded; each value counts for ten more.
 MAX_WEIGHT = 4_000_000
+# libyaml compares each %TAG directive with all before it.
+MAX_DIRECTIVES = 100
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -42,6 +44,9 @@ class Document:
 
 
 def parse(file: Path, data: bytes) -> Document:
+    # Without its NULs, so that UTF-16 is counted too.
+    if data.replace(b"\0", b"").count(b"%TAG") > MAX_DIRECTIVES:
+        raise BadToolsFile(Place(file), f"There are more than {MAX_DIRECTIVES} %TAG directives.", "Remove them.")
     try:
         return Document(file, _Builder(file, data).build())
     except yaml.MarkedYAMLError as error:

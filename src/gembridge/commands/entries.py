@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import TypeAlias, TypeVar
 
 from pydantic import ValidationError
@@ -141,7 +142,7 @@ class EntryReader:
                 rules[name] = read_section(Rule, content, self._document, at)
                 self.warnings += unknown_keys(rules[name], self._document, at)
             else:
-                fix = suggestion(name, [*Validation.model_fields, *list(arguments)[:20]], "Name one of the arguments.")
+                fix = suggestion(name, [*Validation.model_fields, *islice(arguments, 20)], "Name one of the arguments.")
                 self._warn(("validation", name), f"{quoted(name)} is no check or argument, and is not enforced.", fix)
         return {name: self._parameter(*found, rules.get(name) or Rule()) for name, found in arguments.items()}
 

@@ -12,6 +12,7 @@ from gembridge.commands.format import Security, ToolsFile
 from gembridge.commands.problems import BadToolsFile, Place, Problem, quoted
 from gembridge.commands.tool import Catalog, DeclaredTool, Sandbox
 from gembridge.settings import Settings
+from gembridge.settings.config import MAX_PATH_CHARS
 
 MAX_FILE_BYTES = 1 << 20
 MAX_INCLUDES = 200
@@ -64,6 +65,8 @@ class _Loader:
             self._includes += 1
             if self._includes > MAX_INCLUDES:
                 raise BadToolsFile(place, f"There are more than {MAX_INCLUDES} includes.", "Merge some of the files.")
+            if len(name) > MAX_PATH_CHARS:
+                raise BadToolsFile(place, f"{quoted(name)} is too long for a path.", "Correct it.")
             start = self._settings.user_home if name.startswith("~/") else document.file.parent
             tools |= self.load(start / name.removeprefix("~/"), place)
         own: set[str] = set()

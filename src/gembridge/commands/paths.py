@@ -8,10 +8,10 @@ from pathlib import Path
 from gembridge.commands.problems import quoted
 from gembridge.commands.tool import DeclaredTool, Parameter, Value
 from gembridge.commands.values import BadArgument, texts
+from gembridge.settings.config import MAX_PATH_CHARS
 
 _ROOTED = re.compile(r"[/\\~]|[A-Za-z]:[/\\]")
 _SEPARATOR = re.compile(r"[/\\]")
-_LONGEST_PATH = 4096
 
 
 def check_paths(tool: DeclaredTool, values: Mapping[str, Value]) -> None:
@@ -30,7 +30,7 @@ def check_paths(tool: DeclaredTool, values: Mapping[str, Value]) -> None:
 def checked_path(tool: DeclaredTool, parameter: Parameter, text: str) -> Path:
     """The real path that `text` names, if the tool may go there."""
     inside = "Give a path inside the working directory, relative to it."
-    if len(text) > _LONGEST_PATH:
+    if len(text) > MAX_PATH_CHARS:
         raise _refusal(parameter, text, "is too long for a path", inside)
     rooted = bool(_ROOTED.match(text))
     if rooted and not parameter.allow_absolute:
@@ -55,7 +55,7 @@ def resolved(tool: DeclaredTool, text: str) -> Path:
 
 def readings(text: str) -> list[str]:
     """The paths that a program might find in a word: all of it, or the value joined to an option."""
-    if len(text) > _LONGEST_PATH:
+    if len(text) > MAX_PATH_CHARS:
         return []
     if not text.startswith("-"):
         return [text] if text else []
