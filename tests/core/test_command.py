@@ -160,3 +160,10 @@ def test_the_stand_in_script_needs_no_key_and_says_whose_answer_it_is(world, gem
 
     assert "a.txt:1" in ran.stdout and "not Gemini" in ran.stderr
     assert gemini.calls == [] and not (world.home / "state.db").exists()
+
+
+def test_a_path_in_place_of_the_question_spends_nothing(world, gemini):
+    done = world.run("ask", world.write("a.log", "one").name, world.write("b.log", "two").name)
+
+    assert done.returncode == 2 and "question first" in done.stderr
+    assert gemini.calls == []

@@ -4,9 +4,11 @@ import json
 import re
 import shutil
 import sysconfig
+import threading
 from itertools import pairwise
 from pathlib import Path
 
+import anyio
 import pytest
 
 from tests.fake_gemini import faults
@@ -188,6 +190,7 @@ async def test_a_translation_is_joined_in_order_with_no_merge(world, gemini):
         ("analyze_files", {"task": TASK, "paths": ["a.txt"], "overlap_ratio": 0.9}, "invalid_argument"),
         ("analyze_files", {"task": TASK, "paths": ["a.txt"], "chunk_tokens": -1}, "invalid_argument"),
         ("analyze_files", {"task": TASK, "paths": ["a.txt"], "model": "../x?y"}, "invalid_argument"),
+        ("analyze_large", {"task": TASK, "body": "a.txt"}, "invalid_argument"),
         ("analyze_large", {"task": TASK, "body": "%PDF-1.7\n1 0 obj"}, "raw_document_inlined"),
         ("analyze_large", {"task": TASK, "body": "{\\rtf1\\ansi hello}"}, "raw_document_inlined"),
         ("gemini_generate", {"prompt": "PK\x03\x04\x14\x00word/document.xml"}, "raw_document_inlined"),
@@ -208,3 +211,20 @@ async def test_bad_input_gets_a_code_and_a_fix_and_costs_nothing(world, gemini, 
     assert failure["error"] == code
     assert failure["message"] and failure["fix"]
     assert gemini.calls == []
+
+
+async def test_a_wrong_name_for_the_input_is_answered_with_the_right_one(world):
+    async with world.connect() as agent:
+        assert "`path`" in (await agent.failure("analyze_file", task=TASK, paths=["a.txt"]))["fix"]
+
+
+async def test_progress_does_not_count_a_failed_chunk_as_read(world, gemini):
+    gemini.cue(faults.blocked(), containing="FACT-b")
+    gemini.cue(faults.hold(release := threading.Event()), containing="FACT-c")
+    body = log_text(300, {150: "b", 295: "c"})
+    async with world.connect() as agent:
+        job = await agent.call("analyze_large", task=TASK, body=body, chunk_tokens=4000, wait_seconds=0)
+        with anyio.fail_after(20):
+            while not job["live"]["stage_line"].endswith("1 failed"):
+                job = await agent.call("analyze_result", request_id=job["request_id"], wait_seconds=0.05)
+        release.set()

@@ -59,6 +59,7 @@ class Reader:
         # A model that is asked to translate much may shorten it instead, and still end as if it had finished.
         self.abridged = False
         self._done = 0
+        self._missed = 0
         self._failures: list[GembridgeError] = []
 
     async def read_all(self) -> list[list[Reading]]:
@@ -76,6 +77,7 @@ class Reader:
                 position = f"{index + 1}/{count}" if count > 1 else None
                 readings[index, digest] = await self._read(chunk, position, f"c{index + 1}")
             self._done += 1
+            self._missed += any(isinstance(reading, Missed) for reading in readings[index, digest])
             one_read.set()
             if self._done == first:
                 first_read.set()
@@ -106,7 +108,8 @@ class Reader:
 
     async def _report(self) -> None:
         count = len(self.plan.chunks)
-        message = f"Read {self._done} of {count} chunks" if count > 1 else "Asking Gemini"
+        failed = f", {self._missed} failed" if self._missed else ""
+        message = f"Read {self._done - self._missed} of {count} chunks{failed}" if count > 1 else "Asking Gemini"
         await self._asker.report(Progress("reading", message, self._done, count + (count > 1)))
 
     async def _read(

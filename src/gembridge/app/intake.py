@@ -40,7 +40,7 @@ class Inputs:
 
     def check(self) -> None:
         if not (self.sources or self.streams or self.body or self.upload_ids):
-            fix = "Give `paths` (files, folders, globs) or upload ids."
+            fix = "Give analyze_files `paths` or `upload_ids`; analyze_file takes `path` or `upload_id` instead."
             raise UsageError("missing_input", "No input was named.", fix)
         if self.body:
             refuse_raw_document("body", self.body)

@@ -1,5 +1,6 @@
 """What `gembridge ask` does: plan, get a key if there is none, send or hand to a gateway, and print."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from gembridge.logs import start_logging
 from gembridge.settings import Settings
 from gembridge.settings.keys import KEY_PAGE, parse_keys
 from gembridge.sources.read import Stream
+from gembridge.sources.roots import printable
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Asking:
 def carry_out(settings: Settings, asking: Asking) -> None:
     if not asking.paths:
         raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
+    # `ask *.log` would spend a request on the first file's name. A bare word may be a task and a folder alike.
+    if {".", "/", os.sep} & set(task := asking.given.task) and os.path.exists(task):
+        fix = 'Put the question first: gembridge ask "QUESTION" PATH...'
+        raise UsageError("invalid_argument", f"{printable(task)} is a path, not a question.", fix)
     if not asking.only_plan:
         require_terminal(settings)
     if settings.gateway_url and not asking.only_plan:

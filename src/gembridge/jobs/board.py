@@ -144,7 +144,7 @@ class JobBoard:
             if not job.resumable and job.state != "done":
                 raise UsageError("not_resumable", f"Job {job_id} is not an analysis.", "Start it again yourself.")
             if job.state not in ("running", "done"):
-                jobs.amend(tx, job_id, state="running", outcome=None)
+                jobs.amend(tx, job_id, state="running", outcome=None, progress=None)
 
         await self._store.write(reopen)
 

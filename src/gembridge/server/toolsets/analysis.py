@@ -1,10 +1,12 @@
 """Ask Gemini about files, folders or text."""
 
+import re
 from collections.abc import Sequence
 
 from gembridge.app.arguments import AnalyzeFile, AnalyzeFiles, AnalyzeLarge, Chunked, Confirmable, Generate
 from gembridge.app.services import Services
 from gembridge.app.start import start_analysis, start_generation
+from gembridge.errors import GembridgeError, UsageError
 from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema, typed
 
 INSTRUCTIONS = (
@@ -13,6 +15,8 @@ INSTRUCTIONS = (
     "repeats are cached. Read `report` first: unless it ends `clean run`, tell the user what it says. "
     "A citation's `verified` means that the quote is in the source."
 )
+_LIKE_A_PATH = re.compile(r"\s*(?=\S*[./\\])[^\s*?\[{]+\s*")
+_LONGEST_PATH = 1024
 
 
 def build(services: Services, serving: Serving) -> Toolset:
@@ -39,7 +43,7 @@ def build(services: Services, serving: Serving) -> Toolset:
             description="Ask Gemini about long text that you already hold and that is in no file. "
             "Options as in analyze_files.",
             schema=flat_schema(AnalyzeLarge, described_in=shared),
-            handler=typed(AnalyzeLarge, lambda call, given: _analyze(call, given, body=given.body)),
+            handler=typed(AnalyzeLarge, _analyze_large),
             read_only=True,
         ),
         Tool(
@@ -56,6 +60,23 @@ def build(services: Services, serving: Serving) -> Toolset:
 
 async def _analyze_file(call: Call, given: AnalyzeFile) -> Reply:
     return await _analyze(call, given, [given.path] * bool(given.path), [given.upload_id] * bool(given.upload_id))
+
+
+async def _analyze_large(call: Call, given: AnalyzeLarge) -> Reply:
+    if await _is_path(call, given.body):
+        fix = "Give it to analyze_files in `paths`. To ask about the name itself, use gemini_generate."
+        raise UsageError("invalid_argument", "`body` is a path, and Gemini would see only its name.", fix)
+    return await _analyze(call, given, body=given.body)
+
+
+async def _is_path(call: Call, text: str) -> bool:
+    if len(text) > _LONGEST_PATH or not _LIKE_A_PATH.fullmatch(text):
+        return False
+    try:
+        [source] = await call.caller.resolve(call.services.settings, [text])
+    except GembridgeError as error:
+        return error.code == "outside_roots"
+    return source.kind != "url"
 
 
 async def _analyze(
