@@ -5,6 +5,7 @@ import pytest
 
 from gembridge import Bridge, GembridgeError
 from gembridge.app import consent
+from tests.support.world import log_text
 
 ASK = {"task": "What?", "paths": ["a.txt"]}
 
@@ -129,3 +130,13 @@ async def test_secrets_are_masked_in_every_text_that_is_sent_and_no_argument_tur
     assert (read["meta"]["redactions"], said["meta"]["redactions"]) == (2, 3)
     assert read["meta"]["citations"][0]["line"] == 3
     assert not any(secret in str(call.body) for call in gemini.calls)
+
+
+async def test_the_person_is_told_when_todays_quota_cannot_cover_it(world):
+    world.limit(rpd=1)
+    world.write("a.txt", log_text(100))
+    async with world.connect() as agent:
+        large = await agent.call("analyze_files", **ASK, chunk_tokens=500)
+        small = await agent.call("analyze_files", **ASK)
+
+    assert "quota cannot cover" in large["notice"] and "quota" not in small["notice"]

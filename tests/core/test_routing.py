@@ -338,3 +338,24 @@ async def test_the_record_of_calls_can_be_filtered(world, gemini):
         assert await found(status="quota") == [(CHAIN[0], "quota")]
         assert await found(n=1) == await found(model=CHAIN[3]) == [(CHAIN[3], "ok")]
         assert await found(source="cli") == []
+
+
+async def test_advice_at_the_end_of_the_quota_is_what_has_not_been_tried(world):
+    world.limit(rpd=1)
+    world.configure(chain=CHAIN[:2], overflow_models={"lite": [LITE]})
+    async with world.connect() as agent:
+        await say(agent, "a")
+        pinned = await agent.failure("gemini_generate", prompt="b", model=CHAIN[0])
+        await say(agent, "b", "c", overflow="lite")
+        lite = await agent.failure("gemini_generate", prompt="d", overflow="lite")
+
+    assert CHAIN[0] in pinned["message"] and "leave `model` out" in pinned["fix"] and "overflow" not in pinned["fix"]
+    assert "overflow=lite+gemma" in lite["fix"]
+
+
+async def test_a_recitation_stop_is_not_blamed_on_the_output_limit(world, gemini):
+    gemini.cue(faults.finish("RECITATION"))
+    async with world.connect() as agent:
+        [warning] = (await say(agent, "a"))["meta"]["warnings"]
+
+    assert "RECITATION" in warning and "max_output_tokens" not in warning

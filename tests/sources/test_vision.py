@@ -251,3 +251,10 @@ async def test_a_scan_whose_later_pages_went_unsent_is_no_clean_run(world):
         asked = await agent.answer("analyze_files", task="What is owed?", paths=["fax.tiff", "shot.png"])
 
     assert looked["report"].endswith("1 file partly read") and asked["report"].endswith("1 file partly read")
+
+
+async def test_the_end_of_the_quota_points_to_a_tool_that_can_overflow(world, gemini):
+    gemini.cue(faults.daily_quota(), times=len(CHAIN))
+    async with world.connect() as agent:
+        assert "analyze_files" in (await agent.failure(ONE, image_source="shot.png"))["fix"]
+        await agent.answer("analyze_files", task="What is it?", paths=["shot.png"], overflow="lite")

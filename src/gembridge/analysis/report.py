@@ -13,6 +13,12 @@ from gembridge.sources.documents import Skipped
 from gembridge.store import calls
 from gembridge.store.database import Transaction
 
+_ENDING_FIXES = {
+    "MAX_TOKENS": "Raise max_output_tokens, or ask for less.",
+    "RECITATION": "It was repeating published text: ask for a summary or shorter quotes.",
+}
+_REWORD = "Ask again, for less or in other words."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
@@ -47,11 +53,10 @@ async def finish(asker: Asker, found: Findings) -> Finished:
     spent, left = await asker.store.read(account)
     endings = sorted({said.finish for said in asker.used if not said.whole})
     details = {name: value for error in found.errors for name, value in error.details.items()}
-    warnings = [f"{error.message} {error.fix}" for error in found.errors]
-    if endings:
-        warnings.append(
-            f"Gemini's output ended early ({', '.join(endings)}). Raise max_output_tokens, or ask for less."
-        )
+    # Chunks that met the same limit differ only in how long was left of it.
+    errors = {error.code if "retry_after_s" in error.details else error.message: error for error in found.errors}
+    warnings = [f"{error.message} {error.fix}" for error in errors.values()]
+    warnings += [f"Gemini's output ended early ({ending}). {_ENDING_FIXES.get(ending, _REWORD)}" for ending in endings]
     meta = Meta(
         request_id=asker.job.id,
         backend=asker.settings.backend,

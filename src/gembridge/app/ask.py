@@ -1,6 +1,6 @@
 """Ask about files. All input takes one path: resolve, extract, screen, consent, send."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from anyio import to_thread
@@ -38,7 +38,11 @@ async def ask(services: Services, given: Chunked, inputs: Inputs, caller: Caller
         plan = await prepare(services, given, local, caller)
         expected = await forecast_of(services, plan)
         journey = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens) to Google Gemini"
-        return notice(services.settings, inputs, journey, asdict(expected) | first_files(plan.labels, plan.skipped))
+        shown = notice(services.settings, inputs, journey, asdict(expected) | first_files(plan.labels, plan.skipped))
+        if expected.fits_today:
+            return shown
+        too_many = f"Today's quota cannot cover the {counted(expected.requests, 'request')} that this needs."
+        return replace(shown, text=f"{too_many} {shown.text}")
 
     await require_consent(services, caller, [*(source.name for source in inputs.sources), *inputs.subjects], describe)
     if plan is None or inputs.urls:

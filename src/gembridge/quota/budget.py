@@ -10,7 +10,7 @@ from gembridge.gemini.failures import Kind
 from gembridge.progress import counted, duration
 from gembridge.quota import days
 from gembridge.quota.policy import RequestFailed
-from gembridge.quota.slots import Strength
+from gembridge.quota.slots import Routing, Strength
 from gembridge.quota.standing import Exhausted, Standing, one_per_pool
 
 
@@ -18,6 +18,7 @@ from gembridge.quota.standing import Exhausted, Standing, one_per_pool
 class Budget:
     standings: Sequence[Standing]
     now: float
+    routing: Routing
 
     @property
     def request_limit(self) -> int:
@@ -64,12 +65,11 @@ class Budget:
         if requests <= available:
             return
         if not any(standing.left_today for standing in self.standings):
-            raise exhaustion(Exhausted(self.standings, self.now))
+            raise exhaustion(Exhausted(self.standings, self.now), self.routing)
         raise GembridgeError(
             "plan_budget_insufficient",
             f"This needs {counted(requests, 'request')} and today's quota has {available}. Nothing was sent.",
-            "Name fewer files, allow a weaker model with overflow=lite, or run `gembridge ask --wait`, "
-            "which sits out the resets.",
+            f"Name fewer files, {_more_models(self.routing)}or run `gembridge ask --wait`, which sits out the resets.",
             requests_needed=requests,
             requests_available=available,
             per_model=self.left_by_model,
@@ -81,18 +81,28 @@ class Budget:
         return one_per_pool(self.standings)
 
 
-def exhaustion(exhausted: Exhausted) -> RequestFailed:
+def exhaustion(exhausted: Exhausted, routing: Routing) -> RequestFailed:
     """Why no slot can serve: the quota has ended, or every key or model is held for another reason."""
-    per_model = Budget(exhausted.standings, exhausted.now).left_by_model
+    per_model = Budget(exhausted.standings, exhausted.now, routing).left_by_model
     if returns_at := exhausted.returns_at:
         reset = days.iso(returns_at)
-        message = f"Today's quota is used up. It resets at {reset}, in {duration(returns_at - exhausted.now)}."
-        return RequestFailed(Kind.DAILY_QUOTA, message, ends_job=True, per_model=per_model, reset_eta_pt=reset)
+        quota = f"quota for {routing.model}" if routing.model else "quota"
+        message = f"Today's {quota} is used up. It resets at {reset}, in {duration(returns_at - exhausted.now)}."
+        fix = f"Wait for the reset, {_more_models(routing)}or use a paid key."
+        return RequestFailed(Kind.DAILY_QUOTA, message, fix=fix, ends_job=True, per_model=per_model, reset_eta_pt=reset)
     holds = [standing.hold for standing in exhausted.standings if standing.hold]
     if not holds:
         return RequestFailed(Kind.NOT_ON_TIER, "`limits` in config.yaml allows these models nothing.", ends_job=True)
     reasons = list(dict.fromkeys(hold.reason for hold in holds))
     return RequestFailed(Kind(holds[0].kind), " ".join(reasons[:4]), ends_job=True)
+
+
+def _more_models(routing: Routing) -> str:
+    """The way to more quota that this request has not taken yet. A pinned model ignores `overflow`."""
+    if routing.model:
+        return "leave `model` out to use the chain, "
+    wider = {"off": "lite", "lite": "lite+gemma"}.get(routing.overflow)
+    return f"allow a weaker model with overflow={wider}, " if wider else ""
 
 
 def _pieces(tokens: int, standing: Standing) -> int:

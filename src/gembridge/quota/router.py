@@ -75,7 +75,7 @@ class Router:
     def budget(self, tx: Transaction, routing: Routing) -> Budget:
         """Also takes up the token densities that other processes have learned."""
         self.estimator.densities.update(usage.load_densities(tx))
-        return Budget(self._ledger.standings(tx, routing), tx.now)
+        return Budget(self._ledger.standings(tx, routing), tx.now, routing)
 
     async def generate(self, request: Request, purpose: Purpose, errand: Errand, keep: Keep) -> Served:
         """Raises `TooLarge` for a request that must be split, and `RequestFailed` when no try is left."""
@@ -109,7 +109,7 @@ class Router:
             budget = await self._store.read(self.budget, errand.routing)
             slot = next((s.slot for s in budget.standings if s.left_today or s.returns_at(budget.now)), None)
             if slot is None:
-                raise exhaustion(Exhausted(budget.standings, budget.now))
+                raise exhaustion(Exhausted(budget.standings, budget.now), errand.routing)
             if (attachments := await self._attacher.ready(slot, [media])) is None:
                 await self._upload(slot, [media], purpose, errand, tries)
                 continue
@@ -177,7 +177,7 @@ class Router:
                         raise _not_waiting(seconds, model)
                     case Exhausted() as exhausted:
                         if not (routing.wait_for_reset and exhausted.returns_at):
-                            raise exhaustion(exhausted)
+                            raise exhaustion(exhausted, routing)
                         seconds = exhausted.returns_at - exhausted.now
                         await errand.report(Progress("waiting", f"Waiting {duration(seconds)} for the daily reset"))
                         pause = min(seconds, self._window / 12)

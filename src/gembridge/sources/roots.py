@@ -46,7 +46,8 @@ class Roots:
         return UsageError(
             "outside_roots",
             f"{printable(path)} is outside the folders that may be sent ({allowed}).",
-            "Ask the user to add its folder to `roots` in config.yaml, or to start the server with `--root FOLDER`.",
+            "Ask the user to list its folder under `roots` in config.yaml, or with `--root FOLDER`, and to restart the "
+            "server. The list replaces the default, so it must name the project too.",
             path=printable(path),
         )
 

@@ -67,4 +67,7 @@ async def _look(model: type[OneImage | SeveralImages], call: Call, arguments: Ma
         reply = await call.result_of(job_id, given.wait_seconds)
     except GembridgeError as error:
         reply = Reply(error.to_json(), is_error=True)
+    if reply.is_error and "overflow=" in reply.body.get("fix", ""):
+        fix = f"{reply.body['fix']} This tool has no `overflow`: give the images to analyze_files."
+        reply = replace(reply, body={**reply.body, "fix": fix})
     return in_users_language(call, reply)
