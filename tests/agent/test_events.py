@@ -16,9 +16,10 @@ from gembridge.agent.failures import explained
 from gembridge.agent.leash import Leash
 from gembridge.agent.prompt import without_attachments
 from gembridge.agent.task import Session, is_model
-from gembridge.agent.transcript import Transcript, parse_line, section
+from gembridge.agent.transcript import Transcript, parse_line
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError
+from gembridge.foreign_json import section
 from gembridge.settings import load_settings
 
 junk = st.recursive(

@@ -11,8 +11,9 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from gembridge.agent import failures
-from gembridge.agent.transcript import parse_line, section
+from gembridge.agent.transcript import parse_line
 from gembridge.errors import GembridgeError, JsonObject
+from gembridge.foreign_json import section
 from gembridge.processes import Output
 
 MAX_LINE_BYTES = 128 << 20

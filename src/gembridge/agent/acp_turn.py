@@ -10,9 +10,10 @@ from gembridge.agent.acp import Connection
 from gembridge.agent.leash import Leash
 from gembridge.agent.prompt import as_text
 from gembridge.agent.search import against_titled_search
-from gembridge.agent.transcript import is_path, section
+from gembridge.agent.transcript import is_path
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError, JsonObject
+from gembridge.foreign_json import objects_in, section
 from gembridge.gemini.tokens import token_count
 
 _TOOL_OF_KIND = {
@@ -79,7 +80,7 @@ class AcpTurn:
         elif call.get("kind") == "execute":
             await self._turn.watch_files()
         wanted = "reject_once" if reason else "allow_once"
-        options = _objects(section(request, "params").get("options"))
+        options = objects_in(section(request, "params").get("options"))
         choices = [
             {"outcome": "selected", "optionId": one.get("optionId")} for one in options if one.get("kind") == wanted
         ]
@@ -121,7 +122,7 @@ class AcpTurn:
         await self._begin(update)
         tool_id = str(update.get("toolCallId"))
         self._begun.discard(tool_id)
-        output = "".join(str(section(part, "content").get("text", "")) for part in _objects(update.get("content")))
+        output = "".join(str(section(part, "content").get("text", "")) for part in objects_in(update.get("content")))
         if update["status"] == "completed":
             await self._tell("tool_result", tool_id=tool_id, status="success", output=output)
             return
@@ -148,17 +149,13 @@ def _against(leash: Leash, call: JsonObject) -> str | None:
 
 def _paths(call: JsonObject) -> list[Path]:
     """All that the step names, or none: leave for one file must not cover another that could not be judged."""
-    named = [place.get("path") for place in _objects(call.get("locations"))]
+    named = [place.get("path") for place in objects_in(call.get("locations"))]
     return [Path(str(path)) for path in named] if all(map(is_path, named)) else []
-
-
-def _objects(value: object) -> list[JsonObject]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _models(result: JsonObject) -> JsonObject:
     """Tokens by model. After a tool step the CLI reports the alias that it was given, not the model that it means."""
-    entries = _objects(section(result, "_meta", "quota").get("model_usage"))
+    entries = objects_in(section(result, "_meta", "quota").get("model_usage"))
     models: dict[str, dict[str, int]] = {}
     for entry in entries:
         name = str(entry.get("model"))

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gembridge.agent.launch import API_KEY_LOGIN, Launch
-from gembridge.agent.transcript import section
 from gembridge.errors import JsonObject
+from gembridge.foreign_json import section
 from gembridge.settings import Settings
 
 _SHARED = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "installation_id", "GEMINI.md")

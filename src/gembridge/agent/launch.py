@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from gembridge.agent import failures
-from gembridge.agent.transcript import section
 from gembridge.errors import JsonObject, UsageError
+from gembridge.foreign_json import section
 from gembridge.processes import find_program, without_secrets
 from gembridge.settings import GOOGLE, Settings, read_dotenv, read_text
 from gembridge.settings.keys import ApiKey

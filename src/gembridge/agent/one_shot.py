@@ -9,9 +9,10 @@ import anyio
 from gembridge.agent import failures, homes
 from gembridge.agent.policy import deciding_policy
 from gembridge.agent.prompt import as_text, without_attachments
-from gembridge.agent.transcript import Transcript, parse_line, section
+from gembridge.agent.transcript import Transcript, parse_line
 from gembridge.agent.turn import Turn
 from gembridge.errors import GembridgeError
+from gembridge.foreign_json import section
 from gembridge.processes import Output, running
 
 MAX_OUTPUT_BYTES = 128 << 20

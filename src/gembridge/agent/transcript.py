@@ -12,6 +12,7 @@ from gembridge.agent import failures
 from gembridge.agent.spending import Spending
 from gembridge.agent.task import is_model, is_session_id
 from gembridge.errors import GembridgeError, JsonObject
+from gembridge.foreign_json import is_shallow, section
 from gembridge.gemini.tokens import token_count
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.redact import MASK
@@ -167,19 +168,7 @@ def parse_line(line: bytes) -> JsonObject | None:
         )
     except (ValueError, RecursionError):
         return None
-    return cleaned if isinstance(cleaned, dict) and _is_shallow(cleaned, MAX_DEPTH) else None
-
-
-def _is_shallow(value: Any, levels: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return levels > 0 and all(_is_shallow(item, levels - 1) for item in inner)
-
-
-def section(value: Any, *names: str) -> JsonObject:
-    """The object under `names`, or an empty one: nothing that a child prints is sure to have its shape."""
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+    return cleaned if isinstance(cleaned, dict) and is_shallow(cleaned, MAX_DEPTH) else None
 
 
 def is_path(value: object) -> TypeGuard[str]:

@@ -14,6 +14,7 @@ from gembridge.commands.diagrams import Rendering, render
 from gembridge.commands.handlers import HANDLERS
 from gembridge.commands.questions import reading
 from gembridge.errors import GembridgeError, JsonObject
+from gembridge.foreign_json import is_shallow
 from gembridge.processes import Finished
 from gembridge.redact import scrub
 
@@ -69,19 +70,11 @@ def _result(call: Call, finished: Finished) -> Any:
         value = json.loads(text)
         # Python reads NaN, 1e999 and half a surrogate pair, none of which a client could; nor deep nesting.
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-        if _is_shallow(value):
+        if is_shallow(value, levels=50):
             return value
     except (ValueError, RecursionError):
         pass
     return {"output": text.strip(), "status": "success"}
-
-
-def _is_shallow(value: Any, room: int = 50) -> bool:
-    if not isinstance(value, dict | list):
-        return True
-    return room > 0 and all(
-        _is_shallow(item, room - 1) for item in (value.values() if isinstance(value, dict) else value)
-    )
 
 
 @contextmanager

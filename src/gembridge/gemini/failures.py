@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from gembridge.foreign_json import objects_in
+
 MESSAGE_CHARS = 300
 
 
@@ -54,8 +56,8 @@ def classify(status: int, body: Any) -> Failure:
         return Failure(kind, f"HTTP {status} came from something that is not the Gemini API, such as a proxy.", status)
 
     message = str(error.get("message") or f"HTTP {status}")[:4000]
-    details = _objects(error.get("details"))
-    violations = [violation for detail in details for violation in _objects(detail.get("violations"))]
+    details = objects_in(error.get("details"))
+    violations = [violation for detail in details for violation in objects_in(detail.get("violations"))]
     limits = {_limit_name(violation): _limit(violation) for violation in violations}
     delays = (_number(str(detail.get("retryDelay")).removesuffix("s")) for detail in details)
     reasons = {str(detail.get("reason")) for detail in details} | {str(error.get("status"))}
@@ -105,10 +107,6 @@ def _limit_name(violation: dict[str, Any]) -> str:
 def _limit(violation: dict[str, Any]) -> int | None:
     value = _number(violation.get("quotaValue"))
     return None if value is None else math.ceil(value)
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _number(value: Any) -> float | None:

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 from gembridge.errors import UsageError
 from gembridge.redact import scrub
+from gembridge.settings.config import MAX_PATH_CHARS
 from gembridge.sources.roots import Roots, printable, real_path
 from gembridge.sources.walk import Glob, has_wildcard
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]{1,30})://|(data):[\w/+.-]*[;,]", re.IGNORECASE)
 _QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
 _ESCAPED = re.compile(r"\\([ ()&',\[\]])")
-_LONGEST_PATH = 4096
 # macOS puts a narrow space there in a screenshot's name, and whoever retypes the name writes a plain one.
 _BEFORE_AM_OR_PM = re.compile(r"(?<=\d\.\d\d) (?=[AaPp][Mm]\b)")
 
@@ -57,7 +57,7 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
         name = url2pathname(name[scheme.end() :].removeprefix("localhost"))
     elif os.path.lexists(base / given):
         name = given
-    elif len(name) > _LONGEST_PATH or "\n" in name:
+    elif len(name) > MAX_PATH_CHARS or "\n" in name:
         # Not repeated in the message: it is some content, of any size, and may hold secrets.
         fix = "Give each path on its own. Save content to a file first, or give text to analyze_large."
         raise UsageError("bad_path", "A path is too long, or has several lines.", fix)

@@ -8,6 +8,7 @@ from gembridge.app.services import Services
 from gembridge.app.start import start_analysis, start_generation
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.server.tool import Call, Reply, Serving, Tool, Toolset, flat_schema, typed
+from gembridge.settings.config import MAX_PATH_CHARS
 
 INSTRUCTIONS = (
     "Hands work to Google Gemini so that it stays out of your context. For a big file, a log or a whole folder, "
@@ -16,7 +17,6 @@ INSTRUCTIONS = (
     "A citation's `verified` means that the quote is in the source."
 )
 _LIKE_A_PATH = re.compile(r"\s*(?=\S*[./\\])[^\s*?\[{]+\s*")
-_LONGEST_PATH = 1024
 
 
 def build(services: Services, serving: Serving) -> Toolset:
@@ -70,7 +70,7 @@ async def _analyze_large(call: Call, given: AnalyzeLarge) -> Reply:
 
 
 async def _is_path(call: Call, text: str) -> bool:
-    if len(text) > _LONGEST_PATH or not _LIKE_A_PATH.fullmatch(text):
+    if len(text) > MAX_PATH_CHARS or not _LIKE_A_PATH.fullmatch(text):
         return False
     try:
         [source] = await call.caller.resolve(call.services.settings, [text])
