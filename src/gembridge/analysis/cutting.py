@@ -71,6 +71,7 @@ class Cutter:
         self._estimator = estimator
         self._capacity = capacity
         self._block_bytes = min(max(capacity // 64, 16), 16_384)
+        self._frugal = frugal
         self._always_whole = LEAST_CUT_SHARE * capacity if frugal else capacity
         # By document: those that are in several blocks, though a chunk could hold them.
         self._better_whole: dict[int, Tally] = {}
@@ -86,7 +87,8 @@ class Cutter:
     def add_text(self, document: int, label: str, text: bytes, tag: Tally, header: Tally) -> None:
         offsets = set(_relocate(self._cuts.get(label, ()), text))
         # No text has fewer than a token in twenty bytes, so a huge file need not be counted whole.
-        if offsets <= {0} and len(text) <= 20 * self._capacity:
+        huge = len(text) > 20 * self._capacity
+        if offsets <= {0} and not huge:
             tally = Tally.of(text).plus(tag)
             if (tokens := self._estimator.at_most(tally)) <= self._always_whole:
                 self.add_whole(document, label, tally, len(text))
@@ -95,8 +97,10 @@ class Cutter:
                 self._better_whole[document] = tally
         entry, line = tag.plus(header), 1
         longest_line = FILL * self._capacity - self.overlap_tokens - self._estimator.at_most(entry)
+        # Each cut wastes up to a block, which over many chunks adds up to a request.
+        size = self._block_bytes // 2 if huge and self._frugal else self._block_bytes
         for low, high in pairwise(sorted(offsets | {0, len(text)})):
-            for start, end in self._runs(text, low, high, longest_line):
+            for start, end in self._runs(text, low, high, size, longest_line):
                 run = text[start:end]
                 tally = Tally.of(run) if start else Tally.of(run).plus(tag)
                 self.blocks.append(Block(document, start, end, line, tally, entry if start else None, start in offsets))
@@ -165,9 +169,9 @@ class Cutter:
                 total = total.plus(block.tally)
         return [blocks[low:high] for low, high in pairwise([*starts, len(blocks)])]
 
-    def _runs(self, text: bytes, start: int, stop: int, longest_line: float) -> Iterator[tuple[int, int]]:
+    def _runs(self, text: bytes, start: int, stop: int, size: int, longest_line: float) -> Iterator[tuple[int, int]]:
         while start < stop:
-            reach = start + self._block_bytes
+            reach = start + size
             end = stop if reach >= stop else text.rfind(b"\n", start, reach) + 1
             if not end:
                 end = text.find(b"\n", start, stop) + 1 or stop
