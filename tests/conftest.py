@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -24,6 +25,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_ignore_collect(collection_path):
     """Tests that talk to Google exist only when a key is given for them."""
     return True if collection_path.name == "test_live.py" and not os.environ.get("GEMBRIDGE_LIVE_KEY") else None
+
+
+def pytest_collection_finish():
+    # Or every full collection would walk all the libraries and all the tests.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import io
 import random
-from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -12,9 +11,7 @@ from gembridge.analysis.cutting import Cutter, Layout
 from gembridge.analysis.snapshot import Snapshot
 from gembridge.gemini.tokens import Estimator
 from gembridge.sources.read import from_text
-from gembridge.store import blobs
-from gembridge.store.database import Store
-from gembridge.store.engines import Sqlite
+from gembridge.store.blobs import digest_of
 
 WORDS = ["retry", "disk", "2026", "磁盘已满", "🙂", "naïve", "{};", "x" * 90, ""]
 SEEDS = st.integers(0, 2**32)
@@ -33,20 +30,19 @@ def files_from(rng, longest):
     return {f"{n}.txt": lines_from(rng, rng.choice([1, 3, 20, 60]), longest) for n in range(rng.randint(1, 6))}
 
 
-@pytest.fixture(scope="module")
-def cut(tmp_path_factory):
-    store = Store(Sqlite(tmp_path_factory.mktemp("store") / "state.db"))
+def cut(files, capacity, overlap, remembered=None):
+    """Each chunk with its text, and the layout."""
+    kept = {}
 
-    def chunks_with_text_and_layout(files, capacity, overlap, remembered=None):
-        cutter = Cutter(Estimator(), capacity, overlap, remembered or Layout())
-        snapshot = Snapshot(partial(blobs.put, store), cutter, capacity, io.BytesIO())
-        for name, lines in files.items():
-            snapshot.add(from_text(name, "".join(lines), screen_secrets=False))
-        chunks, layout = snapshot.finish()
-        return [(chunk, blobs.get(store, chunk.blob)) for chunk in chunks], layout
+    def keep(text):
+        kept[digest_of(text)] = text
+        return digest_of(text)
 
-    yield chunks_with_text_and_layout
-    store.close()
+    snapshot = Snapshot(keep, Cutter(Estimator(), capacity, overlap, remembered or Layout()), capacity, io.BytesIO())
+    for name, lines in files.items():
+        snapshot.add(from_text(name, "".join(lines), screen_secrets=False))
+    chunks, layout = snapshot.finish()
+    return [(chunk, kept[chunk.blob]) for chunk in chunks], layout
 
 
 def assert_covered(files, chunks):
@@ -63,7 +59,7 @@ def assert_covered(files, chunks):
 
 @settings(max_examples=40)
 @given(SEEDS, CAPACITIES, OVERLAPS, st.integers(2, 5))
-def test_chunks_fit_and_cover_the_input_exactly_and_so_do_their_pieces(cut, seed, capacity, overlap, pieces):
+def test_chunks_fit_and_cover_the_input_exactly_and_so_do_their_pieces(seed, capacity, overlap, pieces):
     files = files_from(random.Random(seed), longest=80)
     chunks, _ = cut(files, capacity, overlap)
 
@@ -74,7 +70,7 @@ def test_chunks_fit_and_cover_the_input_exactly_and_so_do_their_pieces(cut, seed
 
 @settings(max_examples=40)
 @given(SEEDS, CAPACITIES, OVERLAPS)
-def test_old_cuts_still_cover_an_input_that_has_changed_in_any_way(cut, seed, capacity, overlap):
+def test_old_cuts_still_cover_an_input_that_has_changed_in_any_way(seed, capacity, overlap):
     rng = random.Random(seed)
     files = files_from(rng, longest=80)
     _, layout = cut(files, capacity, overlap)
@@ -89,7 +85,7 @@ def test_old_cuts_still_cover_an_input_that_has_changed_in_any_way(cut, seed, ca
 
 @settings(max_examples=80)
 @given(SEEDS, st.integers(500, 1500))
-def test_a_few_added_lines_change_at_most_two_chunks(cut, seed, capacity):
+def test_a_few_added_lines_change_at_most_two_chunks(seed, capacity):
     rng = random.Random(seed)
     files = files_from(rng, longest=5)
     before, layout = cut(files, capacity, 0.02)
@@ -104,7 +100,7 @@ def test_a_few_added_lines_change_at_most_two_chunks(cut, seed, capacity):
 
 
 @pytest.mark.parametrize(("lines", "chunks", "files_cut"), [(52, 6, 5), (45, 5, 0)])
-def test_a_file_that_a_chunk_could_hold_is_cut_only_to_save_requests(cut, lines, chunks, files_cut):
+def test_a_file_that_a_chunk_could_hold_is_cut_only_to_save_requests(lines, chunks, files_cut):
     files = {f"{n}.txt": ["1234567890" * 2 + "\n"] * lines for n in range(10)}
     made, _ = cut(files, 2200, 0.02)
 
