@@ -40,6 +40,9 @@ def plan(bench, api, tree, *, snapshot=False):
         # With no key, a real question is planned and then refused.
         command.remove("--plan")
         env = {name: value for name, value in env.items() if not name.startswith("GEMINI_API_KEY")}
+    # Or only the small tree, which is planned more often, might still be in the page cache.
+    for file in tree.path.rglob("*.py"):
+        file.read_bytes()
     seconds, done = timed(subprocess.run, command, env=env, cwd=home, capture_output=True, text=True)
     assert done.returncode == (2 if snapshot else 0) and "Chunks" in done.stdout, done.stderr
     shutil.rmtree(home)
