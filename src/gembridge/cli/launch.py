@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 INTERRUPTED = 130
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_MMAP_THRESHOLD = -3
 # Control characters, but for tab and line feed, and the marks that reorder a line.
 _UNSAFE = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160), *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
 
@@ -70,10 +70,7 @@ def _return_large_buffers() -> None:
         import ctypes
 
         with suppress(AttributeError):
-            mallopt = ctypes.CDLL(None).mallopt
-            mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-            # That also fixes this one at 128 KiB, where each chunk would fault the same pages in again.
-            mallopt(_M_TRIM_THRESHOLD, 4 << 20)
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
 def with_services(work: Callable[["Services"], Awaitable[T]], settings: "Settings | None" = None) -> T:
