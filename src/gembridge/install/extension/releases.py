@@ -9,6 +9,7 @@ from typing import Any
 
 from gembridge.commands.document import parse
 from gembridge.commands.problems import BadToolsFile, Place, Problem
+from gembridge.foreign_json import section
 
 _PLATFORMS = ("darwin.", "linux.", "win32.")
 # Actions that publish a release, and the input that lists its assets.
@@ -32,10 +33,10 @@ def check_releases(folder: Path) -> Iterator[Problem]:
             yield Problem(Place(file), f"Cannot read the workflow: {error.strerror}.", "Check its permissions.")
             continue
         assets: dict[str, Place] = {}
-        for job, content in _mapping(_mapping(document.content).get("jobs")).items():
-            steps = _mapping(content).get("steps")
+        for job, content in section(document.content, "jobs").items():
+            steps = section(content).get("steps")
             for index, step in enumerate(steps if isinstance(steps, list) else ()):
-                for name in _expanded(folder, _assets(_mapping(step))):
+                for name in _expanded(folder, _assets(section(step))):
                     assets[name] = document.place("jobs", job, "steps", index)
         # A name that starts with a variable may well start with a platform when the workflow runs.
         generic = [name for name in assets if not name.lower().startswith((*_PLATFORMS, "$"))]
@@ -52,7 +53,7 @@ def check_releases(folder: Path) -> Iterator[Problem]:
 
 def _assets(step: dict[str, Any]) -> Iterator[str]:
     action = str(step.get("uses")).partition("@")[0]
-    listed = _EXPRESSION.sub("$VALUE", str(_mapping(step.get("with")).get(_ACTIONS.get(action, "")) or ""))
+    listed = _EXPRESSION.sub("$VALUE", str(section(step, "with").get(_ACTIONS.get(action, "")) or ""))
     yield from filter(None, map(str.strip, re.split(r"[\n,]", listed)))
     script = _EXPRESSION.sub("$VALUE", str(step.get("run") or "")).replace("\\\n", " ")
     for arguments in _GH_RELEASE.findall(script):
@@ -72,7 +73,3 @@ def _expanded(folder: Path, patterns: Iterator[str]) -> Iterator[str]:
     """A wildcard stands for what it matches today, or else for one asset."""
     for pattern in patterns:
         yield from (PurePosixPath(name).name for name in sorted(glob(pattern, root_dir=folder)) or [pattern])
-
-
-def _mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
