@@ -167,3 +167,12 @@ def test_a_path_in_place_of_the_question_spends_nothing(world, gemini):
 
     assert done.returncode == 2 and "question first" in done.stderr
     assert gemini.calls == []
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [("stdio --root", 0), ("setup --json --offline --keys-file", 2), ("keys list --env-file", 0)]
+)
+def test_a_path_under_the_home_of_no_user_is_taken_as_written(world, words, status):
+    done = world.run(*words.split(), "~no-such-user/a")
+
+    assert done.returncode == status and "Traceback" not in done.stderr

@@ -63,7 +63,7 @@ class Launch:
     @property
     def users_policies(self) -> list[Path]:
         named = _strings(self.cli_settings.get("policyPaths"))
-        return [self.folder / "policies", *(Path(path).expanduser() for path in named)]
+        return [self.folder / "policies", *(Path(os.path.expanduser(path)) for path in named)]
 
     @property
     def instruction_names(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -84,7 +85,7 @@ def with_services(work: Callable[["Services"], Awaitable[T]], settings: "Setting
 
 
 def roots_flag(roots: Sequence[Path] | None) -> list[Path] | None:
-    return [root.expanduser().absolute() for root in roots] if roots else None
+    return [Path(os.path.expanduser(root)).absolute() for root in roots] if roots else None
 
 
 def launch_stdio(*, keys_file: Path | None = None, flags: dict[str, Any] | None = None, **serving: Any) -> None:

@@ -72,7 +72,8 @@ def setup(
         given = keys_in_text(keys)
         if keys_file:
             piped = str(keys_file) == "-"
-            listed = keys_in_bytes(sys.stdin.buffer.read()) if piped else keys_in_file(keys_file.expanduser())
+            file = Path(os.path.expanduser(keys_file))
+            listed = keys_in_bytes(sys.stdin.buffer.read()) if piped else keys_in_file(file)
             if not listed:
                 message = f"{'Stdin' if piped else keys_file} holds no key."
                 raise UsageError("no_api_key", message, "Write one key to a line.")

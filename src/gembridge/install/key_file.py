@@ -1,6 +1,7 @@
 """A file in which keys are saved: a `.env`, or the plain list that GEMINI_MCP_KEYS_FILE names."""
 
 import io
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ class KeyFile:
     def behind(cls, env_file: Path) -> Self:
         """The file itself, unless it sends its reader on to a list."""
         named = read_dotenv(env_file).get("GEMINI_MCP_KEYS_FILE")
-        return cls(env_file.parent / Path(named).expanduser(), is_list=True) if named else cls(env_file)
+        return cls(env_file.parent / os.path.expanduser(named), is_list=True) if named else cls(env_file)
 
     def read(self) -> tuple[ApiKey, ...]:
         return parse_keys(self._text()) if self.is_list else keys_in(read_dotenv(self.path))
@@ -94,6 +95,6 @@ def keys_in_file(path: Path) -> tuple[ApiKey, ...]:
 def former_keys(settings: Settings) -> tuple[Path, tuple[ApiKey, ...]]:
     """The `.env` of gemini-mcp-gateway, and the keys in it that we lack."""
     home = settings.environ.get("GEMINI_MCP_HOME") or settings.user_home / ".config" / "gemini-mcp"
-    file = KeyFile.behind(Path(settings.environ.get("GEMINI_MCP_ENV_FILE") or Path(home, ".env")).expanduser())
+    file = KeyFile.behind(Path(os.path.expanduser(settings.environ.get("GEMINI_MCP_ENV_FILE") or Path(home, ".env"))))
     ours = KeyFile.of(settings).read()
     return file.path, tuple(key for key in file.read() if key not in ours)

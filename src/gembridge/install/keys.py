@@ -1,5 +1,6 @@
 """List, add and remove the keys in the file that is really read: a service's, if this machine has one."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,7 +33,7 @@ class Keyring:
     async def open(cls, settings: Settings, env_file: Path | None) -> Self:
         service = await find_service(settings)
         if env_file:
-            file = KeyFile.behind(env_file.expanduser().absolute())
+            file = KeyFile.behind(Path(os.path.expanduser(env_file)).absolute())
             service = service if service and service.key_file.path.resolve() == file.path.resolve() else None
             return cls(settings=settings, file=file, source="--env-file", service=service)
         if service:
