@@ -228,3 +228,6 @@ async def test_progress_does_not_count_a_failed_chunk_as_read(world, gemini):
             while not job["live"]["stage_line"].endswith("1 failed"):
                 job = await agent.call("analyze_result", request_id=job["request_id"], wait_seconds=0.05)
         release.set()
+
+    read, count = map(int, re.findall(r"\d+", job["live"]["stage_line"])[:2])
+    assert read <= count - 2  # One failed, and one is held.
