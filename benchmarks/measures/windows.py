@@ -73,7 +73,7 @@ def figures(label, source, ours, peer=None):
         ("time over the least possible", "over_least", "×", at_most(1.15)),
         ("time before the first request", "lead", "s", None),
         ("requests", "requests", "", None),
-        ("median request over the TPM limit", "fill", "%", None),
+        ("median request's share of the TPM limit", "fill", "%", None),
         ("429s provoked", "refused", "", at_most(0)),
         ("tokens sent over the input's", "sent_share", "×", at_most(1.05)),
         (f"planted facts found, of {source.facts}", "facts", "", at_least(source.facts)),
