@@ -12,11 +12,16 @@ from tests.fleet.fleet import TOKEN, holds_all, question
 from tests.support.world import CHAIN, WINDOW_SECONDS, until
 
 JOBS, CHUNKS, AT_ONCE = 50, 2, 6
+ANSWERED_FIRST = 40
 RPM, SCARCE_RPD = 15, 20
 SCARCE, PLENTIFUL = CHAIN[:2]
 BUSIEST_MINUTE = """
 SELECT max(count) FROM (SELECT count(*) OVER (PARTITION BY model ORDER BY ts RANGE %s PRECEDING) FROM calls) AS minutes
 """
+
+
+def jobs_of(texts):
+    return {re.search(r"FACT-(job\d+)", text)[1] for text in texts}
 
 
 async def test_fifty_jobs_outlive_a_worker_a_replica_and_a_restart_of_postgres(fleet, world, gemini, postgres):
@@ -26,7 +31,7 @@ async def test_fifty_jobs_outlive_a_worker_a_replica_and_a_restart_of_postgres(f
     questions = {f"job{number}": question(f"job{number}", CHUNKS) for number in range(JOBS)}
     answers = {}
     # After some jobs have ended, every reply is held back, so that the blows land on requests in flight.
-    gemini.cue(faults.hold(release := threading.Event()), times=None, after=40)
+    gemini.cue(faults.hold(release := threading.Event()), times=None, after=ANSWERED_FIRST)
 
     workers = [fleet.start("worker", "--concurrency", AT_ONCE) for _ in range(2)]
     replicas = [fleet.start("serve", "--port", 0) for _ in range(2)]
@@ -50,11 +55,17 @@ async def test_fifty_jobs_outlive_a_worker_a_replica_and_a_restart_of_postgres(f
                     for name in names:
                         asking.start_soon(ask, client, name)
 
+    def every_running_job_is_held():
+        # Jobs, not requests: whether a job has one request out or two depends on the order of the first replies.
+        if len(gemini.answered) < ANSWERED_FIRST:
+            return False
+        return len(jobs_of(call.text for call in gemini.generations if call.status != 200)) == len(workers) * AT_ONCE
+
     async with anyio.create_task_group() as callers:
         callers.start_soon(ask_all, list(questions)[::2], doomed, surviving)
         callers.start_soon(ask_all, list(questions)[1::2], surviving)
         await fleet.until_sql("SELECT 1 FROM jobs HAVING count(*) = %s", JOBS)
-        await until(lambda: len(gemini.generations) - len(gemini.answered) >= 2 * AT_ONCE + 1 and answers)
+        await until(lambda: every_running_job_is_held() and answers)
         workers[0].kill()
         replicas[0].kill()
         workers[0].wait()
@@ -74,7 +85,7 @@ async def test_fifty_jobs_outlive_a_worker_a_replica_and_a_restart_of_postgres(f
     assert fleet.sql(BUSIEST_MINUTE, WINDOW_SECONDS)[0][0] <= RPM
     # Only what the killed worker had in flight was paid for twice.
     repeated = [text for text, times in Counter(call.text for call in gemini.generations).items() if times > 1]
-    assert repeated and {re.search(r"FACT-(job\d+)", text)[1] for text in repeated} <= orphans
+    assert repeated and jobs_of(repeated) <= orphans
     assert len(gemini.generations) == JOBS * (CHUNKS + 1) + len(repeated)
     lost = fleet.sql("SELECT count(*) FROM calls WHERE status <> 'ok' AND request_id = ANY(%s)", list(orphans))
     assert len(repeated) <= lost[0][0]
