@@ -263,7 +263,7 @@ async def test_one_who_joins_a_long_job_during_its_first_minute_wastes_nothing(w
     question = {"task": "What?", "body": (world.project / "a.txt").read_text()[:400_000], "wait_seconds": 0}
     async with world.connect() as agent:
         handles = [await agent.call("analyze_large", **question)]
-        await until(lambda: len(gemini.answered) == 2)
+        await until(lambda: len(gemini.answered) >= 2)
         handles.append(await agent.call("analyze_large", **question))
         release.set()
         answers = [await agent.answer("analyze_result", request_id=handle["request_id"]) for handle in handles]

@@ -58,7 +58,8 @@ async def test_a_newer_store_is_refused_and_left_alone(either, store, gemini):
         failure = await agent.failure("gemini_generate", prompt="hello")
     assert failure["error"] == "store_too_new"
     assert "99" in failure["message"] and "Upgrade" in failure["fix"]
-    assert (sql(store, "SELECT version FROM schema_version"), history(store), gemini.calls) == ([(99,)], ["kept"], [])
+    assert sql(store, "SELECT version, body FROM schema_version, turns") == [(99, "kept")]
+    assert gemini.calls == []
 
 
 def test_a_running_process_stops_writing_once_a_newer_one_has_upgraded_the_store(world, monkeypatch):
