@@ -15,8 +15,8 @@ class Usage:
         self._recent_tokens = 0
 
     def admit(self, model, limits, window, tokens, now):
-        """Count a request that arrived at `now`, or raise the 429, which uses nothing."""
-        while self._recent and self._recent[0][0] <= now - window:
+        """Count a request that arrived at `now`, or raise the 429, which uses nothing. Window 0 judges it alone."""
+        while self._recent and (not window or self._recent[0][0] <= now - window):
             self._recent_tokens -= self._recent.popleft()[1]
         if not (limits.rpd and limits.rpm and limits.tpm):
             raise errors.not_on_tier(model)

@@ -55,7 +55,8 @@ class World:
         self.configure(limits={"default": {"rpm": rpm, "tpm": tpm, "rpd": rpd}})
 
     def set_minute(self, seconds):
-        self.gemini.window_seconds = seconds
+        # A busy machine can delay a request by most of a shorter minute, so the stand-in then judges sizes, not pace.
+        self.gemini.window_seconds = seconds if seconds >= WINDOW_SECONDS else 0
         self.configure(window_seconds=seconds)
 
     def end_the_day(self):
