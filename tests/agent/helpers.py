@@ -3,15 +3,16 @@ import os
 import shutil
 import sys
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-import anyio
 import psutil
 
 from tests.fake_gemini import FakeGemini
 from tests.support.gemini_cli import cli_environment
 from tests.support.programs import require
 from tests.support.world import KEY, World
+from tests.support.world import until as poll_until
 
 # Naming a model spares the CLI's routing request.
 MODEL = "gemini-3.8-flash"
@@ -106,7 +107,5 @@ def is_alive(pid):
         return False
 
 
-async def until(condition):
-    with anyio.fail_after(60):
-        while not condition():
-            await anyio.sleep(0.1)
+# Listing the machine's processes is too slow to repeat more often.
+until = partial(poll_until, every=0.1)

@@ -5,8 +5,6 @@ import re
 import subprocess
 from contextlib import asynccontextmanager
 
-import anyio
-
 from gembridge.app.services import Services
 from gembridge.jobs.worker import Duties, Worker
 from tests.support.postgres import query
@@ -59,9 +57,7 @@ class Fleet:
         return query(self.url, statement, *parameters)
 
     async def until_sql(self, statement, *parameters):
-        with anyio.fail_after(60):
-            while not self.sql(statement, *parameters):
-                await anyio.sleep(0.1)
+        await until(lambda: self.sql(statement, *parameters), every=0.1)
 
 
 def question(name, chunks=3):

@@ -149,10 +149,10 @@ class Agent:
         return body, failed
 
 
-async def until(condition, seconds=60):
-    with anyio.fail_after(seconds):
+async def until(condition, *, every=0.01):
+    with anyio.fail_after(60):
         while not condition():
-            await anyio.sleep(0.01)
+            await anyio.sleep(every)
 
 
 def log_text(lines, facts=None):
