@@ -78,6 +78,7 @@ class InputLimits(ConfigSection):
     max_total_mb: Positive = 1024
     max_unpacked_mb: Positive = 512
     max_files: Annotated[int, Field(ge=1)] = 100_000
+    include_hidden: bool = False
 
 
 class Retention(ConfigSection):
