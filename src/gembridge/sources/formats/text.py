@@ -28,6 +28,15 @@ codecs.register_error(_MARK_ERRORS, lambda error: (_UNDECODED, cast(UnicodeDecod
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """A file inside a text, as in mail. It is read like an archive's member."""
+
+    # Untrusted. Its label is the container's, a slash, and this.
+    name: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Extracted:
     """Text that has not been screened yet."""
 
@@ -37,6 +46,7 @@ class Extracted:
     # Warnings too, each about content that is missing from `text`.
     losses: tuple[str, ...] = ()
     doubt: EncodingDoubt | None = None
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Lines:
