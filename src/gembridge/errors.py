@@ -23,6 +23,10 @@ class GembridgeError(Exception):
         self.fix = fix
         self.details = details
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It may be raised in a worker process."""
+        return type(self), (self.code, self.message, self.fix), {"details": self.details}
+
     def to_json(self) -> JsonObject:
         return {"error": self.code, "message": self.message, "fix": self.fix, **self.details}
 

@@ -16,10 +16,11 @@ from gembridge.intake.arguments import AnalysisArguments, Name
 from gembridge.screening.credentials import is_credential_file, is_private_key
 from gembridge.settings.config import Count
 from gembridge.sources.documents import Document, EncodingDoubt, Landmark, MediaDocument, Skipped, TextDocument
-from gembridge.sources.extract import Extractor, Input, text_document
+from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import Extracted
 from gembridge.sources.locate.roots import printable
-from gembridge.sources.read import ReadPolicy
+from gembridge.sources.read import ReadPolicy, check_total
+from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable
 
 
@@ -120,7 +121,7 @@ def read_documents(file: BinaryIO, policy: ReadPolicy) -> Iterator[Document | Sk
         if isinstance(record, _Skip):
             yield record.skipped
             continue
-        Extractor.check_total(file.tell() + record.size, policy.limits)
+        check_total(file.tell() + record.size, policy.limits)
         label, data = printable(record.label), file.read(record.size)
         if len(data) < record.size:
             raise _damaged()
@@ -166,8 +167,9 @@ def _text(record: _Text, label: str, data: bytes, policy: ReadPolicy) -> TextDoc
             data.decode()
         except UnicodeDecodeError:
             raise _damaged() from None
-    extracted, found = Extracted(data, record.landmarks, doubt=record.doubt), policy.screener.find(data, label)
-    document = text_document(extracted, found, label=label, origin=label, maybe_table=record.is_table)
+    masked, found = policy.screener.mask(data, label)
+    screener = TextScreener(screener=policy.screener, label=label, origin=label, maybe_table=record.is_table)
+    document = screener.document(Extracted(masked, record.landmarks, doubt=record.doubt), found)
     redactions = document.redactions + record.redactions
     return replace(document, redactions=redactions, warnings=record.warnings, partly_read=record.partly_read)
 

@@ -48,6 +48,8 @@ class Section(NamedTuple):
     name: str
     span: Span
     is_credential: bool
+    # The lines that name the file, if it has lines of its own.
+    header: Span = (0, 0)
 
 
 def sections(text: bytes) -> Iterator[Section]:
@@ -64,7 +66,8 @@ def sections(text: bytes) -> Iterator[Section]:
         limit = following.start() if following else len(text)
         credential = _credential_among(names)
         name = credential or next((name for name in names if name != "/dev/null"), "")
-        yield Section(name, _hunks(text, start, limit, len(header["margin"])), bool(credential))
+        hunks = _hunks(text, start, limit, len(header["margin"]))
+        yield Section(name, hunks, bool(credential), (header.start(), start))
 
 
 def credential_lines(text: bytes) -> Iterator[Section]:
@@ -84,7 +87,8 @@ def grep_lines(text: bytes) -> Iterator[Section]:
             *names, _ = found.groups()
             if name := _credential_among([name.decode(errors="replace") for name in names if name]):
                 position = found.end()
-                yield Section(name, found.span(len(names) + 1), True)
+                lines = found.span(len(names) + 1)
+                yield Section(name, lines, True, (start, lines[0]) if found.re is _HEAD_SECTION else (0, 0))
 
 
 def _headers(text: bytes) -> Iterator[re.Match[bytes]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Protocol, Self
 
-from gembridge.screening.spans import MASK, Span, masked, merged
+from gembridge.screening.spans import MASK, Header, Span, masked, merged
 
 
 class _Config(Protocol):
@@ -31,6 +31,7 @@ class Findings:
     secrets: list[Span]
     # The credential files whose lines the text holds, as a diff does.
     withheld: tuple[str, ...] = ()
+    headers: Sequence[Header] = ()
 
     def masked(self) -> bytes:
         return masked(self.text, self.secrets)
@@ -59,15 +60,19 @@ class Screener:
 
     def find(self, text: bytes, name: str = "") -> Findings:
         """In UTF-8 text. A file's `name` tells code, where `password: str` is no secret, from a config or a log."""
-        # The rules take some milliseconds to load, and most commands screen nothing.
-        from gembridge.screening.known import occurrences
-        from gembridge.screening.search import search
         from gembridge.screening.terminal import as_shown
 
-        text = as_shown(text)
-        spans, withheld = search(text, name, self.known) if self.enabled else (list(occurrences(text, self.known)), [])
-        secrets = [(start, end) for start, end in merged(spans) if not _is_masked(text, start, end)]
-        return Findings(text, secrets, tuple(dict.fromkeys(withheld)))
+        return self.find_in_shown(as_shown(text), name)
+
+    def find_in_shown(self, text: bytes, name: str) -> Findings:
+        """The same, in text that `as_shown` has given."""
+        # The rules take some milliseconds to load, and most commands screen nothing.
+        from gembridge.screening.known import occurrences
+        from gembridge.screening.search import Found, search
+
+        found = search(text, name, self.known) if self.enabled else Found(list(occurrences(text, self.known)), [], [])
+        secrets = [(start, end) for start, end in merged(found.secrets) if not _is_masked(text, start, end)]
+        return Findings(text, secrets, tuple(dict.fromkeys(found.withheld)), found.headers)
 
     def mask(self, text: bytes, name: str = "") -> tuple[bytes, int]:
         """The text as it may leave, and how many secrets were masked."""

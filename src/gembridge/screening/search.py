@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gembridge.screening import diffs
 from gembridge.screening.known import occurrences
 from gembridge.screening.names import Syntax, syntax_of
 from gembridge.screening.rules import assignments, http, keys, programs, tables
 from gembridge.screening.rules.rule import Passage, WorkLimit
-from gembridge.screening.spans import Span, blocks, line_end
+from gembridge.screening.spans import Header, Span, blocks, line_end
 from gembridge.screening.terminal import WRITTEN_CODES, WithoutWrittenCodes
 
 _RULES = (*keys.RULES, *assignments.RULES, *http.RULES, *programs.RULES, *tables.RULES)
@@ -24,29 +24,42 @@ _OVERLAP_BYTES = 1 << 14
 _MANY_SECTIONS, _TINY_SECTION_BYTES = 500, 1000
 
 
-def search(text: bytes, name: str, known: tuple[str, ...]) -> tuple[list[Span], list[str]]:
-    """The secrets, in no order, and the names of the credential files whose lines are among them."""
+class Found(NamedTuple):
+    # In no order.
+    secrets: list[Span]
+    # The names of the credential files whose lines are among them.
+    withheld: list[str]
+    headers: list[Header]
+
+
+def search(text: bytes, name: str, known: tuple[str, ...]) -> Found:
     triggered = _triggered(text)
     if _HAS_WRITTEN_CODES not in triggered:
         return _search(text, name, known, triggered)
     plain = WithoutWrittenCodes(text)
-    spans, withheld = _search(plain.text, name, known, _triggered(plain.text))
-    return [*map(plain.original, spans), *occurrences(text, known)], withheld
+    spans, withheld, headers = _search(plain.text, name, known, _triggered(plain.text))
+    headers = [
+        Header(*plain.original((start, end)), plain.original((start, until))[1]) for start, end, until in headers
+    ]
+    return Found([*map(plain.original, spans), *occurrences(text, known)], withheld, headers)
 
 
-def _search(text: bytes, name: str, known: tuple[str, ...], triggered: set[int]) -> tuple[list[Span], list[str]]:
+def _search(text: bytes, name: str, known: tuple[str, ...], triggered: set[int]) -> Found:
     syntax, budget, spans = syntax_of(name), WorkLimit(len(text)), list(occurrences(text, known))
     sections = list(diffs.sections(text)) if _HAS_DIFF in triggered else []
     for start, end, own_syntax in _stretches(len(text), syntax, [] if syntax == "code" else sections):
         spans += (
             _in_passages(Passage(text, own_syntax, budget), start, end, triggered) if triggered & _FOR_PASSAGES else ()
         )
+    headers: list[Header] = []
     for number in triggered & _FOR_THE_WHOLE:
-        spans += _RULES[number].find(Passage(text, syntax, budget))
+        spans += _RULES[number].find(Passage(text, syntax, budget, headers))
     sections += diffs.credential_lines(text) if _HAS_DIFF in triggered else ()
     sections += diffs.grep_lines(text) if _HAS_GREP_LINES in triggered and syntax != "code" else ()
     withheld = [section for section in sections if section.is_credential and section.span[1] > section.span[0]]
-    return [*spans, *(section.span for section in withheld)], [section.name for section in withheld]
+    long = (one for one in sections if one.header[1] and one.span[1] - one.span[0] > _OVERLAP_BYTES)
+    headers += (Header(*section.header, section.span[1]) for section in long)
+    return Found([*spans, *(section.span for section in withheld)], [section.name for section in withheld], headers)
 
 
 def _stretches(size: int, syntax: Syntax, sections: list[diffs.Section]) -> Iterator[tuple[int, int, Syntax]]:

@@ -2,10 +2,18 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 MASK = b"[REDACTED]"
 Span: TypeAlias = tuple[int, int]
+
+
+class Header(NamedTuple):
+    """Lines without which the text after them, up to `until`, would not be screened as what it is."""
+
+    start: int
+    end: int
+    until: int
 
 
 def line_end(text: bytes, position: int, end: int) -> int:
@@ -19,6 +27,19 @@ def blocks(text: bytes, start: int, end: int, size: int) -> Iterator[Span]:
         stop = line_end(text, start + size, end)
         yield start, stop
         start = stop
+
+
+def break_before(text: bytes, start: int, reach: int, stop: int) -> int:
+    """The last place up to `reach` that ends a line, or failing that a word, or a character."""
+    if reach >= stop:
+        return stop
+    return text.rfind(b"\n", start, reach) + 1 or text.rfind(b" ", start, reach) + 1 or character_start(text, reach)
+
+
+def character_start(text: bytes, offset: int, step: int = -1) -> int:
+    while 0 < offset < len(text) and text[offset] & 0xC0 == 0x80:
+        offset += step
+    return offset
 
 
 def merged(spans: Iterable[Span]) -> Iterator[Span]:

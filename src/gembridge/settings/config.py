@@ -74,11 +74,22 @@ class Project(ConfigSection):
 
 
 class InputLimits(ConfigSection):
-    max_file_mb: Positive = 256
-    max_total_mb: Positive = 1024
+    max_file_mb: Positive = 4096
+    max_total_mb: Positive = 16384
+    max_document_mb: Positive = 256
     max_unpacked_mb: Positive = 512
     max_files: Annotated[int, Field(ge=1)] = 100_000
     include_hidden: bool = False
+
+    @property
+    def document_bytes(self) -> int:
+        """The limit for what cannot stream."""
+        return int(min(self.max_file_mb, self.max_document_mb) * MIB)
+
+    @property
+    def document_setting(self) -> str:
+        """The setting that decides `document_bytes`."""
+        return "`input.max_file_mb`" if self.max_file_mb <= self.max_document_mb else "`input.max_document_mb`"
 
 
 class Retention(ConfigSection):
@@ -86,6 +97,7 @@ class Retention(ConfigSection):
     cache_mb: Positive = 256
     job_days: Positive = 7
     job_mb: Positive = 256
+    text_days: Positive = 7
     blob_mb: Positive = 2048
     call_days: Positive = 30
     conversation_days: Positive = 30

@@ -1,7 +1,12 @@
 """What reading an input gives: text or media that is ready to send, or the reason why there is none."""
 
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Generic, Literal, TypeAlias
+
+from typing_extensions import TypeVar
+
+# A document's content: bytes while it is being read, and then its place in the corpus.
+Content = TypeVar("Content", default=bytes)
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,13 @@ class EncodingDoubt:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextDocument:
+class TextDocument(Generic[Content]):
     # The name that Google sees and citations give: relative, unique in its job, and never an absolute path or a URL.
     label: str
     # Where it came from, for the person's own records: a real path, a URL without its query, or an upload's name.
     origin: str
     # Screened UTF-8 with LF line ends. Bytes, because one emoji makes a str take four bytes a character.
-    text: bytes = field(repr=False)
+    text: Content = field(repr=False)
     landmarks: tuple[Landmark, ...] = ()
     # The leading line or lines of a table, with their line end, to repeat in every later part.
     header: bytes = b""
@@ -50,18 +55,20 @@ class TextDocument:
     # Some of its content was left out, as a warning says.
     partly_read: bool = False
     doubt: EncodingDoubt | None = None
+    # A long text comes in parts, each but the last with this set. `joined` tells what they come to.
+    more: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class MediaDocument:
+class MediaDocument(Generic[Content]):
     label: str
     origin: str
     mime_type: str
-    data: bytes = field(repr=False)
+    data: Content = field(repr=False)
     # The pages of the original PDF that `data` holds, from 1, ends included.
     pages: tuple[int, int] | None = None
     # A PDF's own text, for checking quotes only, with a landmark for each page. It is never sent.
-    text: bytes = field(default=b"", repr=False)
+    text: Content | None = field(default=None, repr=False)
     landmarks: tuple[Landmark, ...] = ()
     # The pages that have no text to check a quote against.
     scanned_pages: int = 0
@@ -78,4 +85,16 @@ class Skipped:
     lost: bool = False
 
 
-Document: TypeAlias = TextDocument | MediaDocument
+Document: TypeAlias = TextDocument[Content] | MediaDocument[Content]
+
+
+def joined(earlier: TextDocument, part: TextDocument) -> TextDocument:
+    """What is known of a long text once another part has come. It has only that part's own `text`."""
+    return replace(
+        part,
+        landmarks=earlier.landmarks + part.landmarks,
+        header=earlier.header or part.header,
+        redactions=earlier.redactions + part.redactions,
+        warnings=earlier.warnings + part.warnings,
+        partly_read=earlier.partly_read or part.partly_read,
+    )

@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from gembridge.errors import UsageError
 from gembridge.screening import Screener, scrub
 from gembridge.screening.credentials import is_credential_file
 from gembridge.settings.config import MIB, InputLimits
-from gembridge.sources.documents import Document, Skipped, TextDocument
-from gembridge.sources.extract import Extractor, Input, text_document
+from gembridge.sources.documents import Document, Skipped, TextDocument, joined
+from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.text import Extracted, GivenEncoding, encode
 from gembridge.sources.locate.listing import Found, list_files, open_regular, too_many_files
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable, real_path
+from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, inaccessible, too_large
 
 _LONGEST_LABEL = 200
@@ -37,6 +38,8 @@ class Stream:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     # For one that was read earlier, as an upload is: gives its documents, in place of `open`.
     documents: "Callable[[Stream, ReadPolicy], Iterator[Document | Skipped]] | None" = None
+    # Tells its content from any other, if that is known without reading it.
+    digest: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,30 +58,72 @@ class ReadPolicy:
     encoding: str | None = None
 
 
-def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Document | Skipped]:
-    """In the order named, one in memory at a time. Parts of a split PDF share a label."""
+@dataclass(frozen=True)
+class Listing:
+    """The inputs of one call, in the order named, and how each is to be read."""
+
+    inputs: list[Input | Skipped]
+    policy: ReadPolicy
+    encoding: GivenEncoding | None
+
+
+def list_inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Listing:
+    """Refuses what is too large. No file is read yet."""
     inputs = _inputs(sources, policy)
     _refuse_by_size([item for item in inputs if isinstance(item, Input)], policy.limits)
     is_single = len(inputs) == 1 and isinstance(inputs[0], Input) and inputs[0].reach == "named"
-    encoding = GivenEncoding(policy.encoding, forced=is_single) if policy.encoding else None
-    extractor = Extractor(policy.limits, policy.screener, policy.max_pdf_pages, encoding)
-    for item in inputs:
+    return Listing(inputs, policy, GivenEncoding(policy.encoding, forced=is_single) if policy.encoding else None)
+
+
+def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Document | Skipped]:
+    """Without the corpus, for what is small and is used once."""
+    listing = list_inputs(sources, policy)
+    extractor = Extractor(policy.limits, policy.screener, policy.max_pdf_pages, listing.encoding)
+    for item in listing.inputs:
         if isinstance(item, Skipped):
             yield item
             continue
         try:
-            yield from extractor.documents(item)
+            yield from _whole(extractor.documents(item))
         except (Unreadable, OSError) as error:
-            problem = inaccessible(error) if isinstance(error, OSError) else error
-            if item.reach == "named":
-                # A download's label is only the end of its URL.
-                raise problem.about(item.origin if "://" in item.origin else item.label) from error
-            yield Skipped(item.label, problem.reason, lost=problem.lost)
+            yield skipped_or_refused(item, error)
+
+
+def _whole(items: Iterator[Document | Skipped]) -> Iterator[Document | Skipped]:
+    for item in items:
+        if isinstance(item, TextDocument) and item.more:
+            texts = [item.text]
+            while item.more:
+                item = joined(item, cast(TextDocument, next(items)))
+                texts.append(item.text)
+            item = replace(item, text=b"".join(texts))
+        yield item
+
+
+def skipped_or_refused(item: Input, error: Unreadable | OSError) -> Skipped:
+    """Raises for a file that was named."""
+    problem = inaccessible(error) if isinstance(error, OSError) else error
+    if item.reach == "named":
+        # A download's label is only the end of its URL.
+        raise problem.about(item.origin if "://" in item.origin else item.label) from error
+    return Skipped(item.label, problem.reason, lost=problem.lost)
+
+
+def check_total(total: int, limits: InputLimits) -> None:
+    if total > limits.max_total_mb * MIB:
+        raise UsageError(
+            "input_too_large",
+            f"The input is larger than the limit of {limits.max_total_mb:g} MiB for one job.",
+            "Name fewer files, or raise `input.max_total_mb` in config.yaml.",
+            max_bytes=int(limits.max_total_mb * MIB),
+        )
 
 
 def from_text(label: str, text: str, screener: Screener) -> TextDocument:
-    data = encode(text)
-    return text_document(Extracted(data), screener.find(data), label=label, origin=label, maybe_table=True)
+    masked, redactions = screener.mask(encode(text))
+    return TextScreener(screener=screener, label=label, origin=label, maybe_table=True).document(
+        Extracted(masked), redactions
+    )
 
 
 def refuse_raw_document(field: str, text: str) -> None:
@@ -122,15 +167,24 @@ def _file(file: Found, label: str, policy: ReadPolicy, private: tuple[str, ...])
     if policy.screener.enabled and any(is_credential_file(path) for path in (file.path, file.alias) if path):
         return Skipped(label, "credential file", withheld=True)
     outside = file.reach == "named" and policy.roots is not None and not policy.roots.holding(file.path)
-    opener = partial(open_regular, file.path)
-    return Input(label, printable(file.path), opener, file.size, file.reach, policy.images_only or outside)
+    opener, image_only = partial(open_regular, file.path), policy.images_only or outside
+    return Input(label, printable(file.path), opener, file.size, file.reach, image_only, path=os.fspath(file.path))
 
 
 def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
     if policy.screener.enabled and is_credential_file(PurePosixPath(stream.label[-_LONGEST_LABEL:].replace("\\", "/"))):
         return Skipped(label, "credential file", withheld=True)
     origin = printable(stream.origin)
-    item = Input(label, origin, stream.open, stream.size, "named", policy.images_only, secrets=stream.secrets)
+    item = Input(
+        label,
+        origin,
+        stream.open,
+        stream.size,
+        "named",
+        policy.images_only,
+        secrets=stream.secrets,
+        digest=stream.digest,
+    )
     if stream.documents:
         return replace(item, documents=partial(stream.documents, replace(stream, label=label, origin=origin), policy))
     return item
@@ -168,11 +222,11 @@ def _refuse_by_size(inputs: list[Input], limits: InputLimits) -> None:
     # A folder's videos and binaries will be skipped, so they must not get the rest refused.
     total = 0
     for item in sorted(counted, key=lambda item: -item.size):
-        total += item.size if item.reach == "named" or _will_be_read(item) else 0
-        Extractor.check_total(total, limits)
+        total += item.size if item.reach == "named" or will_be_read(item) else 0
+        check_total(total, limits)
 
 
-def _will_be_read(item: Input) -> bool:
+def will_be_read(item: Input) -> bool:
     try:
         with item.open() as file:
             kind = kind_of(file.read(HEAD_BYTES))

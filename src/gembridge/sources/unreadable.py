@@ -1,5 +1,7 @@
 """Why a file gives no document. Each workbook's child process loads this, so it must not import the settings."""
 
+from typing import Any
+
 from gembridge.errors import UsageError
 
 OLD_OFFICE = "Word or PowerPoint 97-2003 file"
@@ -14,6 +16,10 @@ class Unreadable(Exception):
         self.reason = reason
         self.fix = fix
         self.details = details
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It may be raised in a worker process."""
+        return Unreadable, (self.code, self.reason, self.fix), {"details": self.details}
 
     @property
     def lost(self) -> bool:

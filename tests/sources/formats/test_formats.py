@@ -205,7 +205,8 @@ def test_a_named_file_that_cannot_be_read_says_why(data, code):
 def test_bombs_are_refused():
     paragraph = "<w:p><w:r><w:t>boom</w:t></w:r></w:p>"
     repeated_string = samples.workbook(A=[["x" * 30_000]] * 100)
-    for bomb in (gzip.compress(b"a" * (2 << 20)), samples.word_xml(paragraph * 60_000), repeated_string):
+    assert refusal(gzip.compress(b"a" * (2 << 20)), max_file_mb=1) == "file_too_large"
+    for bomb in (samples.word_xml(paragraph * 60_000), repeated_string):
         assert refusal(bomb, max_unpacked_mb=1) == "file_too_large"
 
 

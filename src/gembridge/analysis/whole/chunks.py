@@ -7,8 +7,8 @@ from typing import Literal
 from gembridge.analysis.locating import SearchedText
 from gembridge.analysis.media import MediaPart
 from gembridge.analysis.options import digest_of
-from gembridge.analysis.whole.cutting import break_before
 from gembridge.models.tokens import Tally
+from gembridge.screening.spans import break_before
 from gembridge.sources.documents import Landmark
 
 SMALLEST_SPLIT_BYTES = 256

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gembridge.models.profile import MediaRules
 from gembridge.models.tokens import Estimator, Tally
+from gembridge.screening.spans import break_before, character_start
 
 ANCHOR_BYTES = 96
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
@@ -219,19 +220,6 @@ class Cutter:
             end = break_before(text, start, min(start + self._block_bytes, stop), stop)
             yield start, end
             start = end
-
-
-def break_before(text: bytes, start: int, reach: int, stop: int) -> int:
-    """The last place up to `reach` that ends a line, or failing that a word, or a character."""
-    if reach >= stop:
-        return stop
-    return text.rfind(b"\n", start, reach) + 1 or text.rfind(b" ", start, reach) + 1 or character_start(text, reach)
-
-
-def character_start(text: bytes, offset: int, step: int = -1) -> int:
-    while 0 < offset < len(text) and text[offset] & 0xC0 == 0x80:
-        offset += step
-    return offset
 
 
 def _relocate(cuts: Iterable[Cut], text: bytes) -> Iterator[int]:

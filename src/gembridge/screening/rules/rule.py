@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from gembridge.screening.names import Syntax
-from gembridge.screening.spans import Span
+from gembridge.screening.spans import Header, Span
 
 # Judging a candidate takes some microseconds. Few real files are fuller of them than this.
 _SPARE_CANDIDATES, _BYTES_A_CANDIDATE = 2000, 50
@@ -28,6 +28,8 @@ class Passage:
     text: bytes
     syntax: Syntax
     budget: WorkLimit
+    # A rule that gets the whole text adds the headers that it relied on.
+    headers: list[Header] = field(default_factory=list)
 
     @cached_property
     def lower(self) -> bytes:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from gembridge.screening.names import Meaning, meaning_of
 from gembridge.screening.rules.literals import is_secret
 from gembridge.screening.rules.rule import Passage, Rule, compiled
-from gembridge.screening.spans import Span, line_end
+from gembridge.screening.spans import Header, Span, line_end
 
 _NAMES = rb"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)(?:_[a-z0-9]{1,12})?"
 # The end of a column's name, on a line that has a row below it.
@@ -65,6 +65,7 @@ def _columns(passage: Passage) -> Iterator[Span]:
         columns = _secret_columns(header, delimiter, begins_file)
         # Inside a longer text, a blank line ends the table.
         if columns and (rows := compiled(_ROWS % (b"*" if begins_file else b"+", delimiter)).match(text, position)):
+            passage.headers.append(Header(max(start - 1, 0), position, rows.end()))
             yield from _secret_cells(passage, rows.span(), delimiter, columns)
             position = rows.end()
 
@@ -72,6 +73,8 @@ def _columns(passage: Passage) -> Iterator[Span]:
 def _secret_cells(passage: Passage, rows: Span, delimiter: bytes, columns: _Columns) -> Iterator[Span]:
     for row in _ROW.finditer(passage.text, *rows):
         cells, start = _cells(row[0], delimiter), row.start()
+        if b"\n" in row[0]:
+            passage.headers.append(Header(start, row.end(), row.end()))
         for index, cell in enumerate(cells):
             if index in columns and len(value := cell.strip(b' \r"`')) > 2:
                 name, meaning = columns[index]

@@ -1,0 +1,128 @@
+"""Extracted text becomes a screened document. A long one comes in parts, so that it is never in memory whole."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+
+from gembridge.screening import Screener
+from gembridge.screening.credentials import is_private_key
+from gembridge.screening.windows import Screened, Window, screen, windows
+from gembridge.sources.documents import Skipped, TextDocument
+from gembridge.sources.formats import tables
+from gembridge.sources.formats.text import Extracted
+from gembridge.sources.locate.roots import printable
+from gembridge.sources.workers import IN_THIS_THREAD, Workers
+
+# Starting another process takes as long as screening this many windows.
+_WINDOWS_SCREENED_HERE = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextScreener:
+    """For one file."""
+
+    screener: Screener
+    label: str
+    origin: str
+    # It may be a table, though its name does not say so.
+    maybe_table: bool = False
+    workers: Workers = IN_THIS_THREAD
+
+    def whole(self, extracted: Extracted) -> Iterator[TextDocument | Skipped]:
+        """For a document's text, which is in memory already."""
+        if self._is_key(extracted.text):
+            yield Skipped(self.label, "credential file", withheld=True)
+            return
+        screened = screen(self.screener, self.label, Window(extracted.text), b"")
+        if _is_blank(screened.text):
+            reason = "no text, only pictures" if extracted.losses else "empty"
+            yield Skipped(self.label, reason, lost=bool(extracted.losses))
+            return
+        yield from self._withheld(screened.withheld)
+        yield self.document(replace(extracted, text=screened.text), screened.redactions)
+
+    def streamed(
+        self, pieces: Iterable[bytes], ending: Callable[[], Extracted] = lambda: Extracted(b"")
+    ) -> Iterator[TextDocument | Skipped]:
+        """`pieces` is UTF-8, cut anywhere. After the last, `ending` gives all that is known of it but the text."""
+        withheld: dict[str, None] = {}
+        is_first = True
+        for window, screened in self._screened(pieces):
+            withheld |= dict.fromkeys(screened.withheld)
+            more = bool(window.after)
+            if is_first and not more and (self._is_key(window.text) or _is_blank(screened.text)):
+                yield from self.whole(replace(ending(), text=window.text))
+                return
+            if is_first and not more:
+                yield from self._withheld(withheld)
+                yield self.document(replace(ending(), text=screened.text), screened.redactions)
+                return
+            about = Extracted(b"") if more else ending()
+            part = self._part(screened.text, about, screened.redactions)
+            header = self._header(screened.text) if is_first else b""
+            yield replace(part, header=header, landmarks=about.landmarks, more=more)
+            is_first = False
+        yield from self._withheld(withheld)
+
+    def document(self, screened: Extracted, redactions: int) -> TextDocument:
+        """Of a text that has been screened."""
+        landmarks = tuple(tables.with_headers(screened.landmarks, screened.text))
+        if landmarks:
+            header = landmarks[0].header.encode() if len(landmarks) == 1 else b""
+        else:
+            header = self._header(screened.text)
+        return replace(self._part(screened.text, screened, redactions), landmarks=landmarks, header=header)
+
+    def _part(self, text: bytes, about: Extracted, redactions: int) -> TextDocument:
+        return TextDocument(
+            label=self.label,
+            origin=self.origin,
+            text=text,
+            redactions=redactions,
+            warnings=labelled(self.label, about.warnings + about.losses),
+            partly_read=bool(about.losses),
+            doubt=about.doubt,
+        )
+
+    def _screened(self, pieces: Iterable[bytes]) -> Iterator[tuple[Window, Screened]]:
+        """Windows are screened side by side, on the guess that no table or diff begins or ends among them."""
+        under_way: deque[tuple[Window, bytes, Future[Screened]]] = deque()
+        task, workers, open_header = partial(screen, self.screener, self.label), self.workers, b""
+
+        def oldest() -> tuple[Window, Screened]:
+            nonlocal open_header
+            window, guess, future = under_way.popleft()
+            screened = workers.result(future if guess == open_header else workers.submit(task, window, open_header))
+            open_header = screened.open_header
+            return window, screened
+
+        for number, window in enumerate(windows(pieces)):
+            is_early = number < _WINDOWS_SCREENED_HERE
+            under_way.append(
+                (window, open_header, (IN_THIS_THREAD if is_early else workers).submit(task, window, open_header))
+            )
+            if is_early or len(under_way) > workers.width:
+                yield oldest()
+        while under_way:
+            yield oldest()
+
+    def _header(self, text: bytes) -> bytes:
+        named_as_table = self.label.lower().removesuffix(".gz").endswith(tables.SUFFIXES)
+        return tables.header_of(text, named_as_table=named_as_table) if named_as_table or self.maybe_table else b""
+
+    def _is_key(self, text: bytes) -> bool:
+        return self.screener.enabled and is_private_key(text)
+
+    def _withheld(self, names: Iterable[str]) -> Iterator[Skipped]:
+        """The credential files whose lines were masked, as in a diff."""
+        return (Skipped(f"{self.label}: {printable(name)}", "credential file", withheld=True) for name in names)
+
+
+def labelled(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{label}: {warning}." for warning in warnings)
+
+
+def _is_blank(text: bytes) -> bool:
+    return not text or text.isspace()
