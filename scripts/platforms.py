@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent / "pyproject.toml"
-# What is missing here has no wheel of ignore-python.
 SUPPORTED = {
     "x86_64-manylinux_2_28": ("3.11", "3.12", "3.13", "3.14", "3.15"),
     "aarch64-manylinux_2_28": ("3.11", "3.12", "3.13", "3.14"),

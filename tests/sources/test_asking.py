@@ -176,6 +176,7 @@ async def test_a_folder_lists_each_skip_and_is_clean_only_if_nothing_was_lost(wo
     assert (list(places(whole)), whole["report"].endswith("clean run")) == (["here"], True)
     assert lossy["report"].endswith("2 files unreadable")
     assert {path: reason.partition(":")[0] for path, reason in skips(lossy).items()} == {
+        "project": "git ignores 1 folder (out/)",
         "app": "binary file",
         "call.wav": "audio in a folder",
         "cut.docx": "damaged document or ZIP file",

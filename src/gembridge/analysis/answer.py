@@ -40,6 +40,9 @@ class Citation(_Frozen):
 class Skip(_Frozen):
     path: str
     reason: str
+    # Set where the report counts it as `ignored`, `empty` or `archive`, with how many files and folders it stands for.
+    kind: str | None = _optional()
+    count: int | None = _optional()
 
 
 class Unread(_Frozen):

@@ -19,6 +19,7 @@ class FlawKind(StrEnum):
     ABRIDGED = "abridged"
     WEAKER_MODEL = "weaker_model"
     UNREADABLE_FILES = "unreadable_files"
+    IGNORED_FILES = "ignored_files"
     PARTLY_READ = "partly_read"
     GUESSED_ENCODING = "guessed_encoding"
     UNDECODABLE_BYTES = "undecodable_bytes"
@@ -31,6 +32,7 @@ class FlawKind(StrEnum):
 
 # Part of the answer is missing.
 _INCOMPLETE = {FlawKind.PARTIAL, FlawKind.QUOTA_ENDED, FlawKind.NOT_MERGED, FlawKind.TRUNCATED, FlawKind.ABRIDGED}
+_HINTS = dict.fromkeys(("ignored", "archives"), " (name by path or glob to include)")
 
 
 def flaw(kind: FlawKind, text: str) -> Flaw:
@@ -63,7 +65,10 @@ def report_of(meta: Meta) -> str:
     models = meta.models_used
     counts = {
         "chunks": meta.chunks.count if meta.chunks.count > 1 else 0,
-        "skipped": len(meta.skipped) - meta.withheld,
+        "skipped": sum(not skip.kind for skip in meta.skipped) - meta.withheld,
+        "empty": _skipped(meta, "empty"),
+        "ignored": _skipped(meta, "ignored"),
+        "archives": _skipped(meta, "archive"),
         "withheld": meta.withheld,
         "redactions": meta.redactions,
         "verified_quotes": sum(cited.verified is True for cited in meta.citations),
@@ -74,7 +79,11 @@ def report_of(meta: Meta) -> str:
         f"backend={meta.backend}",
         f"model={models[0]}" if len(models) == 1 else f"models=[{', '.join(models)}]",
         f"req={meta.requests_spent}" + (f" (cached {meta.cache_hits})" if meta.cache_hits else ""),
-        *(f"{name}={count}" for name, count in counts.items() if count),
+        *(f"{name}={count}{_HINTS.get(name, '')}" for name, count in counts.items() if count),
         f"{meta.elapsed_s}s",
     ]
     return " · ".join([*facts, *([one.text for one in meta.flaws] or ["clean run"])])
+
+
+def _skipped(meta: Meta, kind: str) -> int:
+    return sum(skip.count or 0 for skip in meta.skipped if skip.kind == kind)

@@ -9,7 +9,7 @@ from gembridge.analysis.replies import Defect, StoredReply, fix_for
 from gembridge.analysis.run import AnalysisRun
 from gembridge.errors import GembridgeError
 from gembridge.progress import counted
-from gembridge.sources.documents import Skipped
+from gembridge.sources.documents import Skipped, condensed
 
 _SET_ENCODING = "(set `encoding` or --encoding)"
 _FILES_NAMED = 3
@@ -53,7 +53,10 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         chunks=ChunkCount(count=draft.chunks, failed=draft.failed_chunks),
         coverage=draft.coverage,
         citations=list(draft.citations),
-        skipped=[Skip(path=skip.path, reason=skip.reason) for skip in draft.skipped],
+        skipped=[
+            Skip(path=skip.path, reason=skip.reason, kind=skip.kind, count=skip.count if skip.kind else None)
+            for skip in condensed(draft.skipped)
+        ],
         redactions=draft.redactions,
         withheld=sum(skip.withheld for skip in draft.skipped),
         warnings=list(dict.fromkeys([*_warnings(account.replies, draft), *run.sender.warnings, *draft.warnings])),
@@ -85,8 +88,10 @@ def _flaws(used: Sequence[StoredReply], draft: AnswerDraft, endings: list[str], 
         yield flaw(FlawKind.TRUNCATED, f"truncated ({', '.join(endings)})")
     if weaker := sorted({reply.model for reply in used if reply.strength}):
         yield flaw(FlawKind.WEAKER_MODEL, f"weaker model used ({', '.join(weaker)})")
-    if lost := sum(skip.lost for skip in draft.skipped):
+    if lost := sum(skip.lost and not skip.kind for skip in draft.skipped):
         yield flaw(FlawKind.UNREADABLE_FILES, f"{counted(lost, 'file')} unreadable")
+    if ignoring := [skip.path for skip in draft.skipped if skip.lost and skip.kind == "ignored"]:
+        yield flaw(FlawKind.IGNORED_FILES, f"ignored files missing from {_files(ignoring)}")
     if draft.partly_read:
         yield flaw(FlawKind.PARTLY_READ, f"{counted(draft.partly_read, 'file')} partly read")
     if draft.guessed_encoding:

@@ -1,5 +1,6 @@
 """What reading an input gives: text or media that is ready to send, or the reason why there is none."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeAlias
 
@@ -7,6 +8,7 @@ from typing_extensions import TypeVar
 
 # A document's content: bytes while it is being read, and then its place in the corpus.
 Content = TypeVar("Content", default=bytes)
+_EMPTY_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,23 @@ class Skipped:
     withheld: bool = False
     # It holds what the person would expect to be read, unlike a binary, a lock file or an empty one.
     lost: bool = False
+    # Set where the report counts it by its kind, and how many files it then stands for.
+    kind: Literal["ignored", "empty", "archive"] | None = None
+    count: int = 1
 
 
 Document: TypeAlias = TextDocument[Content] | MediaDocument[Content]
+
+
+def condensed(skips: Iterable[Skipped]) -> list[Skipped]:
+    """With many empty files as one entry, or a package's `__init__.py` files would crowd out what matters."""
+    listed = [replace(skip, kind="empty") if skip.reason == "empty" else skip for skip in skips]
+    empty = [skip for skip in listed if skip.kind == "empty"]
+    if len(empty) <= _EMPTY_LISTED:
+        return listed
+    count = sum(skip.count for skip in empty)
+    summary = Skipped(f"{empty[0].path} and {count - 1:,} more", "empty", kind="empty", count=count)
+    return [*(skip for skip in listed if skip.kind != "empty"), summary]
 
 
 def joined(earlier: TextDocument, part: TextDocument) -> TextDocument:

@@ -19,7 +19,7 @@ from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, kind_of, media
 from gembridge.sources.formats.pdf import MAX_PAGES, pdf_parts
 from gembridge.sources.formats.rtf import read_rtf
 from gembridge.sources.formats.text import PIECE, Decoder, Extracted, GivenEncoding, Lines
-from gembridge.sources.locate.listing import Reach
+from gembridge.sources.locate.found import Reach
 from gembridge.sources.screened import TextScreener, labelled
 from gembridge.sources.unreadable import already_decoded, binary, too_large, wrong_encoding
 from gembridge.sources.workers import IN_THIS_THREAD, Workers

@@ -9,13 +9,15 @@ from typing import BinaryIO, cast
 
 from gembridge.errors import UsageError
 from gembridge.screening import Screener, scrub
-from gembridge.screening.credentials import is_credential_file
+from gembridge.screening.credentials import is_credential_file, is_credential_path
 from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, Skipped, TextDocument, joined
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.text import Extracted, GivenEncoding, encode
-from gembridge.sources.locate.listing import Found, list_files, open_regular, too_many_files
+from gembridge.sources.locate.files import open_regular
+from gembridge.sources.locate.found import Found
+from gembridge.sources.locate.listing import list_files, too_many_files
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable, real_path
 from gembridge.sources.screened import TextScreener
@@ -142,15 +144,12 @@ def refuse_raw_document(field: str, text: str) -> None:
 def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Input | Skipped]:
     paths = [source for source in sources if isinstance(source, Source)]
     files = list_files(paths, roots=policy.roots, cwd=real_path(policy.cwd), max_files=policy.limits.max_files)
-    if len(files) + len(sources) - len(paths) > policy.limits.max_files:
+    if sum(not file.ignored for file in files) + len(sources) - len(paths) > policy.limits.max_files:
         raise too_many_files(policy.limits.max_files)
     private = tuple(os.path.normcase(os.path.join(real_path(path), "")) for path in policy.private)
     labels = _Labels()
     positions = [position for position, source in enumerate(sources) if isinstance(source, Source)]
-    placed = [
-        (positions[file.source], _file(file, labels.claim(file.label, file.anchor.name), policy, private))
-        for file in files
-    ]
+    placed = [(positions[file.source], _file(file, labels, policy, private)) for file in files]
     placed += [
         (position, _stream(stream, labels.claim(_stream_label(stream.label, policy.screener)), policy))
         for position, stream in enumerate(sources)
@@ -159,16 +158,21 @@ def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Inpu
     return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _file(file: Found, label: str, policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
+def _file(file: Found, labels: "_Labels", policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
+    if file.problem and file.ignored:
+        return Skipped(file.label, file.problem, lost=file.lost, kind="ignored", count=file.ignored)
+    label = labels.claim(file.label, file.anchor.name)
     if file.problem:
         return Skipped(label, file.problem, lost=file.lost)
-    if os.path.normcase(f"{file.path}{os.sep}").startswith(private):
+    if os.path.normcase(file.real + os.sep).startswith(private):
         return Skipped(label, "gembridge's own keys or state", withheld=True)
-    if policy.screener.enabled and any(is_credential_file(path) for path in (file.path, file.alias) if path):
+    if policy.screener.enabled and (
+        is_credential_path(file.real.replace(os.sep, "/")) or (file.alias and is_credential_file(file.alias))
+    ):
         return Skipped(label, "credential file", withheld=True)
     outside = file.reach == "named" and policy.roots is not None and not policy.roots.holding(file.path)
-    opener, image_only = partial(open_regular, file.path), policy.images_only or outside
-    return Input(label, printable(file.path), opener, file.size, file.reach, image_only, path=os.fspath(file.path))
+    opener, image_only = partial(open_regular, file.real), policy.images_only or outside
+    return Input(label, printable(file.real), opener, file.size, file.reach, image_only, path=file.real)
 
 
 def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gembridge.errors import UsageError
 from gembridge.screening.credentials import is_credential_file
+from gembridge.sources.locate.globs import Glob
 from gembridge.sources.locate.resolve import Source, resolve
 from gembridge.sources.locate.roots import Roots, printable, real_path
-from gembridge.sources.locate.walk import Glob, walk
+from gembridge.sources.locate.walk import walk
 from gembridge.user_tools.call import CommandCall
 
 

@@ -61,7 +61,7 @@ def test_a_gitignore_above_the_project_hides_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [".", "src", "**/*.txt"])
 def test_a_gitignore_that_cannot_be_applied_lets_nothing_through(tmp_path, name):
-    rules = "# données\nprivate.txt\n".encode("cp1252")
+    rules = "données/\nprivate.txt\n".encode("cp1252")
     write(tmp_path, {".git/HEAD": "x", ".gitignore": rules, "src/private.txt": "x", "src/a.py": "x"})
     assert ".gitignore is not UTF-8" in refusal(tmp_path, name).message
     assert labels(read_paths(tmp_path, "src/*.py")) == ["src/a.py"]

@@ -1,12 +1,18 @@
 """`.geminiignore` and `.aiexclude`: what their author wants kept from Gemini, however it is named."""
 
 import os
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
-from gembridge.sources.locate.walk import paths_of, require_utf8
+from gembridge.errors import UsageError
+from gembridge.sources.locate.files import content_of
+from gembridge.sources.locate.globs import choices
+from gembridge.sources.locate.patterns import Patterns, Rules, leaves_out, lines_of
+from gembridge.sources.locate.walk import require_utf8
 
 EXCLUDED = "listed in .geminiignore or .aiexclude"
-_RULE_FILES = (".geminiignore", ".aiexclude")
+RULE_FILES = (".geminiignore", ".aiexclude")
 
 
 class Exclusions:
@@ -16,46 +22,69 @@ class Exclusions:
     """
 
     def __init__(self) -> None:
-        self._rule_files: dict[str, frozenset[str]] = {}
-        self._dropped: dict[str, set[str]] = {}
+        self._rules: dict[str, tuple[Rules, ...]] = {}
+        self._dropped: dict[str, dict[str, bool]] = {}
         self._folders: dict[str, str | None] = {}
 
-    def find(self, path: Path) -> Path | None:
+    def find(self, path: Path | str) -> str | None:
         """The path itself if it is excluded, or else the outermost excluded folder that holds it."""
-        found = self._find(os.path.abspath(path))
-        return Path(found) if found else None
+        return self.find_absolute(os.path.abspath(path))
 
-    def _find(self, path: str) -> str | None:
-        folder, name = os.path.split(path)
+    def find_absolute(self, path: str) -> str | None:
+        folder, _, name = path.rpartition(os.sep)
+        if os.sep not in folder:
+            folder, name = os.path.split(path)
         if not name:
             return None
         if folder not in self._folders:
-            self._folders[folder] = self._find(folder)
-        return self._folders[folder] or (path if name.casefold() in self._dropped_in(folder) else None)
+            self._folders[folder] = self.find_absolute(folder)
+        return self._folders[folder] or (path if self._drops(folder, name) else None)
 
-    def _dropped_in(self, folder: str) -> set[str]:
-        """Folded, since a file system that ignores case would open a name however it is spelt."""
+    def _drops(self, folder: str, name: str) -> bool:
+        if not any(self.rules_over(folder)):
+            return False
         if folder not in self._dropped:
-            lists = [_names(folder, rules) for rules in self._rules_over(folder)]
-            # Listed last, so that a file which appears meanwhile is left out rather than let through.
-            everything = _names(folder, None) if lists else set()
-            self._dropped[folder] = {name.casefold() for kept in lists for name in everything - kept}
-        return self._dropped[folder]
+            dropped = self._dropped[folder] = {}
+            # By the names on disk, since a file system that ignores case would open one however it is spelt.
+            with suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    is_dropped = self._lists(folder, entry.name, entry.is_dir(follow_symlinks=False))
+                    dropped[_folded(entry.name)] = is_dropped or dropped.get(_folded(entry.name), False)
+        known = self._dropped[folder].get(_folded(name))
+        return self._lists(folder, name, os.path.isdir(os.path.join(folder, name))) if known is None else known
 
-    def _rules_over(self, folder: str) -> frozenset[str]:
-        if folder not in self._rule_files:
-            own = [name for name in _RULE_FILES if os.path.isfile(os.path.join(folder, name))]
-            for name in own:
-                require_utf8(Path(folder, name))
+    def _lists(self, folder: str, name: str, is_folder: bool) -> bool:
+        path = slashed(os.path.join(folder, name))
+        return any(leaves_out(rules, path, is_folder) for rules in self.rules_over(folder))
+
+    def rules_over(self, folder: str) -> tuple[Rules, ...]:
+        """For each of the `RULE_FILES`, those in an absolute folder and above it. They match `slashed` paths."""
+        if folder not in self._rules:
             above = os.path.dirname(folder)
-            self._rule_files[folder] = frozenset(own).union(self._rules_over(above) if above != folder else ())
-        return self._rule_files[folder]
+            inherited = self.rules_over(above) if above != folder else ((),) * len(RULE_FILES)
+            files = (os.path.join(folder, name) for name in RULE_FILES)
+            self._rules[folder] = tuple(
+                rules_in(content_of(file), file) + rules for file, rules in zip(files, inherited, strict=True)
+            )
+        return self._rules[folder]
 
 
-def _names(folder: str, rules: str | None) -> set[str]:
-    """What is directly in a folder, less what the files named `rules`, there and above, leave out."""
-    import ignore
+def rules_in(data: bytes, file: str) -> Rules:
+    """As in a glob, `*.{csv,sql}` stands for both: reading a rule too widely sends nothing by mistake."""
+    if not data:
+        return ()
+    require_utf8(data, file)
+    lines = []
+    for line in (unicodedata.normalize("NFC", line.decode()) for line in lines_of(data)):
+        lines.append(line)
+        with suppress(UsageError):
+            lines += choices(line) if "{" in line else []
+    return ((len(slashed(os.path.join(os.path.dirname(file), ""))), Patterns(map(str.encode, lines))),)
 
-    walker = ignore.WalkBuilder(Path(folder)).hidden(False).ignore(False).max_depth(1)
-    walker = walker.git_ignore(False).git_exclude(False).git_global(False)
-    return {path.name for path in paths_of((walker.add_custom_ignore_filename(rules) if rules else walker).build())}
+
+def slashed(path: str) -> str:
+    return unicodedata.normalize("NFC", path.replace(os.sep, "/"))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -2,56 +2,47 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeAlias
 
 from gembridge.errors import UsageError
 from gembridge.screening.credentials import is_credential_file
 from gembridge.sources.locate.exclusions import EXCLUDED, Exclusions
+from gembridge.sources.locate.files import open_regular as open_regular
+from gembridge.sources.locate.found import Found, Reach
+from gembridge.sources.locate.globs import Glob
+from gembridge.sources.locate.ignored import Ignored
+from gembridge.sources.locate.order import in_order, is_from_a_shell, natural, rotation_of
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import Roots, printable, real_path
-from gembridge.sources.locate.walk import Glob, walk
+from gembridge.sources.locate.roots import Roots, real_path
+from gembridge.sources.locate.walk import entries
 
-Reach: TypeAlias = Literal["named", "matched", "walked"]
 _STRONGEST_FIRST = ("named", "matched", "walked")
 _LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "packages.lock.json")
 _LOCK_SUFFIXES = (".lock", ".lockb", ".lockfile", ".lock.hcl")
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
-    path: Path
-    # The folder that its label is relative to.
-    anchor: Path
-    reach: Reach
-    size: int = 0
-    alias: Path | None = None
-    # Why it will not be opened.
-    problem: str | None = None
-    lost: bool = False
-    # The position of the first source that gave it.
-    source: int = 0
-
-    @property
-    def label(self) -> str:
-        return printable("/".join(self.path.parts[len(self.anchor.parts) :]) or self.path.name or ".")
-
-
 def list_files(sources: Sequence[Source], *, roots: Roots | None, cwd: Path, max_files: int) -> list[Found]:
     """In the order of the sources, which a question may rely on; sorted within each."""
-    found: dict[Path, Found] = {}
-    exclusions = Exclusions()
+    found: dict[str, Found] = {}
+    exclusions, ignored = Exclusions(), []
     for position, source in enumerate(sources):
-        for file in _unless_excluded(_expand(source, roots, cwd), source, exclusions):
-            if file.path in found:
-                found[file.path] = _either(found[file.path], file)
-            else:
-                found[file.path] = replace(file, source=position) if position else file
+        expansion = _Expansion(source, position, roots, cwd)
+        for file in _unless_excluded(expansion.files(), str(expansion.start), exclusions):
+            file.source = position
+            found[file.real] = _either(found[file.real], file) if file.real in found else file
             if len(found) > max_files:
                 raise too_many_files(max_files)
-    return sorted(found.values(), key=lambda file: (file.source, file.path.parts[:-1], file.path.name))
+        ignored.append(expansion.ignored)
+    named = {folder for one in ignored for folder in one.named_folders}
+    summaries = []
+    for one in ignored:
+        one.entries = [entry for entry in one.entries if not exclusions.find_absolute(entry.path)]
+        summaries += [summary] if (summary := one.summary(found, named)) else []
+    return sorted([*_with_rotations_in_order(_sorted(found.values())), *summaries], key=lambda file: file.source)
 
 
 def too_many_files(limit: int) -> UsageError:
@@ -63,14 +54,8 @@ def too_many_files(limit: int) -> UsageError:
     )
 
 
-def open_regular(path: Path) -> BinaryIO:
-    """Open a resolved path, unless it has become a link or a pipe since it was checked."""
-    careful = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | careful))  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise OSError(0, "Not a regular file")
-    return file
+def is_lock_file(name: str) -> bool:
+    return name in _LOCK_FILES or name.endswith(_LOCK_SUFFIXES)
 
 
 def _either(first: Found, second: Found) -> Found:
@@ -80,89 +65,138 @@ def _either(first: Found, second: Found) -> Found:
     return replace(stronger, alias=alias, source=first.source)
 
 
-def _unless_excluded(files: Iterable[Found], source: Source, exclusions: Exclusions) -> Iterator[Found]:
-    """An excluded folder is reported once, and not by the names of its files."""
-    start = source.place
+def _sorted(files: Iterable[Found]) -> list[Found]:
+    """Each source's by folder, with a folder's own files before those below it."""
+    folders: dict[tuple[int, str], dict[str, Found]] = defaultdict(dict)
     for file in files:
-        excluded = exclusions.find(file.path) or (file.alias and exclusions.find(file.alias))
-        if excluded:
-            shown = max(excluded, start, key=lambda path: len(path.parts)) if excluded != file.alias else excluded
+        folder, _, name = file.real.rpartition(os.sep)
+        folders[file.source, folder][name] = file
+    places = sorted(folders, key=lambda place: (place[0], natural(place[1]).split(os.sep), place[1]))
+    return [file for place in places for file in _in_order(folders[place])]
+
+
+def _in_order(files: dict[str, Found]) -> list[Found]:
+    modified = {name: file.status.st_mtime if file.status else 0 for name, file in files.items()}
+    return [files[name] for name in in_order(modified)]
+
+
+def _with_rotations_in_order(files: list[Found]) -> list[Found]:
+    """A shell turns `app.log*` into names, in an order that is not the person's."""
+
+    def log_of(file: Found) -> tuple[str, str] | None:
+        if file.reach != "named":
+            return None
+        return os.path.dirname(file.real), rotation_of(os.path.basename(file.real)).log
+
+    for log, group in groupby(files, log_of):
+        parts = {os.path.basename(file.real): file for file in group} if log else {}
+        if is_from_a_shell(list(parts)):
+            for file, position in zip(_in_order(parts), [file.source for file in parts.values()], strict=True):
+                file.source = position
+    return files
+
+
+def _unless_excluded(files: Iterable[Found], start: str, exclusions: Exclusions) -> Iterator[Found]:
+    """An excluded folder is reported once, and not by the names of its files."""
+    for file in files:
+        if excluded := exclusions.find_absolute(file.real) or (file.alias and exclusions.find(file.alias)):
+            shown = (
+                excluded if Path(excluded) == file.alias else max(excluded, start, key=lambda one: one.count(os.sep))
+            )
             yield Found(shown, file.anchor, file.reach, problem=EXCLUDED)
         else:
             yield file
 
 
-def _expand(source: Source, roots: Roots | None, cwd: Path) -> Iterator[Found]:
-    if source.kind == "url":
-        raise ValueError("A URL is downloaded first, and read as a Stream.")
-    glob = Glob.parse(Path(source.name)) if source.kind == "glob" else None
-    # Resolved again, since a link may have been put in its way while consent was asked.
-    start = real_path(glob.folder if glob else Path(source.name))
-    if roots and source.kind != "file":
-        roots.check(start)
-    anchor = _anchor(start, roots, cwd)
-    bounds = roots or Roots((start,), cwd)
-    if glob:
-        for path in Glob(start, glob.parts).matches(_top(anchor, bounds)):
-            if os.path.isdir(path) and not os.path.islink(path):
-                yield from _folder(path, anchor, bounds)
-            else:
-                yield from _entry(path, anchor, "walked" if glob.is_bare else "matched", bounds)
-    elif source.kind == "folder":
-        yield from _folder(start, anchor, bounds)
-    else:
-        size = os.path.getsize(start) if os.path.isfile(start) else 0
-        yield Found(start, anchor, "named", size, Path(source.alias) if source.alias else None)
+class _Expansion:
+    """One source's files. Read `ignored` after them."""
+
+    def __init__(self, source: Source, position: int, roots: Roots | None, cwd: Path) -> None:
+        if source.kind == "url":
+            raise ValueError("A URL is downloaded first, and read as a Stream.")
+        self._source = source
+        self._glob = Glob.parse(Path(source.name)) if source.kind == "glob" else None
+        # Resolved again, since a link may have been put in its way while consent was asked.
+        self.start = real_path(self._glob.folder if self._glob else Path(source.name))
+        if roots and source.kind != "file":
+            roots.check(self.start)
+        self._anchor = _anchor(self.start, roots, cwd)
+        self._bounds = roots or Roots((self.start,), cwd)
+        self.ignored = Ignored(Found(str(self.start), self._anchor, "walked", source=position))
+
+    def files(self) -> Iterator[Found]:
+        if self._source.kind == "file":
+            status = self.start.stat() if os.path.isfile(self.start) else None
+            alias = Path(self._source.alias) if self._source.alias else None
+            yield Found(str(self.start), self._anchor, "named", status, alias)
+            return
+        for file in self._matches(self._glob) if self._glob else self._folder(str(self.start)):
+            self.ignored.gave_files = True
+            yield file
+
+    def _matches(self, glob: Glob) -> Iterator[Found]:
+        reach: Reach = "walked" if glob.is_bare else "matched"
+        if glob.is_bare:
+            self.ignored.named_folders.add(str(self.start))
+        for entry, is_ignored in Glob(self.start, glob.parts).entries(self._top()):
+            if is_ignored:
+                self.ignored.entries.append(entry)
+            elif entry.is_dir(follow_symlinks=False):
+                yield from self._folder(entry.path)
+            elif file := self._entry(entry, reach):
+                yield file
+
+    def _folder(self, folder: str) -> Iterator[Found]:
+        self.ignored.named_folders.add(folder)
+        is_empty = True
+        for entry, is_ignored in entries(folder, top=self._top()):
+            if is_ignored:
+                is_empty = False
+                self.ignored.entries.append(entry)
+            elif file := self._entry(entry, "walked"):
+                is_empty = False
+                yield file
+        if is_empty:
+            problem = "no files" if os.access(folder, os.R_OK | os.X_OK) else "permission denied"
+            yield Found(folder, self._anchor, "walked", problem=problem, lost=True)
+
+    def _top(self) -> Path | None:
+        """The anchor, if it is a project's folder. A .gitignore in the home, as for dotfiles, may hide everything."""
+        is_project = self._bounds.holding(self._anchor) or self._anchor == self._bounds.project_dir
+        return self._anchor if is_project and not Path(os.path.expanduser("~")).is_relative_to(self._anchor) else None
+
+    def _entry(self, entry: os.DirEntry[str], reach: Reach) -> Found | None:
+        """None for a folder that can be entered."""
+        path, anchor, target = entry.path, self._anchor, None
+        try:
+            if entry.is_symlink():
+                target = real_path(Path(path))
+                if not (root := self._bounds.holding(target)):
+                    return Found(path, anchor, reach, problem="link that leads outside the folder")
+            status = os.lstat(target or path)
+            if stat.S_ISLNK(status.st_mode):
+                return Found(path, anchor, reach, problem="broken link")
+        except OSError as error:
+            problem = "broken link" if target else (error.strerror or "unreadable").lower()
+            return Found(path, anchor, reach, problem=problem, lost=not target)
+        if stat.S_ISREG(status.st_mode):
+            if reach == "walked" and is_lock_file(target.name if target else entry.name):
+                return Found(path, anchor, reach, problem="lock file")
+            if not target:
+                return Found(path, anchor, reach, status)
+            return Found(
+                str(target), anchor if target.is_relative_to(anchor) else root or anchor, reach, status, Path(path)
+            )
+        if not stat.S_ISDIR(status.st_mode):
+            return Found(path, anchor, reach, problem="pipe, socket or device")
+        if target:
+            return Found(path, anchor, reach, problem="link to a folder")
+        if not os.access(path, os.R_OK | os.X_OK):
+            return Found(path, anchor, reach, problem="permission denied", lost=True)
+        return None
 
 
 def _anchor(start: Path, roots: Roots | None, cwd: Path) -> Path:
     holder = roots.holding(start) if roots else cwd if start.is_relative_to(cwd) else None
     # Relative to the top of the file system, a label would be the absolute path in all but name.
     return holder if holder and holder != holder.parent else start.parent
-
-
-def _top(anchor: Path, bounds: Roots) -> Path | None:
-    """The project's folder, if the anchor is one. A .gitignore in the home, as for dotfiles, may hide everything."""
-    is_project = bounds.holding(anchor) or anchor == bounds.project_dir
-    return anchor if is_project and not Path(os.path.expanduser("~")).is_relative_to(anchor) else None
-
-
-def _folder(folder: Path, anchor: Path, bounds: Roots) -> Iterator[Found]:
-    empty = True
-    for path in walk(folder, top=_top(anchor, bounds)):
-        for file in _entry(path, anchor, "walked", bounds):
-            empty = False
-            yield file
-    if empty:
-        readable = os.access(folder, os.R_OK | os.X_OK)
-        problem = "no files, or only ones that git ignores: name them by path or glob"
-        yield Found(folder, anchor, "walked", problem=problem if readable else "permission denied", lost=True)
-
-
-def _entry(path: Path, anchor: Path, reach: Reach, bounds: Roots) -> Iterator[Found]:
-    try:
-        status = path.lstat()
-        real = path
-        if stat.S_ISLNK(status.st_mode):
-            real = real_path(path)
-            if not (root := bounds.holding(real)):
-                yield Found(path, anchor, reach, problem="link that leads outside the folder")
-                return
-            status = real.stat()
-    except OSError as error:
-        problem = "broken link" if os.path.islink(path) else (error.strerror or "unreadable").lower()
-        yield Found(path, anchor, reach, problem=problem, lost=not os.path.islink(path))
-        return
-    if stat.S_ISREG(status.st_mode):
-        if reach == "walked" and (real.name in _LOCK_FILES or real.name.endswith(_LOCK_SUFFIXES)):
-            yield Found(path, anchor, reach, problem="lock file")
-        elif real is path:
-            yield Found(path, anchor, reach, status.st_size)
-        else:
-            yield Found(real, anchor if real.is_relative_to(anchor) else root or anchor, reach, status.st_size, path)
-    elif not stat.S_ISDIR(status.st_mode):
-        yield Found(path, anchor, reach, problem="pipe, socket or device")
-    elif real is not path:
-        yield Found(path, anchor, reach, problem="link to a folder")
-    elif not os.access(path, os.R_OK | os.X_OK):
-        yield Found(path, anchor, reach, problem="permission denied", lost=True)

@@ -12,14 +12,13 @@ from urllib.parse import urlsplit
 from gembridge.errors import UsageError
 from gembridge.screening import scrub
 from gembridge.settings.config import MAX_PATH_CHARS
+from gembridge.sources.locate.globs import Glob, has_wildcard
 from gembridge.sources.locate.roots import Roots, printable, real_path
-from gembridge.sources.locate.walk import Glob, has_wildcard
+from gembridge.sources.locate.spelling import lookalikes
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]{1,30})://|(data):[\w/+.-]*[;,]", re.IGNORECASE)
 _QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
 _ESCAPED = re.compile(r"\\([ ()&',\[\]])")
-# macOS puts a narrow space there in a screenshot's name, and whoever retypes the name writes a plain one.
-_BEFORE_AM_OR_PM = re.compile(r"(?<=\d\.\d\d) (?=[AaPp][Mm]\b)")
 _EVERYTHING = (("*",), ("**",), ("**", "*"))
 
 
@@ -70,16 +69,28 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
         fix = "Give each path on its own. Save content to a file first, or give text to analyze_large."
         raise UsageError("bad_path", "A path is too long, or has several lines.", fix)
     spellings = [base / os.path.expanduser(spelling) for spelling in _spellings(name)]
-    path = next(filter(os.path.lexists, spellings), spellings[0])
+    path = next(filter(os.path.lexists, spellings), None) or _lookalike(name, spellings, roots)
     if has_wildcard(name) and not os.path.lexists(path):
         return _glob(name, path, roots)
     return _path(name, path, roots)
 
 
 def _spellings(name: str) -> tuple[str, ...]:
-    """As given; as a terminal escapes a dropped file; as a chat mentions one. Each also as a screenshot's name."""
-    names = (name, _ESCAPED.sub(r"\1", name), name.removeprefix("@") or name)
-    return (*names, *(_BEFORE_AM_OR_PM.sub("\u202f", spelling) for spelling in names))
+    """As given; as a terminal escapes a dropped file; as a chat mentions one."""
+    return name, _ESCAPED.sub(r"\1", name), name.removeprefix("@") or name
+
+
+def _lookalike(name: str, spellings: list[Path], roots: Roots | None) -> Path:
+    """The one path that reads like a name which does not exist, or else that name."""
+    alike = sorted({path for spelling in set(spellings) for path in lookalikes(spelling)})
+    if len(alike) == 1:
+        return alike[0]
+    # Outside the roots, an error must not tell what is there.
+    if alike and not (roots and not all(roots.holding(real_path(path)) for path in alike)):
+        message = f"{printable(name)} does not exist, and {len(alike)} names look like it."
+        fix = f"Name one of them exactly: {', '.join(ascii(str(path)) for path in alike[:5])}."
+        raise UsageError("path_not_found", message, fix, path=printable(name))
+    return spellings[0]
 
 
 def _url(url: str, scheme: str) -> Source:

@@ -1,162 +1,142 @@
-"""List a folder as git would, and find what a glob matches."""
+"""List a folder as git would: what it tracks, and what it does not ignore."""
 
 import os
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from fnmatch import fnmatch
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 from gembridge.errors import UsageError
+from gembridge.sources.locate.files import content_of
+from gembridge.sources.locate.patterns import Rules, leaves_out, lines_of, patterns_in
+from gembridge.sources.locate.repository import Repository
 from gembridge.sources.locate.roots import printable
 
+# With whether git ignores it.
+Entry: TypeAlias = tuple[os.DirEntry[str], bool]
+VERSION_CONTROL = frozenset((".git", ".hg", ".svn", ".jj"))
 _RULES = ".gitignore"
-_CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_MOST_CHOICES = 256
-# `fnmatch` takes quadratic time over some patterns.
-_LONGEST_PART = 500
 
 
-def walk(
-    folder: Path, *, ignored_too: bool = False, depth: int | None = None, top: Path | None = None
-) -> Iterator[Path]:
-    """Everything below a folder, folders included, in no order. Links are listed and not followed.
+@dataclass(frozen=True, slots=True)
+class _Scope:
+    """The rules that hold in one folder."""
 
-    Outside a repository, the .gitignore files above it count only if there is one between it and `top`.
+    repository: Repository | None = None
+    # The folder's path from where the rules begin, with a slash at its end.
+    prefix: str = ""
+    rules: Rules = ()
+    # The folder is ignored, and is entered only for what git tracks in it.
+    only_tracked: bool = False
+
+    @classmethod
+    def of(cls, repository: Repository) -> Self:
+        scope = cls(repository)
+        for file in repository.exclude_files:
+            scope = scope._with_file(file, follow=True)
+        return scope
+
+    def with_gitignore(self, folder: str) -> Self:
+        # Git does not follow a .gitignore that is a link.
+        return self if self.only_tracked else self._with_file(os.path.join(folder, _RULES), follow=not self.repository)
+
+    def ignores(self, name: str, is_folder: bool) -> bool:
+        path = self._path(name)
+        if not (self.only_tracked or leaves_out(self.rules, path, is_folder)):
+            return False
+        return not (self.repository and self.repository.tracks(path, is_folder))
+
+    def below(self, name: str, *, named: bool = False) -> Self:
+        """In a folder that was `named`, it does not matter that the folder itself is ignored."""
+        path = self._path(name)
+        is_ignored = not named and (self.only_tracked or leaves_out(self.rules, path, True))
+        return type(self)(self.repository, f"{path}/", self.rules, is_ignored)
+
+    def _path(self, name: str) -> str:
+        return self.prefix + (self.repository.spelling(name) if self.repository else name)
+
+    def _with_file(self, file: str, *, follow: bool) -> Self:
+        if not (data := content_of(file, follow=follow)):
+            return self
+        require_utf8(data, file)
+        patterns = patterns_in(data, bool(self.repository and self.repository.ignores_case))
+        return replace(self, rules=((len(self.prefix), patterns), *self.rules))
+
+
+def entries(
+    folder: Path | str, *, ignored_too: bool = False, depth: int | None = None, top: Path | None = None
+) -> Iterator[Entry]:
+    """Everything below a folder, folders included, in no order. Links and ignored folders are not entered.
+
+    Outside a repository, the .gitignore files above it count as far up as `top`.
     """
-    import ignore
-    from ignore.overrides import OverrideBuilder
+    waiting = [(str(folder), 1, _Scope() if ignored_too else _scope_at(Path(folder), top))]
+    while waiting:
+        path, level, scope = waiting.pop()
+        try:
+            with os.scandir(path) as listing:
+                inside = {entry.name: entry for entry in listing}
+        except OSError:
+            # The folder has been listed itself, and the caller reports it.
+            continue
+        if not ignored_too:
+            if level > 1 and ".git" in inside and (repository := Repository.at(path)):
+                scope = _Scope.of(repository)
+            if _RULES in inside:
+                scope = scope.with_gitignore(path)
+        for name, entry in inside.items():
+            if name in VERSION_CONTROL:
+                continue
+            is_folder = entry.is_dir(follow_symlinks=False)
+            is_left_out = bool(scope.rules) and scope.ignores(name, is_folder)
+            yield entry, is_left_out
+            if is_folder and not is_left_out and level != depth:
+                waiting.append((entry.path, level + 1, scope.below(name)))
 
-    repository = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
-    in_repository = repository is not None
-    top = repository or top
-    rules_above = [above / _RULES for above in folder.parents if top and above.is_relative_to(top) and not ignored_too]
-    for rules in rules_above:
-        require_utf8(rules)
-    entries = (
-        ignore.WalkBuilder(folder)
-        .hidden(False)
-        .ignore(False)
-        .git_ignore(not ignored_too)
-        .git_exclude(not ignored_too)
-        .git_global(in_repository and not ignored_too)
-        .parents(in_repository or any(map(os.path.isfile, rules_above)))
-        .require_git(in_repository)
-        .overrides(OverrideBuilder(folder).add("!.git").add("!.hg").add("!.svn").add("!.jj").build())
-        .max_depth(depth)
-        .build()
-    )
-    for path in paths_of(entries):
-        if path.name == _RULES and not ignored_too:
-            require_utf8(path)
-        yield path
+
+def walk(folder: Path, *, ignored_too: bool = False, top: Path | None = None) -> Iterator[Path]:
+    """The paths of the `entries` that are not ignored."""
+    return (Path(entry) for entry, is_left_out in entries(folder, ignored_too=ignored_too, top=top) if not is_left_out)
 
 
 def is_ignored(path: Path, folder: Path, top: Path | None = None) -> bool:
-    """Whether walking a folder would leave out a path in it. Only the folders on the way are listed."""
-    steps = [step for step in (path, *path.parents) if step != folder and step.is_relative_to(folder)]
+    """Whether walking a folder would leave out a path in it."""
     try:
-        return any(step not in walk(step.parent, depth=1, top=top or folder) for step in steps)
-    except UsageError:
+        scope = _scope_at(folder, top or folder)
+        for name in path.relative_to(folder).parts if path.is_relative_to(folder) else ():
+            scope = scope.with_gitignore(str(folder))
+            # A file system that ignores case would open a name that the patterns do not match.
+            if name in VERSION_CONTROL or name not in os.listdir(folder):
+                return True
+            folder /= name
+            if scope.ignores(name, folder.is_dir() and not folder.is_symlink()):
+                return True
+            repository = Repository.at(str(folder))
+            scope = _Scope.of(repository) if repository else scope.below(name)
+    except (UsageError, OSError):
         # Rules that cannot be read might hide anything.
         return True
+    return False
 
 
-def paths_of(entries: Iterator[Any]) -> Iterator[Path]:
-    """What a walker finds below its start."""
-    import ignore
-
-    while True:
-        try:
-            entry = next(entries)
-        except StopIteration:
-            return
-        except (ignore.Error, ignore.IOError):
-            # A folder that cannot be opened has been listed itself, and the caller reports it.
-            continue
-        if entry.depth():
-            yield entry.path()
+def require_utf8(rules: bytes, file: str) -> None:
+    """A pattern in another encoding matches nothing, and what its author meant to hide would be sent."""
+    patterns = b"\n".join(lines_of(rules))
+    if b"\0" in patterns or patterns.decode(errors="ignore").encode() != patterns:
+        message = f"{printable(file)} is not UTF-8, so the files that it ignores cannot be left out."
+        fix = "Save it as UTF-8" + (", or name the files to read." if file.endswith(_RULES) else ".")
+        raise UsageError("unreadable_file", message, fix, path=printable(file))
 
 
-def require_utf8(rules: Path) -> None:
-    """The walker drops every rule from the first line that is not, and what they hide would be sent."""
-    try:
-        if rules.is_file():
-            rules.read_bytes().decode()
-    except OSError:
-        pass  # Git cannot read it either.
-    except UnicodeDecodeError:
-        message = f"{printable(rules)} is not UTF-8, so the files that it ignores cannot be left out."
-        fix = "Save it as UTF-8" + (", or name the files to read." if rules.name == _RULES else ".")
-        raise UsageError("unreadable_file", message, fix, path=printable(rules)) from None
-
-
-def has_wildcard(name: str) -> bool:
-    return any(char in name for char in "*?[") or bool(_CHOICES.search(name))
-
-
-@dataclass(frozen=True)
-class Glob:
-    folder: Path
-    parts: tuple[str, ...]
-
-    @classmethod
-    def parse(cls, pattern: Path) -> Self:
-        """Folders that exist are taken literally, so `app/[id]/*.tsx` means what it says."""
-        folder = next((above for above in pattern.parents if os.path.isdir(above)), pattern.parent)
-        return cls(folder, pattern.relative_to(folder).parts)
-
-    @property
-    def is_bare(self) -> bool:
-        """Its last part, such as `*` or `*.*`, picks no kind of file, so it takes what the folder would."""
-        return any(not choice.strip("*?.") for choice in _choices(self.parts[-1]))
-
-    def matches(self, top: Path | None = None) -> Iterator[Path]:
-        """A shell's matches, except that `**` gives only files, and ignored ones only if no other matches."""
-        if self.is_bare:
-            deep = "**" in self.parts
-            paths = filter(self._fits, walk(self.folder, depth=None if deep else len(self.parts), top=top))
-            yield from (path for path in paths if not (deep and os.path.isdir(path)))
-            return
-        if "**" not in self.parts:
-            yield from filter(self._fits, walk(self.folder, ignored_too=True, depth=len(self.parts)))
-            return
-        for ignored_too in (False, True):
-            found = False
-            for path in filter(self._fits, walk(self.folder, ignored_too=ignored_too, top=top)):
-                if not os.path.isdir(path):
-                    found = True
-                    yield path
-            if found:
-                return
-
-    def _fits(self, path: Path) -> bool:
-        names = path.parts[len(self.folder.parts) :]
-        # How many names the parts so far may have taken.
-        taken = {0}
-        for part in self.parts:
-            if part == "**":
-                taken = set(range(min(taken), len(names) + 1))
-            else:
-                taken = {count + 1 for count in taken if count < len(names) and _name_fits(names[count], part)}
-            if not taken:
-                return False
-        return len(names) in taken
-
-
-def _name_fits(name: str, part: str) -> bool:
-    return name == part or any(fnmatch(name, choice) for choice in _choices(part))
-
-
-@lru_cache(maxsize=64)
-def _choices(part: str) -> list[str]:
-    """`*.{ts,tsx}` as `*.ts` and `*.tsx`."""
-    choices = [""]
-    for index, piece in enumerate(_CHOICES.split(part)):
-        endings = piece.split(",") if index % 2 else [piece]
-        choices = [start + ending for start in choices for ending in endings]
-        if len(choices) > _MOST_CHOICES or len(part) > _LONGEST_PART:
-            raise UsageError("bad_path", "A glob is too long, or has too many choices.", "Write it as several globs.")
-    return choices
+def _scope_at(folder: Path, top: Path | None) -> _Scope:
+    """The rules from above a folder."""
+    folder = folder.absolute()
+    checkouts = [above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")]
+    if repository := next(filter(None, (Repository.at(str(above)) for above in checkouts)), None):
+        scope, start = _Scope.of(repository), Path(repository.root)
+    else:
+        scope, start = _Scope(), next(iter(checkouts), top if top and folder.is_relative_to(top) else folder)
+    for name in folder.relative_to(start).parts:
+        scope = scope.with_gitignore(str(start)).below(name, named=True)
+        start /= name
+    return scope
