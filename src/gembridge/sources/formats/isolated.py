@@ -10,9 +10,9 @@ from gembridge.sources.unreadable import Unreadable
 _SECONDS = 300
 
 
-def run_isolated(module: str, data: bytes, limit: int) -> subprocess.CompletedProcess[bytes]:
+def run_isolated(module: str, data: bytes, limit: int, *options: str) -> subprocess.CompletedProcess[bytes]:
     """The module, as a script, calls `serve`."""
-    command = [sys.executable, "-P", "-m", module, str(limit)]
+    command = [sys.executable, "-P", "-m", module, str(limit), *options]
     try:
         return subprocess.run(command, input=data, capture_output=True, timeout=_SECONDS, check=False)
     except subprocess.TimeoutExpired:

@@ -2,11 +2,9 @@
 
 import io
 import posixpath
-import re
 import struct
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -18,19 +16,11 @@ from gembridge.sources.formats.numbering import LIST_ELEMENTS, STYLE_ELEMENTS, N
 from gembridge.sources.formats.prose import Attributes, Dialect, elements, read_prose
 from gembridge.sources.formats.sheets import read_workbook
 from gembridge.sources.formats.text import Extracted, Lines, decode
-from gembridge.sources.unreadable import OLD_OFFICE, binary, damaged, encrypted, unpacks_too_large
+from gembridge.sources.unreadable import OLD_OFFICE, binary, damaged, encrypted
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".emf", ".wmf", ".webp")
 _BROKEN = (zipfile.BadZipFile, zlib.error, struct.error, ExpatError, EOFError, LookupError, ValueError, RuntimeError)
 _OPEN_DOCUMENT = b"application/vnd.oasis.opendocument."
-_SHEET_PART = re.compile(r"xl/worksheets/[^/]*\.xml")
-# The parser gives these cells as empty ones, and "which formulas fail?" must not be answered with "none".
-_BLANKED_CELLS = {
-    "hold an error, such as #DIV/0!,": re.compile(rb' t="e"'),
-    "hold a formula that no spreadsheet program has calculated yet": re.compile(
-        rb'<c r="\w+"(?: s="\d+"| t="n")*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
-    ),
-}
 
 
 def _fixed(text: str) -> Callable[[Attributes], str]:
@@ -131,7 +121,7 @@ def _office(package: Package, data: bytes) -> Extracted:
     main = next((part for kind, part in _links(package, "").values() if kind == "officeDocument"), "")
     lines = Lines(package.limit)
     if main.startswith("xl/"):
-        return _workbook(package, data)
+        return read_workbook(data, package.limit)
     if main.startswith("word/"):
         read_prose(package.open(main), _with_numbering(package, main), lines.add)
         _add_linked(package, main, _WORD_PARTS, lines)
@@ -184,7 +174,7 @@ def _open_document(package: Package, kind: bytes, data: bytes) -> Extracted:
     if manifest in package and elements(package.open(manifest), "encryption-data"):
         raise encrypted("OpenDocument file")
     if kind.startswith(b"spreadsheet"):
-        return _workbook(package, data)
+        return read_workbook(data, package.limit)
     lines, numbers = Lines(package.limit), count(1)
 
     def begin_slide(_: Attributes) -> str:
@@ -202,18 +192,6 @@ def _open_document(package: Package, kind: bytes, data: bytes) -> Extracted:
     else:
         raise binary("OpenDocument drawing or database")
     return lines.done(*_pictures(package))
-
-
-def _workbook(package: Package, data: bytes) -> Extracted:
-    if package.unpacked_size > package.limit:
-        raise unpacks_too_large(package.limit)
-    extracted = read_workbook(data, package.limit)
-    counts: Counter[str] = Counter()
-    for name in filter(_SHEET_PART.fullmatch, package):
-        for cells in package.pieces(name, ending=b"</c>"):
-            counts.update({what: len(cell.findall(cells)) for what, cell in _BLANKED_CELLS.items()})
-    blanked = tuple(f"{number} cell(s) that {what} were sent as empty" for what, number in counts.items() if number)
-    return replace(extracted, losses=blanked + _pictures(package))
 
 
 def _epub(package: Package) -> Extracted:

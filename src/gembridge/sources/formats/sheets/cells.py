@@ -1,0 +1,113 @@
+"""What the reader of each workbook format gives."""
+
+import datetime
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
+
+# A date, a time of day and a duration are stored as numbers, and are told apart by their format.
+Value: TypeAlias = str | float | bool | datetime.datetime | datetime.time | datetime.timedelta | None
+# A row and a column, from 0.
+Place: TypeAlias = tuple[int, int]
+
+MOST_ROWS, MOST_COLUMNS = 1 << 24, 1 << 14
+# Keys of `Sheet.unread`.
+PICTURES = "its {} picture(s) were not read; export it as a PDF to include them"
+CHARTS = "its {} chart(s) or other embedded object(s) were not read; export it as a PDF to include them"
+UNCALCULATED = "{} formula(s) were saved without a result, and are flagged; recalculate and save it in a spreadsheet"
+
+
+class Cell(NamedTuple):
+    value: Value = None
+    shown: str = ""
+    # What else is at this place, as it follows the text: a link's address, a comment, a check box.
+    note: str = ""
+    # The rows and columns that it is merged over.
+    span: tuple[int, int] = (1, 1)
+
+
+class Row(NamedTuple):
+    number: int
+    # By column. Empty cells may be missing.
+    cells: dict[int, Cell]
+    hidden: bool = False
+
+
+@dataclass
+class Sheet:
+    """`rows` fills in the fields after it as it is read, so that a hidden sheet costs nothing."""
+
+    name: str
+    hidden: bool
+    rows: Iterable[Row] = ()
+    hidden_columns: set[int] = field(default_factory=set)
+    # Text that floats over the cells: text boxes, and check boxes with no cell.
+    asides: list[str] = field(default_factory=list)
+    # How many of each thing a person sees that is not in the text, by the message that says so.
+    unread: Counter[str] = field(default_factory=Counter)
+
+
+class Font(NamedTuple):
+    struck: bool = False
+    raised: bool = False
+    name: str = ""
+
+
+def font(struck: bool, raised: bool, name: str) -> Font:
+    """The name is kept only for a font of symbols."""
+    return Font(struck, raised, name if name.lower().startswith(("symbol", "wingdings", "webdings")) else "")
+
+
+def marked(runs: Iterable[tuple[str, Font]]) -> str:
+    """Runs of a cell's text, with what their fonts mean written out."""
+    pieces: list[str] = []
+    for struck, stretch in groupby(runs, key=lambda run: run[1].struck):
+        text = ""
+        for raised, same in groupby(stretch, key=lambda run: run[1].raised):
+            words = "".join(words for words, _ in same)
+            text += _around(words, *(("^(", ")") if " " in words.strip() else ("^", ""))) if raised else words
+        pieces.append(_around(text, "~~", "~~") if struck else text)
+    return "".join(pieces)
+
+
+def _around(text: str, before: str, after: str) -> str:
+    return text.replace(words, f"{before}{words}{after}", 1) if (words := text.strip()) else text
+
+
+def comment(text: str) -> str:
+    return f" [comment: {' '.join(text.split())}]" if text.strip() else ""
+
+
+def check_box(ticked: bool, label: str) -> str:
+    return f" [{'x' if ticked else ' '}] {' '.join(label.split())}".rstrip()
+
+
+def link(address: str) -> str:
+    return f" <{''.join(address.split())}>" if address else ""
+
+
+def uncalculated(formula: str, placeholder: str = "") -> Cell:
+    saved = f"; its saved {placeholder} is probably a placeholder" if placeholder else ""
+    return Cell(None, f"[formula{f' ={formula}' if formula else ''} not calculated{saved}]")
+
+
+def annotated(rows: Iterable[Row], notes: Mapping[Place, str], spans: Mapping[Place, tuple[int, int]]) -> Iterator[Row]:
+    """For the formats that keep notes and merges apart from the cells. A note may be on a cell that does not exist."""
+    columns: dict[int, list[int]] = {}
+    for number, column in {*notes, *spans}:
+        columns.setdefault(number, []).append(column)
+    waiting = sorted(columns, reverse=True)
+
+    def completed(row: Row) -> Row:
+        for column in columns.pop(row.number, ()):
+            cell, place = row.cells.get(column, Cell()), (row.number, column)
+            row.cells[column] = cell._replace(note=cell.note + notes.get(place, ""), span=spans.get(place, (1, 1)))
+        return row
+
+    for row in rows:
+        while waiting and waiting[-1] < row.number:
+            yield completed(Row(waiting.pop(), {}))
+        yield completed(row)
+    yield from (completed(Row(number, {})) for number in reversed(waiting))

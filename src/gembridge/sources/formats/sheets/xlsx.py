@@ -1,0 +1,145 @@
+"""XLSX and XLSM."""
+
+import datetime
+import io
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, fromstring
+
+from gembridge.sources.formats.archives import Package
+from gembridge.sources.formats.sheets import cells
+from gembridge.sources.formats.sheets.cells import Cell, Font, Row, Sheet, marked
+from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
+from gembridge.sources.formats.sheets.overlays import column_of, overlays, spans
+from gembridge.sources.formats.sheets.parts import attributes, each, is_on, links, local, tree
+
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_ROWS_BEGIN = re.compile(rb"<(\w+:)?sheetData>")
+_LINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"([^"]+)"', re.IGNORECASE)
+_PLAIN = Font()
+# A string, or its runs. A run without a font of its own has the cell's.
+_Text = str | list[tuple[str, Font | None]]
+
+
+def xlsx_sheets(package: Package) -> Iterator[Sheet]:
+    main = next(part for kind, part in links(package, "").values() if kind == "officeDocument")
+    book, linked = tree(package, main), links(package, main)
+    reader = _Reader(package, book, dict(linked.values()))
+    for listed in map(attributes, book.iterfind("{*}sheets/{*}sheet")):
+        kind, part = linked.get(listed.get("id", ""), ("", ""))
+        if kind in ("worksheet", "chartsheet"):
+            sheet = Sheet(_unescaped(listed["name"]), listed.get("state", "visible") != "visible")
+            sheet.rows = reader.rows(sheet, part)
+            yield sheet
+
+
+class _Reader:
+    def __init__(self, package: Package, book: Element, parts: dict[str, str]) -> None:
+        self._package = package
+        self._from_1904 = any(is_on(options.get("date1904")) for options in book.iterfind("{*}workbookPr"))
+        # A library that cannot calculate saves 0 for a result, and asks the spreadsheet to calculate on opening.
+        calculation = book.find("{*}calcPr")
+        self._has_placeholders = calculation is None or is_on(calculation.get("fullCalcOnLoad"))
+        strings = parts.get("sharedStrings", "")
+        self._strings = [_text(item) for item in each(package.open(strings), "si")] if strings in package else []
+        styles = tree(package, parts.get("styles", ""))
+        written = styles.iterfind("{*}numFmts/{*}numFmt")
+        codes = BUILT_IN | {int(form.get("numFmtId", 0)): form.get("formatCode", "") for form in written}
+        fonts = dict(enumerate(map(_font, styles.iterfind("{*}fonts/{*}font"))))
+        self._styles = {
+            str(index): (codes.get(int(style.get("numFmtId", 0)), ""), fonts.get(int(style.get("fontId", 0)), _PLAIN))
+            for index, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        }
+
+    def rows(self, sheet: Sheet, part: str) -> Iterator[Row]:
+        data = self._package.read(part)
+        # Merges and links come after the rows, and are needed first.
+        begin = _ROWS_BEGIN.search(data)
+        end = data.rfind(b"</%ssheetData>" % (begin[1] or b"")) if begin else 0
+        outline = fromstring(data[: begin.end() if begin else 0] + data[end:])
+        for columns in outline.iterfind("{*}cols/{*}col"):
+            if is_on(columns.get("hidden")) or columns.get("width") == "0":
+                last = min(int(columns.get("max", 0)), cells.MOST_COLUMNS)
+                sheet.hidden_columns.update(range(max(int(columns.get("min", 1)) - 1, 0), last))
+        notes = overlays(self._package, part, outline, sheet)
+        yield from cells.annotated(self._stored_rows(sheet, data), notes, spans(outline))
+
+    def _stored_rows(self, sheet: Sheet, data: bytes) -> Iterator[Row]:
+        number = -1
+        for row in each(io.BytesIO(data), "row"):
+            number, column, found = int(row.get("r", number + 2)) - 1, -1, {}
+            for cell in row:
+                place = cell.get("r")
+                column = column_of(place.rstrip("0123456789")) if place else column + 1
+                if len(cell) and cell.tag.endswith("c"):
+                    found[column] = self._cell(cell, sheet)
+            yield Row(number, found, is_on(row.get("hidden")) or row.get("ht") == "0")
+
+    def _cell(self, cell: Element, sheet: Sheet) -> Cell:
+        kind, (code, font) = cell.get("t", "n"), self._styles.get(cell.get("s", "0"), ("", _PLAIN))
+        stored, formula, text = "", None, None
+        for child in cell:
+            if child.tag.endswith("v"):
+                stored = child.text or ""
+            elif child.tag.endswith("f"):
+                formula = child.text or ""
+            elif child.tag.endswith("is"):
+                text = _text(child)
+        if formula is not None and text is None:
+            is_missing = not stored and (kind != "str" or self._has_placeholders)
+            if is_missing or (self._has_placeholders and stored == "0" and kind in ("n", "str")):
+                sheet.unread[cells.UNCALCULATED] += 1
+                return cells.uncalculated(formula, stored)
+        if kind == "e" and cell.get("vm"):
+            sheet.unread[cells.PICTURES] += 1
+            return Cell(None, "[picture or linked data]")
+        if text is None and kind == "s" and stored:
+            text = self._strings[int(stored)]
+        read = self._value(kind, stored, code, font) if text is None else _text_cell(text, code, font)
+        address = _LINK_FORMULA.match(formula) if formula else None
+        return read._replace(note=cells.link(address[1])) if address else read
+
+    def _value(self, kind: str, stored: str, code: str, font: Font) -> Cell:
+        if kind == "b":
+            read = Cell(is_on(stored), str(is_on(stored)).upper())
+        elif kind == "d" and stored[4:5] == "-":
+            since = datetime.datetime.fromisoformat(stored).replace(tzinfo=None) - datetime.datetime(1899, 12, 30)
+            read = number_cell(since / datetime.timedelta(days=1), code or "yyyy-mm-dd")
+        else:
+            try:
+                number = float(stored) if kind == "n" else None
+            except ValueError:
+                number = None
+            if number is None:
+                return _text_cell(_unescaped(stored), "" if kind == "e" else code, font)
+            read = number_cell(number, code, from_1904=self._from_1904)
+        return read._replace(shown=marked([(read.shown, font)])) if font.struck else read
+
+
+def _text_cell(text: _Text, code: str, font: Font) -> Cell:
+    if isinstance(text, str):
+        return Cell(text, text_shown(text if font == _PLAIN else marked([(text, font)]), code) if text else "")
+    shown = marked((words, own or font) for words, own in text)
+    return Cell("".join(words for words, _ in text), text_shown(shown, code))
+
+
+def _text(item: Element) -> _Text:
+    """Without the `rPh` elements, which only say how to pronounce it."""
+    runs: list[tuple[str, Font | None]] = []
+    for child in item:
+        if (name := local(child.tag)) == "t":
+            runs.append((_unescaped(child.text or ""), None))
+        elif name == "r":
+            font = child.find("{*}rPr")
+            runs.append((_unescaped(child.findtext("{*}t", "")), None if font is None else _font(font)))
+    return runs if any(font for _, font in runs) else "".join(words for words, _ in runs)
+
+
+def _font(element: Element) -> Font:
+    values = {local(child.tag): child.get("val", "1") for child in element}
+    name = values.get("name", values.get("rFont", ""))
+    return cells.font(is_on(values.get("strike")), values.get("vertAlign") == "superscript", name)
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text) if "_x" in text else text
