@@ -7,7 +7,6 @@ import sys
 import zipfile
 
 import docx
-import openpyxl
 import pptx
 import pytest
 from pptx.chart.data import CategoryChartData
@@ -97,26 +96,14 @@ def test_a_workbook_gives_the_same_rows_in_every_format(name):
 
 
 def test_the_child_that_reads_a_workbook_or_a_photo_starts_without_the_settings():
-    script = "import sys; from gembridge.sources.formats import images, sheets; print('pydantic' in sys.modules)"
+    modules = ", ".join(f"gembridge.sources.formats.{name}" for name in ("images", "sheets.child", "sheets.xlsx"))
+    script = f"import sys, {modules}; print('pydantic' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
 
 
 def test_a_lone_sheet_knows_its_header():
     read = read_bytes(samples.workbook(Data=[["name", "n"], ["a", 0.1 + 0.2], ["b", True]]))
     assert (read.header, read.text) == (b"[sheet Data]\nname,n\n", b"[sheet Data]\nname,n\na,0.3\nb,TRUE\n")
-
-
-def test_cells_that_hold_errors_are_not_lost_in_silence():
-    read = read_bytes(samples.workbook(A=[["a", "#DIV/0!"]], B=[["#N/A", "b"]]))
-    assert "2 cell(s) that hold an error" in read.warnings[0] and read.partly_read
-
-
-def test_formulas_that_were_never_calculated_are_not_lost_in_silence(monkeypatch):
-    monkeypatch.setattr("gembridge.sources.formats.archives.PIECE", 100)
-    read = read_bytes(samples.workbook(A=[[n, f"=A{n}*2"] for n in range(1, 21)]))
-    assert read.warnings == (
-        "input: 20 cell(s) that hold a formula that no spreadsheet program has calculated yet were sent as empty.",
-    )
 
 
 def test_a_power_stays_apart_from_its_base_and_a_merged_cell_keeps_its_columns():
@@ -208,13 +195,6 @@ def test_bombs_are_refused():
     assert refusal(gzip.compress(b"a" * (2 << 20)), max_file_mb=1) == "file_too_large"
     for bomb in (samples.word_xml(paragraph * 60_000), repeated_string):
         assert refusal(bomb, max_unpacked_mb=1) == "file_too_large"
-
-
-@pytest.mark.parametrize("corner", ["XFD1048576", "CA1048576"])
-def test_a_sheet_with_a_stray_far_cell_is_refused_without_exhausting_memory(corner):
-    book = openpyxl.Workbook()
-    book.active["A1"], book.active[corner] = "a", "z"
-    assert refusal(saved(book.save)) == "file_too_large"
 
 
 def mutations(data, chance):

@@ -10,6 +10,8 @@ from gembridge.sources.formats.sheets.cells import Cell
 _FIELD = re.compile(r"y+|m+|d+|h+|s+|\[(h+|m+|s+)\]", re.IGNORECASE)
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _LAST_DAY = 2_957_000
+# More days than this under a format of hours and minutes are a date, whose day is not shown.
+_LONGEST_DURATION = 3650
 Moment = datetime.datetime | datetime.time | datetime.timedelta
 
 
@@ -54,8 +56,9 @@ def date_cell(days: float, tokens: tuple[str, ...], literal: Callable[[str], str
     shown = "-" * (days < 0) + " ".join("".join(pieces).split())
     if is_duration:
         return Cell(-elapsed if days < 0 else elapsed, shown)
-    is_time = days < 1 and not any(field.startswith(("y", "m", "d")) for field in fields)
-    return Cell(moment.time() if is_time else moment, shown)
+    if days > _LONGEST_DURATION or any(field.startswith(("y", "m", "d")) for field in fields):
+        return Cell(moment, shown)
+    return Cell(moment.time() if days < 1 else elapsed, shown)
 
 
 @lru_cache(maxsize=1024)

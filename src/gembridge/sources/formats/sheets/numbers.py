@@ -142,6 +142,8 @@ def _fraction(value: Decimal, before: Tokens, denominator: str) -> str:
         top, bottom = round((value - whole) * int(denominator)), int(denominator)
     else:
         top, bottom = Fraction(value - whole).limit_denominator(10 ** len(denominator) - 1).as_integer_ratio()
+    if whole and top == bottom:
+        return str(whole + 1)
     return f"{whole or ''} {top}/{bottom}".lstrip() if top else str(whole)
 
 
@@ -174,15 +176,14 @@ def _decimal(value: Decimal, tokens: Tokens) -> str:
     right = "".join(next(digits, _PADDING[token]) if token in _DIGITS else _literal(token) for token in after)
     first = next((index for index, token in enumerate(before) if token in _DIGITS), len(before))
     left = ["" if first < len(before) else whole]
-    if grouped and whole:
-        whole = f"{int(whole):,}"
+    if grouped:
+        whole = ",".join(re.findall(".{1,3}", whole.zfill(before.count("0"))[::-1]))[::-1]
     # From the right, a digit to each place. The leftmost place takes all that remain.
     for index in reversed(range(len(before))):
         if before[index] not in _DIGITS:
             left.append(_literal(before[index]))
             continue
         taken = len(whole) if index == first or grouped else 1
-        padding = _PADDING[before[index]] if not (grouped and rounded >= 1) else ""
-        left.append(whole[len(whole) - taken :] or padding)
+        left.append(whole[len(whole) - taken :] or ("" if grouped else _PADDING[before[index]]))
         whole = whole[: max(len(whole) - taken, 0)]
     return "".join(reversed(left)) + "." * right[:1].isdigit() + right

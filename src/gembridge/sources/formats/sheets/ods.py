@@ -60,7 +60,10 @@ class _Reader:
         for style in styles.iterfind(".//{*}style"):
             about = attributes(style)
             own = {key: value for properties in style for key, value in attributes(properties).items()}
-            self._styles[about.get("name", "")] = self.style(about.get("parent-style-name")) | own
+            inherited = self.style(about.get("parent-style-name"))
+            if any(key.startswith("text-line-through") for key in own):
+                inherited = {key: value for key, value in inherited.items() if not key.startswith("text-line-through")}
+            self._styles[about.get("name", "")] = inherited | own
 
     def style(self, name: str | None) -> dict[str, str]:
         return self._styles.get(name, {})
@@ -123,7 +126,8 @@ class _Reader:
 
     def _font(self, name: str | None, outer: Font) -> Font:
         style = self.style(name)
-        struck = style["text-line-through-style"] != "none" if "text-line-through-style" in style else outer.struck
+        line = {style[key] for key in ("text-line-through-style", "text-line-through-type") if key in style}
+        struck = "none" not in line if line else outer.struck
         raised = bool(re.match("super|[1-9]", style["text-position"])) if "text-position" in style else outer.raised
         return cells.font(struck, raised, style.get("font-name", outer.name))
 

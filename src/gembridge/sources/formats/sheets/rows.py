@@ -103,7 +103,7 @@ class _Table:
         return len(cells) > before
 
     def _bare(self, number: int, column: int, cell: Cell) -> str:
-        text = cell.value if isinstance(cell.value, str) else cell.shown
+        text = cell.value if isinstance(cell.value, str) else _text(cell._replace(note=""))
         if marks := " [struck]" * ("~~" in cell.shown and "~~" not in text) + cell.note:
             self._deferred.append(f"[cell {_letters(column)}{number + 1}]{marks}")
         return text
@@ -134,7 +134,14 @@ def _encoded(text: str) -> bytes:
 
 def _secret_names(cells: dict[int, Cell]) -> set[int]:
     names = ((column, cell.value) for column, cell in cells.items() if isinstance(cell.value, str))
-    return {column for column, name in names if len(name) < 80 and meaning_of(_encoded(name))}
+    texts = {column: name.strip().lower() for column, name in names if len(name) < 80}
+    # Without a user beside it, that is an exam's result.
+    plain = "" if any("user" in text for text in texts.values()) else "pass"
+    return {
+        column
+        for column, text in texts.items()
+        if text != plain and meaning_of(_encoded(cells[column].shown.strip("~")))
+    }
 
 
 def _letters(column: int) -> str:
