@@ -48,5 +48,7 @@ def documents(upload: Stream, policy: ReadPolicy) -> Iterator[Document | Skipped
                 if isinstance(item, Skipped):
                     yield item
                 else:
-                    yield replace(item, label=upload.label, origin=upload.origin)
+                    # An archive's member keeps its own part of the label.
+                    member = item.label.split("/")[upload.label.count("/") + 1 :]
+                    yield replace(item, label="/".join([upload.label, *member]), origin=upload.origin)
                 del item

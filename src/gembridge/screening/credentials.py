@@ -23,7 +23,8 @@ _PLACE = re.compile(
     """,
     re.VERBOSE,
 )
-_COPY = re.compile(r"(\.(bak|backup|old|orig|save|gz|txt)|~| copy| \(\d+\))$")
+_COPY = re.compile(r"(\.(bak|backup|old|orig|save|txt)|~| copy| \(\d+\))$")
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$")
 _TEMPLATE = re.compile(r"[._-](example|sample|template|dist)(\.|$)")
 _PRIVATE_KEY = re.compile(
     rb"\s*(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----\s|PuTTY-User-Key-File-\d"
@@ -38,7 +39,7 @@ def is_credential_file(path: PurePath) -> bool:
 
 def is_credential_path(path: str) -> bool:
     """The same, for a path written with `/`."""
-    path = path.lower()
+    path = _COMPRESSED.sub("", path.lower())
     name = path.rpartition("/")[2]
     if (_NAME.fullmatch(name) or _NAME.fullmatch(_COPY.sub("", name))) and not _TEMPLATE.search(name):
         return True

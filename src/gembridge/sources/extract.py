@@ -1,51 +1,62 @@
-"""One input becomes documents, by what its bytes say that it is."""
+"""One input becomes documents, by what its bytes say that it is. An archive gives those of its members."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import BinaryIO, TypeVarTuple
 
 from gembridge.screening import Screener
 from gembridge.settings.config import MIB, InputLimits
-from gembridge.sources.documents import Document, EncodingDoubt, MediaDocument, Skipped, TextDocument
-from gembridge.sources.formats import office, tables
-from gembridge.sources.formats.archives import gunzip
-from gembridge.sources.formats.cleaning.pdf import clean_pdf
-from gembridge.sources.formats.cleaning.recordings import clean_recording
-from gembridge.sources.formats.html import is_page, read_page
-from gembridge.sources.formats.images import clean_image
-from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, kind_of, media_type
-from gembridge.sources.formats.pdf import MAX_PAGES, pdf_parts
-from gembridge.sources.formats.rtf import read_rtf
-from gembridge.sources.formats.text import PIECE, Decoder, Extracted, GivenEncoding, Lines
-from gembridge.sources.locate.found import Reach
-from gembridge.sources.screened import TextScreener, labelled
-from gembridge.sources.unreadable import already_decoded, binary, too_large, wrong_encoding
+from gembridge.sources.containers import Allowance, Container
+from gembridge.sources.documents import Document, Skipped, TextDocument
+from gembridge.sources.formats.compression import Unpacked
+from gembridge.sources.formats.html import is_page
+from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, kind_of, padded_text_start
+from gembridge.sources.formats.members import Member, Tar, random_access, zip_members
+from gembridge.sources.formats.pdf import MAX_PAGES
+from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
+from gembridge.sources.inputs import Input as Input
+from gembridge.sources.parse import Parsed, Parser
+from gembridge.sources.screened import labelled
+from gembridge.sources.unreadable import (
+    Unreadable,
+    already_decoded,
+    binary,
+    lfs_pointer,
+    nested_too_deeply,
+    parquet,
+    too_large,
+    wrong_encoding,
+)
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
 
 # A document up to this size is parsed in less time than another process takes to start.
 QUICK_DOCUMENT_BYTES = 1 << 16
+_DEEPEST_ARCHIVE = 3
+_MOST_COMPRESSIONS = 2
+_REFUSALS: dict[FileKind, Callable[[], Unreadable]] = {
+    "binary": binary,
+    "unknown": binary,
+    "lfs": lfs_pointer,
+    "parquet": parquet,
+}
 Ts = TypeVarTuple("Ts")
 
 
-@dataclass(frozen=True, slots=True)
-class Input:
-    label: str
-    origin: str
-    open: Callable[[], BinaryIO]
-    size: int
-    reach: Reach
-    # The file lies outside the roots, or was given to a vision tool.
-    image_only: bool = False
-    # The bytes came out of a gzip file.
-    packed: bool = False
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    # Set for an input that was read earlier, and need not be read again.
-    documents: Callable[[], Iterator[Document | Skipped]] | None = None
-    # Either of these lets the corpus know the input again: the file that `open` opens, or a digest of its content.
-    path: str | None = None
-    digest: str | None = None
+@dataclass(frozen=True)
+class _Nesting:
+    """Where in an input some bytes lie."""
+
+    # Their path, if each container were a folder.
+    place: str
+    allowance: Allowance
+    # The input was named by path or glob, and not met in a folder.
+    opens_archives: bool
+    containers: int = 0
+    # Those inside the innermost container.
+    compressions: int = 0
 
 
 class Extractor:
@@ -59,9 +70,8 @@ class Extractor:
     ) -> None:
         self._limits = limits
         self._max_file = int(limits.max_file_mb * MIB)
-        self._max_unpacked = int(limits.max_unpacked_mb * MIB)
         self._screener = screener
-        self._max_pdf_pages = max_pdf_pages
+        self._parser = Parser(limits, screener, max_pdf_pages)
         self._encoding = encoding
         self._workers = workers
 
@@ -70,8 +80,9 @@ class Extractor:
         if item.documents:
             yield from map(self._settled, item.documents())
             return
+        nesting = _Nesting(item.path or "/input", Allowance(self._limits), item.reach != "walked")
         with item.open() as file:
-            yield from self._read(item, file, self._max_file)
+            yield from self._read(item, file, nesting)
 
     def _settled(self, document: Document | Skipped) -> Document | Skipped:
         """An upload's bytes are not kept, so an `encoding` can only confirm the one that it was read in."""
@@ -81,145 +92,192 @@ class Extractor:
             raise already_decoded(doubt.encoding, self._encoding.name)
         return replace(document, doubt=replace(doubt, guessed=False) if doubt.undecoded else None)
 
-    def _read(self, item: Input, file: BinaryIO, limit: int) -> Iterator[Document | Skipped]:
+    def _read(self, item: Input, file: BinaryIO, nesting: _Nesting) -> Iterator[Document | Skipped]:
+        attached = []
+        for parsed in self._content(item, file, nesting):
+            if isinstance(parsed, Attachment):
+                attached.append(Member(parsed.name, len(parsed.data), partial(iter, [parsed.data])))
+            else:
+                yield parsed
+        if attached:
+            yield from self._members(item, attached, nesting)
+
+    def _content(self, item: Input, file: BinaryIO, nesting: _Nesting) -> Iterator[Parsed]:
         self._workers.check_cancelled()
         head = file.read(HEAD_BYTES)
         kind = "image" if item.image_only else kind_of(head, self._encoding.name if self._encoding else None)
-        if kind in ("binary", "unknown"):
-            raise binary()
+        start = 0 if item.image_only else padded_text_start(head, file, self._max_file, self._workers.check_cancelled)
+        if kind in _REFUSALS and not start:
+            raise _REFUSALS[kind]()
         if kind in ("image", "audio", "video") and item.reach == "walked":
-            yield Skipped(item.label, f"{kind} in a folder: name it by path or glob to send it")
+            how = (
+                "inside another file: save it, and name it"
+                if nesting.containers
+                else "in a folder: name it by path or glob"
+            )
+            yield Skipped(item.label, f"{kind} {how} to send it")
             return
         # No further than its size just now is read: a log may be growing.
-        size = max(file.seek(0, io.SEEK_END), len(head))
-        if size > limit:
-            raise too_large(size, limit)
-        file.seek(0)
-        if kind == "gzip":
-            if item.packed:
-                raise binary("gzip file inside a gzip file")
-            with gunzip(file, self._max_file) as unpacked:
-                yield from self._read(replace(item, packed=True), unpacked, self._max_file)
-        elif kind == "text":
-            yield from self._text(item, file, size)
+        size = None if isinstance(file, Unpacked) else max(file.seek(0, io.SEEK_END), len(head))
+        if kind == "tar" and not nesting.opens_archives:
+            yield _unopened(item, nesting)
+        elif size and size - start > self._max_file:
+            raise too_large(size, self._max_file)
+        elif kind == "text" or start:
+            yield from self._text(item, file, start, size)
+        elif kind == "compressed":
+            if nesting.compressions == _MOST_COMPRESSIONS:
+                raise nested_too_deeply()
+            inside = replace(nesting, compressions=nesting.compressions + 1)
+            yield from self._unpacked(item, Unpacked.of(file, partial(self._watch, inside)), inside)
+        elif kind in ("zip", "tar"):
+            yield from self._archive(item, file, kind, nesting)
         else:
-            yield from self._document(item, size, Extractor._parse, lambda: (kind, file.read(size)))
+            yield from self._document(item, file, kind, size)
 
-    def _text(self, item: Input, file: BinaryIO, size: int) -> Iterator[Document | Skipped]:
-        self._check_encoding(item, file, size)
+    def _watch(self, nesting: _Nesting, size: int, growth: int) -> None:
+        self._workers.check_cancelled()
+        if size > self._max_file:
+            raise too_large(size, self._max_file)
+        if nesting.containers and nesting.compressions:
+            nesting.allowance.unpack(growth)
+
+    def _unpacked(self, item: Input, content: Unpacked, nesting: _Nesting) -> Iterator[Document | Skipped]:
+        """Content that ends early is read as far as it goes, and says so."""
+        is_said = False
+        try:
+            for one in self._read(item, content.file, nesting):
+                if content.problem and isinstance(one, Skipped) and one.path == item.label and one.reason == "empty":
+                    raise content.damage
+                if content.problem and not isinstance(one, Skipped) and one.label == item.label and not is_said:
+                    loss = labelled(item.label, (f"it is {content.problem}, and was read as far as it goes",))
+                    one, is_said = replace(one, warnings=one.warnings + loss, partly_read=True), True
+                is_said |= isinstance(one, Skipped) and one.path == item.label and (one.lost or one.withheld)
+                yield one
+        except Unreadable as error:
+            if content.problem and error.code != "file_too_large":
+                raise content.damage from error
+            raise
+        if content.problem and not is_said:
+            yield _ended_early(item, content.problem)
+
+    def _archive(self, item: Input, packed: BinaryIO, kind: FileKind, nesting: _Nesting) -> Iterator[Parsed]:
+        # Inside an archive, whatever is unpacked has been counted already.
+        with random_access(packed, None if nesting.containers else nesting.allowance.unpack) as file:
+            members = Tar(file) if kind == "tar" else zip_members(file)
+            if members is None:
+                yield from self._document(item, file, kind, file.seek(0, io.SEEK_END))
+            elif not nesting.opens_archives:
+                yield _unopened(item, nesting)
+            else:
+                yield from self._members(item, members, nesting)
+                if isinstance(members, Tar) and members.problem:
+                    yield _ended_early(item, members.problem)
+
+    def _members(self, item: Input, members: Iterable[Member], nesting: _Nesting) -> Iterator[Document | Skipped]:
+        if nesting.containers == _DEEPEST_ARCHIVE:
+            raise nested_too_deeply()
+        container = Container(
+            label=item.label,
+            place=nesting.place,
+            rule_files=item.rule_files,
+            limits=self._limits,
+            screener=self._screener,
+            allowance=nesting.allowance,
+        )
+        # As in a folder, `encoding` yields to a member that tells its own.
+        encoding = self._encoding and replace(self._encoding, forced=False)
+        reader = Extractor(self._limits, self._screener, self._parser.max_pdf_pages, encoding, self._workers)
+        for one in container.choose(members) or [Skipped(item.label, "no files", lost=True)]:
+            if isinstance(one, Skipped):
+                yield one
+                continue
+            member = replace(item, label=one.label, size=one.member.size, reach="walked", rule_files=one.rule_files)
+            inside = replace(nesting, place=one.place, containers=nesting.containers + 1, compressions=0)
+            try:
+                yield from reader._unpacked(member, Unpacked(one.member.pieces, partial(self._watch, inside)), inside)
+            except Unreadable as problem:
+                if nesting.allowance.is_spent:
+                    raise
+                yield Skipped(one.label, problem.reason, lost=problem.lost)
+
+    def _text(self, item: Input, file: BinaryIO, start: int, end: int | None) -> Iterator[Parsed]:
+        size = self._max_file + 1 if end is None else end - start
+        self._check_encoding(item, file, start, size)
+        file.seek(start)
         decoder = Decoder(file, size, self._encoding)
         rest = iter(decoder)
         pieces = chain([first := next(rest)], rest)
-        # In a folder, HTML is somebody's source code, and its tags and scripts matter.
-        if item.reach != "walked" and is_page(first):
-            return self._document(item, size, Extractor._page, lambda: (b"".join(pieces), decoder.doubt))
-        return self._text_screener(item).streamed(pieces, lambda: Extracted(b"", doubt=decoder.doubt))
+        # In a folder or a repository, HTML is somebody's source code, and its tags and scripts matter.
+        if item.reach != "walked" and not item.in_repository and is_page(first):
+            return self._parsed(item, end, Parser.page, lambda: (self._joined(pieces), decoder.doubt))
+        screener = self._parser.text_screener(item, self._workers)
+        return screener.streamed(pieces, lambda: Extracted(b"", doubt=decoder.doubt))
 
-    def _document(
-        self,
-        item: Input,
-        size: int,
-        parse: "Callable[[Extractor, Input, *Ts], Iterator[Document | Skipped]]",
-        load: Callable[[], tuple[*Ts]],
-    ) -> Iterator[Document | Skipped]:
-        """What cannot stream. A parser cannot be interrupted, so one that may take long runs in another process."""
+    def _document(self, item: Input, file: BinaryIO, kind: FileKind, size: int | None) -> Iterator[Parsed]:
+        file.seek(0)
+        pieces = iter(partial(file.read, PIECE), b"")
+        return self._parsed(
+            item, size, Parser.document, lambda: (kind, file.read(size) if size else self._joined(pieces))
+        )
+
+    def _joined(self, pieces: Iterable[bytes]) -> bytes:
+        whole = io.BytesIO()
+        for piece in pieces:
+            whole.write(piece)
+            self._check_document(whole.tell())
+        return whole.getvalue()
+
+    def _check_document(self, size: int) -> None:
         if size > self._limits.document_bytes:
             raise too_large(size, self._limits.document_bytes, f"{self._limits.document_setting} in config.yaml")
+
+    def _parsed(
+        self,
+        item: Input,
+        size: int | None,
+        parse: "Callable[[Parser, Input, *Ts], Iterator[Parsed]]",
+        load: Callable[[], tuple[*Ts]],
+    ) -> Iterator[Parsed]:
+        """What cannot stream. A parser cannot be interrupted, so one that may take long runs in another process."""
+        # The size of what is compressed is known only once it has been loaded.
+        loaded = load() if size is None else ()
+        size = size or sum(len(one) for one in loaded if isinstance(one, bytes))
+        self._check_document(size)
         if size <= QUICK_DOCUMENT_BYTES or self._workers is IN_THIS_THREAD:
-            yield from parse(self, item, *load())
+            yield from parse(self._parser, item, *(loaded or load()))
             return
-        there = Extractor(self._limits, self._screener, self._max_pdf_pages, self._encoding)
         with self._workers.memory_for(size):
-            parsing = self._workers.submit(_all, parse, there, replace(item, open=io.BytesIO), *load())
+            parsing = self._workers.submit(
+                _all, parse, self._parser, replace(item, open=io.BytesIO), *(loaded or load())
+            )
             yield from self._workers.result(parsing)
 
-    def _page(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Document | Skipped]:
-        return self._text_screener(item).whole(read_page(Extracted(text, doubt=doubt)))
-
-    def _parse(self, item: Input, kind: FileKind, data: bytes) -> Iterator[Document | Skipped]:
-        if kind == "pdf":
-            return self._pdf(item, data)
-        if kind == "image":
-            image = clean_image(data, max_unpacked=self._max_unpacked)
-            picture = MediaDocument(
-                label=item.label,
-                origin=item.origin,
-                mime_type=image.mime_type,
-                data=image.data,
-                warnings=labelled(item.label, image.losses),
-                partly_read=bool(image.losses),
-            )
-            return iter([picture])
-        if kind in ("audio", "video"):
-            mime_type = media_type(data[:HEAD_BYTES])
-            data = clean_recording(data, mime_type)
-            return iter([MediaDocument(label=item.label, origin=item.origin, mime_type=mime_type, data=data)])
-        return self._text_screener(item).whole(self._extract(kind, data))
-
-    def _extract(self, kind: FileKind, data: bytes) -> Extracted:
-        if kind == "zip":
-            return office.read_zip(data, self._max_unpacked)
-        if kind == "ole":
-            return office.read_ole(data, self._max_unpacked)
-        return read_rtf(data)
-
-    def _check_encoding(self, item: Input, file: BinaryIO, size: int) -> None:
+    def _check_encoding(self, item: Input, file: BinaryIO, start: int, size: int) -> None:
         """ASCII that is misread as UTF-16 or EBCDIC would pass screening, and could be turned back."""
         if not self._encoding or self._encoding.keeps_ascii or not self._screener.enabled:
             return
-        in_bytes = self._secrets_in(item, iter(lambda: file.read(min(PIECE, size - file.tell())), b""))
-        file.seek(0)
+        file.seek(start)
+        in_bytes = self._secrets_in(item, iter(lambda: file.read(min(PIECE, start + size - file.tell())), b""))
+        file.seek(start)
         if in_bytes and in_bytes > self._secrets_in(item, Decoder(file, size, self._encoding)):
             raise wrong_encoding(self._encoding.name)
-        file.seek(0)
 
     def _secrets_in(self, item: Input, pieces: Iterable[bytes]) -> int:
-        parts = self._text_screener(item).streamed(pieces)
+        parts = self._parser.text_screener(item, self._workers).streamed(pieces)
         return sum(part.withheld if isinstance(part, Skipped) else part.redactions for part in parts)
 
-    def _text_screener(self, item: Input) -> TextScreener:
-        return TextScreener(
-            screener=self._screener.knowing(item.secrets) if item.secrets else self._screener,
-            label=item.label,
-            origin=item.origin,
-            maybe_table=item.reach == "named",
-            workers=self._workers,
-        )
 
-    def _pdf(self, item: Input, data: bytes) -> Iterator[Document]:
-        clean = clean_pdf(data, self._screener.knowing(item.secrets))
-        del data
-        warnings = labelled(item.label, clean.warnings + clean.losses)
-        for part in pdf_parts(clean.data, max_pages=self._max_pdf_pages) if clean.data else ():
-            yield MediaDocument(
-                label=item.label,
-                origin=item.origin,
-                mime_type="application/pdf",
-                data=part.data,
-                pages=part.pages,
-                text=part.text,
-                landmarks=part.landmarks,
-                scanned_pages=part.scanned_pages,
-                warnings=warnings,
-            )
-        if clean.texts:
-            lines = Lines(self._max_unpacked)
-            for number, text in clean.texts.items():
-                lines.begin("page", number)
-                lines.add(text.removesuffix(b"\n"))
-            pages = lines.done()
-            yield TextDocument(
-                label=item.label,
-                origin=item.origin,
-                text=pages.text,
-                landmarks=tuple(tables.with_headers(pages.landmarks, pages.text)),
-                redactions=clean.redactions,
-                warnings=warnings,
-                partly_read=bool(clean.losses),
-            )
+def _unopened(item: Input, nesting: _Nesting) -> Skipped:
+    what = "the file that it is attached to" if nesting.containers else "it"
+    return Skipped(item.label, f"archive in a folder: name {what} by path or glob to read it", kind="archive")
 
 
-def _all(parse: Callable[..., Iterator[Document | Skipped]], *arguments: object) -> list[Document | Skipped]:
+def _ended_early(item: Input, problem: str) -> Skipped:
+    return Skipped(item.label, f"the rest of it: it is {problem}, and was read as far as it goes", lost=True)
+
+
+def _all(parse: Callable[..., Iterator[Parsed]], *arguments: object) -> list[Parsed]:
     return list(parse(*arguments))
 
 

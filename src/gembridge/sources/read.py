@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from gembridge.errors import UsageError
 from gembridge.screening import Screener, scrub
@@ -14,16 +14,16 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, Skipped, TextDocument, joined
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
-from gembridge.sources.formats.text import Extracted, GivenEncoding, encode
+from gembridge.sources.formats.text import Extracted, GivenEncoding, encode_lines
+from gembridge.sources.labels import LONGEST_LABEL, Labels
 from gembridge.sources.locate.files import open_regular
 from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.listing import list_files, too_many_files
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable, real_path
+from gembridge.sources.locate.walk import is_in_repository
 from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, inaccessible, too_large
-
-_LONGEST_LABEL = 200
 
 
 @dataclass(frozen=True)
@@ -92,13 +92,15 @@ def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Doc
 
 
 def _whole(items: Iterator[Document | Skipped]) -> Iterator[Document | Skipped]:
+    """A `Skipped` among a text's parts stands in its place."""
+    parts: list[TextDocument] = []
     for item in items:
         if isinstance(item, TextDocument) and item.more:
-            texts = [item.text]
-            while item.more:
-                item = joined(item, cast(TextDocument, next(items)))
-                texts.append(item.text)
-            item = replace(item, text=b"".join(texts))
+            parts.append(item)
+            continue
+        if isinstance(item, TextDocument) and parts:
+            item = replace(reduce(joined, [*parts, item]), text=b"".join(part.text for part in [*parts, item]))
+        parts = []
         yield item
 
 
@@ -122,7 +124,7 @@ def check_total(total: int, limits: InputLimits) -> None:
 
 
 def from_text(label: str, text: str, screener: Screener) -> TextDocument:
-    masked, redactions = screener.mask(encode(text))
+    masked, redactions = screener.mask(encode_lines(text))
     return TextScreener(screener=screener, label=label, origin=label, maybe_table=True).document(
         Extracted(masked), redactions
     )
@@ -147,7 +149,7 @@ def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Inpu
     if sum(not file.ignored for file in files) + len(sources) - len(paths) > policy.limits.max_files:
         raise too_many_files(policy.limits.max_files)
     private = tuple(os.path.normcase(os.path.join(real_path(path), "")) for path in policy.private)
-    labels = _Labels()
+    labels = Labels()
     positions = [position for position, source in enumerate(sources) if isinstance(source, Source)]
     placed = [(positions[file.source], _file(file, labels, policy, private)) for file in files]
     placed += [
@@ -158,7 +160,7 @@ def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Inpu
     return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _file(file: Found, labels: "_Labels", policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
+def _file(file: Found, labels: Labels, policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
     if file.problem and file.ignored:
         return Skipped(file.label, file.problem, lost=file.lost, kind="ignored", count=file.ignored)
     label = labels.claim(file.label, file.anchor.name)
@@ -172,11 +174,21 @@ def _file(file: Found, labels: "_Labels", policy: ReadPolicy, private: tuple[str
         return Skipped(label, "credential file", withheld=True)
     outside = file.reach == "named" and policy.roots is not None and not policy.roots.holding(file.path)
     opener, image_only = partial(open_regular, file.real), policy.images_only or outside
-    return Input(label, printable(file.real), opener, file.size, file.reach, image_only, path=file.real)
+    return Input(
+        label,
+        printable(file.real),
+        opener,
+        file.size,
+        file.reach,
+        image_only,
+        in_repository=file.reach != "walked" and is_in_repository(file.path),
+        path=file.real,
+        rule_files=file.rule_files,
+    )
 
 
 def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
-    if policy.screener.enabled and is_credential_file(PurePosixPath(stream.label[-_LONGEST_LABEL:].replace("\\", "/"))):
+    if policy.screener.enabled and is_credential_file(PurePosixPath(stream.label[-LONGEST_LABEL:].replace("\\", "/"))):
         return Skipped(label, "credential file", withheld=True)
     origin = printable(stream.origin)
     item = Input(
@@ -197,22 +209,7 @@ def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
 def _stream_label(given: str, screener: Screener) -> str:
     path: PurePath = PureWindowsPath(given)
     label = path.name if path.anchor or ".." in path.parts else given.replace("\\", "/")
-    return scrub(printable(label), screener.known).strip()[-_LONGEST_LABEL:].lstrip("/") or "input"
-
-
-class _Labels:
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def claim(self, wanted: str, folder: str = "") -> str:
-        """A label that is taken gets its folder's name in front, or failing that a number."""
-        label = printable(f"{folder}/{wanted}") if folder and wanted in self._uses else wanted
-        while label in self._uses:
-            self._uses[wanted] += 1
-            stem, suffix = os.path.splitext(wanted)
-            label = f"{stem} ({self._uses[wanted]}){suffix}"
-        self._uses[label] = 1
-        return label
+    return scrub(printable(label), screener.known).strip()[-LONGEST_LABEL:].lstrip("/") or "input"
 
 
 def _refuse_by_size(inputs: list[Input], limits: InputLimits) -> None:
@@ -236,4 +233,6 @@ def will_be_read(item: Input) -> bool:
             kind = kind_of(file.read(HEAD_BYTES))
     except OSError:
         return False
-    return kind in ("text", "pdf", "rtf") or (item.reach == "matched" and kind in ("image", "audio", "video"))
+    return kind in ("text", "pdf", "rtf", "compressed") or (
+        item.reach == "matched" and kind in ("image", "audio", "video")
+    )

@@ -1,10 +1,15 @@
 """Why a file gives no document. Each workbook's child process loads this, so it must not import the settings."""
 
+import errno
+import tempfile
 from typing import Any
 
 from gembridge.errors import UsageError
 
 OLD_OFFICE = "Word or PowerPoint 97-2003 file"
+APPLE_OFFICE = "Pages, Numbers or Keynote file"
+_PARQUET = "Parquet file: export it as CSV"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Unreadable(Exception):
@@ -24,7 +29,7 @@ class Unreadable(Exception):
     @property
     def lost(self) -> bool:
         """Nobody expects a plain binary to be read."""
-        return self.code != "binary_file_needs_conversion" or self.reason == OLD_OFFICE
+        return self.code != "binary_file_needs_conversion" or self.reason in (OLD_OFFICE, APPLE_OFFICE, _PARQUET)
 
     def about(self, label: str) -> UsageError:
         return UsageError(self.code, f"{label} cannot be read: {self.reason}.", self.fix, path=label, **self.details)
@@ -43,6 +48,19 @@ def binary(what: str = "binary file") -> Unreadable:
     if what == OLD_OFFICE:
         fix = "Save it as DOCX, PPTX or PDF."
     return Unreadable("binary_file_needs_conversion", what, fix)
+
+
+def parquet() -> Unreadable:
+    return Unreadable("binary_file_needs_conversion", _PARQUET, "Name the CSV or JSON Lines file instead.")
+
+
+def lfs_pointer() -> Unreadable:
+    reason = "Git LFS pointer, not the file itself: run `git lfs pull`"
+    return Unreadable("lfs_pointer", reason, "That fetches its content. Then ask again.")
+
+
+def nested_too_deeply() -> Unreadable:
+    return Unreadable("nested_too_deeply", "packed inside too many others", "Unpack it, and name what it holds.")
 
 
 def already_decoded(used: str, wanted: str) -> Unreadable:
@@ -67,6 +85,13 @@ def unpacks_too_large(limit: int) -> Unreadable:
 
 
 def inaccessible(error: OSError) -> Unreadable:
+    if error.errno in _NO_ROOM:
+        reason = "the disk for temporary files is full"
+        return Unreadable(
+            "disk_full",
+            reason,
+            f"Free some room in {tempfile.tempdir or 'it'}, or set TMPDIR to a folder on another disk.",
+        )
     return Unreadable("unreadable_file", (error.strerror or "unreadable").lower(), "Check the file's permissions.")
 
 

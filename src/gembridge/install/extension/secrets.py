@@ -1,8 +1,6 @@
 """Secrets in the files that an extension ships. They are refused rather than masked, which would break the file."""
 
-import bz2
 import io
-import lzma
 import re
 import tarfile
 import zipfile
@@ -18,7 +16,8 @@ from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 from gembridge.sources.documents import TextDocument
 from gembridge.sources.extract import Extractor, Input
-from gembridge.sources.formats.archives import Package, gunzip
+from gembridge.sources.formats.archives import Package
+from gembridge.sources.formats.compression import Unpacked, without_compression
 from gembridge.sources.formats.html import is_page
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.pdf import MAX_PAGES, PDFIUM, opened
@@ -49,7 +48,7 @@ class _Search:
     def lines(self, data: bytes, name: str, depth: int = 0) -> Iterator[int | None]:
         """The line of each secret; None in a file that has no lines."""
         kind = kind_of(data[:HEAD_BYTES])
-        if kind == "text" and data[257:262] != b"ustar":
+        if kind == "text":
             text = decode(io.BytesIO(data), len(data)).text
             found = self._screener.find(text, name)
             yield from _lines_of(found)
@@ -83,14 +82,10 @@ class _Search:
         return False
 
     def _unpacked(self, data: bytes, name: str, kind: str) -> Iterator[tuple[str, bytes]]:
-        with suppress(Unreadable, zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError):
-            if kind == "gzip":
-                with gunzip(io.BytesIO(data), self._max_unpacked) as unpacked:
-                    yield name.removesuffix(".gz"), unpacked.read()
-            elif data.startswith((b"BZh", b"\xfd7zXZ")):
-                with (bz2.open if data.startswith(b"BZh") else lzma.open)(io.BytesIO(data)) as packed:
-                    yield name.rpartition(".")[0], packed.read(self._max_unpacked)
-            elif data[257:262] == b"ustar":
+        with suppress(Unreadable, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError):
+            if kind == "compressed":
+                yield without_compression(name), Unpacked.of(io.BytesIO(data), lambda *_: None).read(self._max_unpacked)
+            elif kind == "tar":
                 with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
                     for member in tar:
                         if member.isfile() and not member.issparse() and (file := tar.extractfile(member)):

@@ -1,38 +1,16 @@
-"""Gzip files and the ZIP packages that office documents are, unpacked within a limit."""
+"""The ZIP packages that office documents are, unpacked within a limit."""
 
-import gzip
 import io
 import posixpath
-import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, BinaryIO, cast
+from typing import IO
 from urllib.parse import unquote
 
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.unreadable import damaged, encrypted, unpacks_too_large
 
 _ENCRYPTED = 0x1
-_IN_MEMORY_BYTES = 8 << 20
-
-
-@contextmanager
-def gunzip(file: BinaryIO, limit: int) -> Iterator[BinaryIO]:
-    """The content goes to a private temporary file, so that a bomb is refused without filling the memory."""
-    file.seek(0)
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as unpacked:
-        try:
-            with gzip.GzipFile(fileobj=file, mode="rb") as packed:
-                while piece := packed.read(PIECE):
-                    unpacked.write(piece)
-                    if unpacked.tell() > limit:
-                        raise unpacks_too_large(limit)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise damaged("gzip file") from error
-        unpacked.seek(0)
-        yield cast(BinaryIO, unpacked)
 
 
 class Package:

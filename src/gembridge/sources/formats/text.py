@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, Literal, cast
 
 from gembridge.sources.documents import EncodingDoubt, Landmark
-from gembridge.sources.formats.kinds import HEAD_BYTES, without_bom
+from gembridge.sources.formats.appended import WIDE, Unmixer, turns_wide
+from gembridge.sources.formats.kinds import HEAD_BYTES, wide_encoding, without_bom
+from gembridge.sources.formats.line_ends import with_line_feeds
 from gembridge.sources.unreadable import damaged, unpacks_too_large
 
 PIECE = 1 << 18
@@ -90,7 +92,11 @@ class GivenEncoding:
 
     @property
     def keeps_ascii(self) -> bool:
-        return b"a+b".decode(self.name, "replace") == "a+b"
+        return _keeps_ascii(self.name)
+
+
+def _keeps_ascii(encoding: str) -> bool:
+    return b"a+b".decode(encoding, "replace") == "a+b"
 
 
 def codec_name(name: str) -> str:
@@ -114,25 +120,42 @@ class Decoder:
         self._head = file.read(min(size, HEAD_BYTES + 1))
         self._left = size - len(self._head)
         self._encoding, self._guessed = _encoding_of(self._head, given)
+        self._is_given = given is not None
+        is_wide = (
+            self._encoding in ("utf-16", WIDE)
+            and b"\0" in self._head
+            and not self._head.startswith(codecs.BOM_UTF16_BE)
+        )
+        self._unmixer = Unmixer(self._encoding) if is_wide or _keeps_ascii(self._encoding) else None
         self._undecoded = 0
         # Counted only as far as the first bytes that did not decode.
         self._line = 1
 
     @property
     def doubt(self) -> EncodingDoubt | None:
-        if not (self._guessed or self._undecoded):
+        encoding, guessed = self._encoding, self._guessed
+        if self._unmixer and self._unmixer.is_mixed and not self._is_given:
+            encoding, guessed = f"{encoding} mixed with {'utf-8' if encoding.startswith('utf-16') else 'utf-16'}", True
+        if not (guessed or self._undecoded):
             return None
-        return EncodingDoubt(self._encoding, self._guessed, self._undecoded, self._line if self._undecoded else 0)
+        return EncodingDoubt(encoding, guessed, self._undecoded, self._line if self._undecoded else 0)
 
     def __iter__(self) -> Iterator[bytes]:
+        return map(self._as_utf8, with_line_feeds(self._characters()))
+
+    def _bytes(self) -> Iterator[bytes]:
+        yield self._head
+        while data := self._file.read(min(self._left, PIECE)):
+            self._left -= len(data)
+            yield data
+
+    def _characters(self) -> Iterator[str]:
         characters = codecs.getincrementaldecoder(self._encoding)(_MARK_ERRORS)
-        lines = io.IncrementalNewlineDecoder(characters, translate=True)
+        pieces = self._unmixer.pieces(self._bytes()) if self._unmixer else self._bytes()
         try:
-            yield self._as_utf8(lines.decode(self._head).removeprefix("\ufeff"))
-            while data := self._file.read(min(self._left, PIECE)):
-                self._left -= len(data)
-                yield self._as_utf8(lines.decode(data))
-            yield self._as_utf8(lines.decode(b"", final=True))
+            yield characters.decode(next(pieces)).removeprefix("\ufeff")
+            yield from map(characters.decode, pieces)
+            yield characters.decode(b"", final=True)
         except UnicodeError as error:  # The ISO-2022 codecs raise on an endless escape, whatever the error handler.
             raise damaged(f"{self._encoding} text") from error
 
@@ -161,7 +184,8 @@ def _encoding_of(head: bytes, given: GivenEncoding | None) -> tuple[str, bool]:
         compat_names=False,
         no_match_encoding=None,
     )
-    name = found["encoding"] or ""
+    # chardet names nothing for UTF-16 with half an emoji in it, and UTF-16 for a log that only ends in that.
+    name = "" if turns_wide(head) else found["encoding"] or (b"\0" in head and wide_encoding(head)) or ""
     # chardet names a code page for ASCII that holds a form feed or a colour code, or ends in part of a character.
     is_ascii = head[: HEAD_BYTES - 3].isascii() and not name.startswith("utf")
     # It gives another type to HTML, XML, CSS and Python that declare their encoding.
@@ -174,6 +198,12 @@ def _encoding_of(head: bytes, given: GivenEncoding | None) -> tuple[str, bool]:
         # Such as a README beside logs in UTF-16.
         return "utf-8", False
     return without_bom(given.name), False
+
+
+def encode_lines(text: str) -> bytes:
+    """A text that a caller gave, with the lines that it would have as a file."""
+    pieces = with_line_feeds(text[start : start + PIECE] for start in range(0, len(text), PIECE))
+    return b"".join(piece.encode(errors="replace") for piece in pieces)
 
 
 def encode(text: str) -> bytes:

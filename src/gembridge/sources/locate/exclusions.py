@@ -3,7 +3,9 @@
 import os
 import unicodedata
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeAlias
 
 from gembridge.errors import UsageError
 from gembridge.sources.locate.files import content_of
@@ -13,6 +15,8 @@ from gembridge.sources.locate.walk import require_utf8
 
 EXCLUDED = "listed in .geminiignore or .aiexclude"
 RULE_FILES = (".geminiignore", ".aiexclude")
+# The path and content of each, the outermost first.
+RuleFiles: TypeAlias = tuple[tuple[str, bytes], ...]
 
 
 class Exclusions:
@@ -22,7 +26,7 @@ class Exclusions:
     """
 
     def __init__(self) -> None:
-        self._rules: dict[str, tuple[Rules, ...]] = {}
+        self._files: dict[str, RuleFiles] = {}
         self._dropped: dict[str, dict[str, bool]] = {}
         self._folders: dict[str, str | None] = {}
 
@@ -41,7 +45,7 @@ class Exclusions:
         return self._folders[folder] or (path if self._drops(folder, name) else None)
 
     def _drops(self, folder: str, name: str) -> bool:
-        if not any(self.rules_over(folder)):
+        if not self.files_over(folder):
             return False
         if folder not in self._dropped:
             dropped = self._dropped[folder] = {}
@@ -54,35 +58,50 @@ class Exclusions:
         return self._lists(folder, name, os.path.isdir(os.path.join(folder, name))) if known is None else known
 
     def _lists(self, folder: str, name: str, is_folder: bool) -> bool:
-        path = slashed(os.path.join(folder, name))
-        return any(leaves_out(rules, path, is_folder) for rules in self.rules_over(folder))
+        return _is_listed(self.files_over(folder), os.path.join(folder, name), is_folder)
 
-    def rules_over(self, folder: str) -> tuple[Rules, ...]:
-        """For each of the `RULE_FILES`, those in an absolute folder and above it. They match `slashed` paths."""
-        if folder not in self._rules:
+    def files_over(self, folder: str) -> RuleFiles:
+        """Those in an absolute folder and above it."""
+        if folder not in self._files:
             above = os.path.dirname(folder)
-            inherited = self.rules_over(above) if above != folder else ((),) * len(RULE_FILES)
-            files = (os.path.join(folder, name) for name in RULE_FILES)
-            self._rules[folder] = tuple(
-                rules_in(content_of(file), file) + rules for file, rules in zip(files, inherited, strict=True)
+            own = ((file, content_of(file)) for file in (os.path.join(folder, name) for name in RULE_FILES))
+            self._files[folder] = (
+                *(self.files_over(above) if above != folder else ()),
+                *(one for one in own if one[1]),
             )
-        return self._rules[folder]
+        return self._files[folder]
 
 
-def rules_in(data: bytes, file: str) -> Rules:
+def outermost_excluded(files: RuleFiles, archive: str, member: str) -> str | None:
+    """A member's path, or that of a folder above it, if the rules would exclude it were the archive a folder."""
+    names = member.split("/") if files else []
+    paths = ("/".join(names[:depth]) for depth in range(1, len(names) + 1))
+    return next((path for path in paths if _is_listed(files, f"{archive}/{path}", path != member)), None)
+
+
+def _is_listed(files: RuleFiles, path: str, is_folder: bool) -> bool:
+    return any(leaves_out(rules, _slashed(path), is_folder) for rules in _rules_of(files))
+
+
+@lru_cache(maxsize=64)
+def _rules_of(files: RuleFiles) -> list[Rules]:
+    """Each of the `RULE_FILES` by itself, so that one cannot bring back what the other leaves out."""
+    return [tuple(_parsed(*file) for file in reversed(files) if file[0].endswith(name)) for name in RULE_FILES]
+
+
+@lru_cache(maxsize=64)
+def _parsed(file: str, data: bytes) -> tuple[int, Patterns]:
     """As in a glob, `*.{csv,sql}` stands for both: reading a rule too widely sends nothing by mistake."""
-    if not data:
-        return ()
     require_utf8(data, file)
     lines = []
     for line in (unicodedata.normalize("NFC", line.decode()) for line in lines_of(data)):
         lines.append(line)
         with suppress(UsageError):
             lines += choices(line) if "{" in line else []
-    return ((len(slashed(os.path.join(os.path.dirname(file), ""))), Patterns(map(str.encode, lines))),)
+    return len(_slashed(os.path.join(os.path.dirname(file), ""))), Patterns(map(str.encode, lines))
 
 
-def slashed(path: str) -> str:
+def _slashed(path: str) -> str:
     return unicodedata.normalize("NFC", path.replace(os.sep, "/"))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from gembridge.sources.locate.exclusions import RuleFiles
 from gembridge.sources.locate.roots import printable
 
 Reach: TypeAlias = Literal["named", "matched", "walked"]
@@ -26,6 +27,7 @@ class Found:
     source: int = 0
     # Set where it stands for all that git ignores in a source: how many files and folders that is.
     ignored: int = 0
+    rule_files: RuleFiles = ()
 
     @property
     def path(self) -> Path:

@@ -105,6 +105,7 @@ def _unless_excluded(files: Iterable[Found], start: str, exclusions: Exclusions)
             )
             yield Found(shown, file.anchor, file.reach, problem=EXCLUDED)
         else:
+            file.rule_files = exclusions.files_over(os.path.dirname(file.real))
             yield file
 
 

@@ -119,6 +119,12 @@ def is_ignored(path: Path, folder: Path, top: Path | None = None) -> bool:
     return False
 
 
+def is_in_repository(file: Path) -> bool:
+    """One that holds the whole home, as for dotfiles, does not count."""
+    home = Path(os.path.expanduser("~"))
+    return any(os.path.lexists(above / ".git") and not home.is_relative_to(above) for above in file.parents)
+
+
 def require_utf8(rules: bytes, file: str) -> None:
     """A pattern in another encoding matches nothing, and what its author meant to hide would be sent."""
     patterns = b"\n".join(lines_of(rules))

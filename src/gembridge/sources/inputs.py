@@ -1,0 +1,30 @@
+"""One file, pipe, upload or download, before it is read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from gembridge.sources.documents import Document, Skipped
+from gembridge.sources.locate.exclusions import RuleFiles
+from gembridge.sources.locate.found import Reach
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    label: str
+    origin: str
+    open: Callable[[], BinaryIO]
+    size: int
+    reach: Reach
+    # The file lies outside the roots, or was given to a vision tool.
+    image_only: bool = False
+    # It lies in a git repository, where a web page is source code.
+    in_repository: bool = False
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    # Set for an input that was read earlier, and need not be read again.
+    documents: Callable[[], Iterator[Document | Skipped]] | None = None
+    # Either of these lets the corpus know the input again: the file that `open` opens, or a digest of its content.
+    path: str | None = None
+    digest: str | None = None
+    # The .geminiignore and .aiexclude files above it, which hold for an archive's members too.
+    rule_files: RuleFiles = field(default=(), repr=False)

@@ -1,0 +1,110 @@
+"""The formats that cannot stream, parsed in memory. This may run in another process."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from gembridge.screening import Screener
+from gembridge.settings.config import MIB, InputLimits
+from gembridge.sources.documents import Document, EncodingDoubt, MediaDocument, Skipped, TextDocument
+from gembridge.sources.formats import office, tables
+from gembridge.sources.formats.cleaning.pdf import clean_pdf
+from gembridge.sources.formats.cleaning.recordings import clean_recording
+from gembridge.sources.formats.html import read_page
+from gembridge.sources.formats.images import clean_image
+from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, media_type, pdf_start
+from gembridge.sources.formats.pdf import pdf_parts
+from gembridge.sources.formats.rtf import read_rtf
+from gembridge.sources.formats.text import Attachment, Extracted, Lines
+from gembridge.sources.inputs import Input
+from gembridge.sources.screened import TextScreener, labelled
+from gembridge.sources.workers import IN_THIS_THREAD, Workers
+
+# The extractor reads each `Attachment` as it does an archive's member.
+Parsed: TypeAlias = Document | Skipped | Attachment
+
+
+@dataclass(frozen=True)
+class Parser:
+    limits: InputLimits
+    screener: Screener
+    max_pdf_pages: int
+
+    @property
+    def _max_unpacked(self) -> int:
+        return int(self.limits.max_unpacked_mb * MIB)
+
+    def text_screener(self, item: Input, workers: Workers = IN_THIS_THREAD) -> TextScreener:
+        return TextScreener(
+            screener=self.screener.knowing(item.secrets) if item.secrets else self.screener,
+            label=item.label,
+            origin=item.origin,
+            maybe_table=item.reach == "named",
+            workers=workers,
+        )
+
+    def whole(self, item: Input, extracted: Extracted) -> Iterator[Parsed]:
+        yield from self.text_screener(item).whole(extracted)
+        yield from extracted.attachments
+
+    def page(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
+        return self.whole(item, read_page(Extracted(text, doubt=doubt)))
+
+    def document(self, item: Input, kind: FileKind, data: bytes) -> Iterator[Parsed]:
+        if kind == "pdf":
+            return self._pdf(item, data[pdf_start(data) :])
+        if kind == "image":
+            image = clean_image(data, max_unpacked=self._max_unpacked)
+            picture = MediaDocument(
+                label=item.label,
+                origin=item.origin,
+                mime_type=image.mime_type,
+                data=image.data,
+                warnings=labelled(item.label, image.losses),
+                partly_read=bool(image.losses),
+            )
+            return iter([picture])
+        if kind in ("audio", "video"):
+            mime_type = media_type(data[:HEAD_BYTES])
+            data = clean_recording(data, mime_type)
+            return iter([MediaDocument(label=item.label, origin=item.origin, mime_type=mime_type, data=data)])
+        return self.whole(item, self._extract(kind, data))
+
+    def _extract(self, kind: FileKind, data: bytes) -> Extracted:
+        if kind == "zip":
+            return office.read_zip(data, self._max_unpacked)
+        if kind == "ole":
+            return office.read_ole(data, self._max_unpacked)
+        return read_rtf(data)
+
+    def _pdf(self, item: Input, data: bytes) -> Iterator[Document]:
+        clean = clean_pdf(data, self.screener.knowing(item.secrets))
+        del data
+        warnings = labelled(item.label, clean.warnings + clean.losses)
+        for part in pdf_parts(clean.data, max_pages=self.max_pdf_pages) if clean.data else ():
+            yield MediaDocument(
+                label=item.label,
+                origin=item.origin,
+                mime_type="application/pdf",
+                data=part.data,
+                pages=part.pages,
+                text=part.text,
+                landmarks=part.landmarks,
+                scanned_pages=part.scanned_pages,
+                warnings=warnings,
+            )
+        if clean.texts:
+            lines = Lines(self._max_unpacked)
+            for number, text in clean.texts.items():
+                lines.begin("page", number)
+                lines.add(text.removesuffix(b"\n"))
+            pages = lines.done()
+            yield TextDocument(
+                label=item.label,
+                origin=item.origin,
+                text=pages.text,
+                landmarks=tuple(tables.with_headers(pages.landmarks, pages.text)),
+                redactions=clean.redactions,
+                warnings=warnings,
+                partly_read=bool(clean.losses),
+            )
