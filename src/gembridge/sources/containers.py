@@ -13,6 +13,7 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Skipped
 from gembridge.sources.formats.compression import BrokenStream
 from gembridge.sources.formats.members import Member
+from gembridge.sources.inputs import Input
 from gembridge.sources.labels import LONGEST_LABEL, Labels
 from gembridge.sources.locate.exclusions import EXCLUDED, RULE_FILES, RuleFiles, outermost_excluded
 from gembridge.sources.locate.listing import is_lock_file, too_many_files
@@ -58,44 +59,56 @@ class Chosen:
     rule_files: RuleFiles
 
 
-@dataclass(frozen=True, kw_only=True)
-class Container:
-    label: str
+@dataclass(frozen=True)
+class Nesting:
+    """Where in an input some bytes lie."""
+
+    # Their path, if each container were a folder.
     place: str
-    rule_files: RuleFiles
+    allowance: Allowance
+    labels: Labels
+    # The input was named by path or glob, and not met in a folder.
+    opens_archives: bool
+    containers: int = 0
+    # Those inside the innermost container.
+    compressions: int = 0
+
+
+@dataclass(frozen=True)
+class Container:
+    item: Input
+    nesting: Nesting
     limits: InputLimits
     screener: Screener
-    allowance: Allowance
 
     def choose(self, members: Iterable[Member]) -> list[Chosen | Skipped]:
         """In a folder's order. Refuses an archive that would unpack to too much, before any of it is read."""
         folders: dict[tuple[str, ...], dict[str, list[Member]]] = defaultdict(lambda: defaultdict(list))
         for member in members:
-            self.allowance.count_file()
+            self.nesting.allowance.count_file()
             *folder, name = [part for part in _SEPARATOR.split(member.name) if part not in ("", ".", "..")] or ["file"]
             if len(folder) > _DEEPEST_FOLDER:
                 raise damaged("archive")
             if _UNLISTED.isdisjoint([*folder, name]):
                 folders[tuple(folder)][name].append(member)
         chosen = list(dict.fromkeys(self._judged(folders)))
-        self.allowance.unpack(
+        self.nesting.allowance.unpack(
             sum(one.member.size for one in chosen if isinstance(one, Chosen) and one.member.is_packed)
         )
         return chosen
 
     def _judged(self, folders: dict[tuple[str, ...], dict[str, list[Member]]]) -> Iterator[Chosen | Skipped]:
-        labels = Labels()
         own_rules = {folder: tuple(self._rule_files(folder, names)) for folder, names in folders.items()}
         for folder in sorted(folders, key=lambda folder: list(map(natural, folder))):
             above = (own_rules.get(folder[:depth], ()) for depth in range(len(folder) + 1))
-            rule_files = sum(above, self.rule_files)
+            rule_files = sum(above, self.item.rule_files)
             for name in in_order({name: same[0].modified for name, same in folders[folder].items()}):
                 path = "/".join([*folder, name])
-                if excluded := outermost_excluded(rule_files, self.place, path):
+                if excluded := outermost_excluded(rule_files, self.nesting.place, path):
                     yield Skipped(self._label(excluded), EXCLUDED)
                     continue
                 for member in folders[folder][name]:
-                    label, place = labels.claim(self._label(path)), f"{self.place}/{path}"
+                    label, place = self.nesting.labels.claim(self._label(path)), f"{self.nesting.place}/{path}"
                     yield self._skip(member, label, path) or Chosen(member, label, place, rule_files)
 
     def _skip(self, member: Member, label: str, path: str) -> Skipped | None:
@@ -111,15 +124,15 @@ class Container:
         return None
 
     def _label(self, path: str) -> str:
-        return f"{self.label}/{scrub(printable(path), self.screener.known)[-LONGEST_LABEL:].lstrip('/')}"
+        return f"{self.item.label}/{scrub(printable(path), self.screener.known)[-LONGEST_LABEL:].lstrip('/')}"
 
     def _rule_files(self, folder: tuple[str, ...], names: dict[str, list[Member]]) -> Iterator[tuple[str, bytes]]:
         for name in RULE_FILES:
             for member in names.get(name, ()):
                 if not member.lost and member.size <= _LARGEST_RULES:
-                    self.allowance.unpack(member.size)
+                    self.nesting.allowance.unpack(member.size)
                     with suppress(BrokenStream):
-                        yield "/".join([self.place, *folder, name]), b"".join(member.pieces())
+                        yield "/".join([self.nesting.place, *folder, name]), b"".join(member.pieces())
                         continue
                 reason = f"the {name} in it is damaged, so what that lists cannot be left out"
                 raise Unreadable("damaged_file", reason, "Unpack it, and name the folder.")

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, TypeVarTuple
 
 from gembridge.screening import Screener
 from gembridge.settings.config import MIB, InputLimits
-from gembridge.sources.containers import Allowance, Container
+from gembridge.sources.containers import Allowance, Container, Nesting
 from gembridge.sources.documents import Document, Skipped, TextDocument
 from gembridge.sources.formats.compression import Unpacked
 from gembridge.sources.formats.html import is_page
@@ -18,6 +18,7 @@ from gembridge.sources.formats.members import Member, Tar, random_access, zip_me
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
 from gembridge.sources.inputs import Input as Input
+from gembridge.sources.labels import Labels
 from gembridge.sources.parse import Parsed, Parser
 from gembridge.sources.screened import labelled
 from gembridge.sources.unreadable import (
@@ -45,20 +46,6 @@ _REFUSALS: dict[FileKind, Callable[[], Unreadable]] = {
 Ts = TypeVarTuple("Ts")
 
 
-@dataclass(frozen=True)
-class _Nesting:
-    """Where in an input some bytes lie."""
-
-    # Their path, if each container were a folder.
-    place: str
-    allowance: Allowance
-    # The input was named by path or glob, and not met in a folder.
-    opens_archives: bool
-    containers: int = 0
-    # Those inside the innermost container.
-    compressions: int = 0
-
-
 class Extractor:
     def __init__(
         self,
@@ -80,7 +67,7 @@ class Extractor:
         if item.documents:
             yield from map(self._settled, item.documents())
             return
-        nesting = _Nesting(item.path or "/input", Allowance(self._limits), item.reach != "walked")
+        nesting = Nesting(item.path or "/input", Allowance(self._limits), Labels(), item.reach != "walked")
         with item.open() as file:
             yield from self._read(item, file, nesting)
 
@@ -92,17 +79,15 @@ class Extractor:
             raise already_decoded(doubt.encoding, self._encoding.name)
         return replace(document, doubt=replace(doubt, guessed=False) if doubt.undecoded else None)
 
-    def _read(self, item: Input, file: BinaryIO, nesting: _Nesting) -> Iterator[Document | Skipped]:
-        attached = []
+    def _read(self, item: Input, file: BinaryIO, nesting: Nesting) -> Iterator[Document | Skipped]:
         for parsed in self._content(item, file, nesting):
             if isinstance(parsed, Attachment):
-                attached.append(Member(parsed.name, len(parsed.data), partial(iter, [parsed.data])))
+                member = Member(parsed.name, len(parsed.data), partial(iter, [parsed.data]))
+                yield from self._members(item, [member], nesting)
             else:
                 yield parsed
-        if attached:
-            yield from self._members(item, attached, nesting)
 
-    def _content(self, item: Input, file: BinaryIO, nesting: _Nesting) -> Iterator[Parsed]:
+    def _content(self, item: Input, file: BinaryIO, nesting: Nesting) -> Iterator[Parsed]:
         self._workers.check_cancelled()
         head = file.read(HEAD_BYTES)
         kind = "image" if item.image_only else kind_of(head, self._encoding.name if self._encoding else None)
@@ -135,14 +120,14 @@ class Extractor:
         else:
             yield from self._document(item, file, kind, size)
 
-    def _watch(self, nesting: _Nesting, size: int, growth: int) -> None:
+    def _watch(self, nesting: Nesting, size: int, growth: int) -> None:
         self._workers.check_cancelled()
         if size > self._max_file:
             raise too_large(size, self._max_file)
         if nesting.containers and nesting.compressions:
             nesting.allowance.unpack(growth)
 
-    def _unpacked(self, item: Input, content: Unpacked, nesting: _Nesting) -> Iterator[Document | Skipped]:
+    def _unpacked(self, item: Input, content: Unpacked, nesting: Nesting) -> Iterator[Document | Skipped]:
         """Content that ends early is read as far as it goes, and says so."""
         is_said = False
         try:
@@ -161,7 +146,7 @@ class Extractor:
         if content.problem and not is_said:
             yield _ended_early(item, content.problem)
 
-    def _archive(self, item: Input, packed: BinaryIO, kind: FileKind, nesting: _Nesting) -> Iterator[Parsed]:
+    def _archive(self, item: Input, packed: BinaryIO, kind: FileKind, nesting: Nesting) -> Iterator[Parsed]:
         # Inside an archive, whatever is unpacked has been counted already.
         with random_access(packed, None if nesting.containers else nesting.allowance.unpack) as file:
             members = Tar(file) if kind == "tar" else zip_members(file)
@@ -174,17 +159,10 @@ class Extractor:
                 if isinstance(members, Tar) and members.problem:
                     yield _ended_early(item, members.problem)
 
-    def _members(self, item: Input, members: Iterable[Member], nesting: _Nesting) -> Iterator[Document | Skipped]:
+    def _members(self, item: Input, members: Iterable[Member], nesting: Nesting) -> Iterator[Document | Skipped]:
         if nesting.containers == _DEEPEST_ARCHIVE:
             raise nested_too_deeply()
-        container = Container(
-            label=item.label,
-            place=nesting.place,
-            rule_files=item.rule_files,
-            limits=self._limits,
-            screener=self._screener,
-            allowance=nesting.allowance,
-        )
+        container = Container(item, nesting, self._limits, self._screener)
         # As in a folder, `encoding` yields to a member that tells its own.
         encoding = self._encoding and replace(self._encoding, forced=False)
         reader = Extractor(self._limits, self._screener, self._parser.max_pdf_pages, encoding, self._workers)
@@ -268,7 +246,7 @@ class Extractor:
         return sum(part.withheld if isinstance(part, Skipped) else part.redactions for part in parts)
 
 
-def _unopened(item: Input, nesting: _Nesting) -> Skipped:
+def _unopened(item: Input, nesting: Nesting) -> Skipped:
     what = "the file that it is attached to" if nesting.containers else "it"
     return Skipped(item.label, f"archive in a folder: name {what} by path or glob to read it", kind="archive")
 
