@@ -51,4 +51,14 @@ def error_from_agent_json(json: JsonObject) -> GembridgeError:
     return error_from_json({**details, "error": code, "message": message})
 
 
+def request_id_reused(job_id: str) -> UsageError:
+    fix = "Choose a new request_id or leave it out; analyze_result returns the earlier job."
+    return UsageError("request_id_reused", f"request_id {job_id!r} belongs to a job with other input.", fix)
+
+
+def snapshot_gone() -> GembridgeError:
+    message = "The saved copy of this input has been pruned or damaged."
+    return GembridgeError("snapshot_gone", message, "Ask again with the same input; finished chunks are cached.")
+
+
 CRASHED = GembridgeError("internal", "gembridge hit a bug.", "`gembridge logs` has the traceback; please report it.")

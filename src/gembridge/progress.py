@@ -4,6 +4,9 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+# The stage of a call that is reading or fetching an input large enough to wait for. It counts bytes.
+READING_INPUT = "reading_input"
+
 
 @dataclass(frozen=True)
 class Progress:

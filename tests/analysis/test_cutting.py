@@ -1,19 +1,18 @@
 """Seeded properties of the chunks: they cover the input exactly, fit their limit, and stay put."""
 
-import io
 import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gembridge.analysis.whole.chunking import Chunker
 from gembridge.analysis.whole.cutting import ChunkLayout, Cutter
-from gembridge.analysis.whole.snapshot import SnapshotWriter
+from gembridge.corpus import texts
+from gembridge.corpus.texts import Texts
 from gembridge.models.gemini.profile import GEMINI
 from gembridge.models.tokens import Estimator
-from gembridge.screening import Screener
-from gembridge.sources.read import from_text
-from gembridge.store.blobs import digest_of
+from gembridge.sources.documents import TextDocument
 
 WORDS = ["retry", "disk", "2026", "磁盘已满", "🙂", "naïve", "{};", "x" * 90, ""]
 SEEDS = st.integers(0, 2**32)
@@ -32,21 +31,23 @@ def files_from(rng, longest):
     return {f"{n}.txt": lines_from(rng, rng.choice([1, 3, 20, 60]), longest) for n in range(rng.randint(1, 6))}
 
 
+@pytest.fixture(scope="module", autouse=True)
+def small_blocks(tmp_path_factory):
+    global TEXTS
+    TEXTS = Texts(str(tmp_path_factory.mktemp("texts")))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(texts, "BLOCK_BYTES", 700)
+        yield
+
+
 def cut(files, capacity, overlap, remembered=None):
     """Each chunk with its text, and the layout."""
-    kept = {}
-
-    def keep(text):
-        kept[digest_of(text)] = text
-        return digest_of(text)
-
-    snapshot = SnapshotWriter(
-        keep, Cutter(Estimator(), GEMINI.media, capacity, overlap, remembered or ChunkLayout()), capacity, io.BytesIO()
-    )
-    for name, lines in files.items():
-        snapshot.add(from_text(name, "".join(lines), Screener(enabled=False)))
-    chunks, layout = snapshot.finish()
-    return [(chunk, kept[chunk.blob]) for chunk in chunks], layout
+    documents = [
+        TextDocument(label=name, origin=name, text=TEXTS.put("".join(lines).encode())) for name, lines in files.items()
+    ]
+    cutter = Cutter(TEXTS, Estimator(), GEMINI.media, capacity, overlap, remembered or ChunkLayout())
+    chunks, layout = Chunker(TEXTS, cutter, lambda: None).cut(documents)
+    return [(chunk, TEXTS.join(chunk.spans)) for chunk in chunks], layout
 
 
 def assert_covered(files, chunks):
@@ -58,6 +59,7 @@ def assert_covered(files, chunks):
             assert before.endswith(body[: part.repeated])
             assert part.line == 1 + before.count(b"\n", 0, len(before) - part.repeated)
             rebuilt[part.label] += body[part.repeated :]
+            assert part.last_line == 1 + rebuilt[part.label][:-1].count(b"\n")
     assert rebuilt == {name: "".join(lines).encode() for name, lines in files.items()}
 
 

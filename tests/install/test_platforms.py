@@ -119,7 +119,9 @@ def test_on_windows_only_a_tilde_is_expanded_and_a_pipe_gets_utf8(machine, word,
 def test_only_the_heic_reader_is_ever_left_out(python, system, processor, left_out):
     needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     place = {"python_version": python, "sys_platform": system, "platform_machine": processor}
-    assert [need.name for need in needs if need.marker and not need.marker.evaluate(place)] == left_out
+    absent = {need.name for need in needs if need.marker and not need.marker.evaluate(place)}
+    # From 3.14 on, zstd is in the standard library.
+    assert absent == {*left_out, *(["backports.zstd"] if place["python_version"] >= "3.14" else [])}
 
 
 def test_without_its_reader_a_heic_file_gets_a_clear_error(machine, monkeypatch):

@@ -27,7 +27,10 @@ async def test_an_upload_that_cannot_be_read_is_refused_when_it_is_used(world):
 
 
 async def test_an_upload_stored_unscreened_by_an_earlier_version_still_opens(world, gemini, monkeypatch):
-    monkeypatch.setattr(uploads, "_screen_and_store", lambda services, _, file: blobs.put_file(services.store, file))
+    async def store_as_it_came(services, _, file):
+        return blobs.put_file(services.store, file)
+
+    monkeypatch.setattr(uploads, "_screen_and_store", store_as_it_came)
     async with serve(world) as served, served.connect() as agent:
         stored = await upload(agent, "a.log", b"start\nFACT-here password=tulips\n")
         answer = await agent.answer("analyze_file", task="?", upload_id=stored)

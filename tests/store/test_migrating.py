@@ -32,7 +32,7 @@ def kill(connection, cursor, statement, *_):
 store.run(lambda tx: None, write=False)
 """
 # The tables whose rows a migration from version 1 changes.
-REWRITTEN = ("schema_version", "consents", "deleted_conversations", "jobs", "answers")
+REWRITTEN = ("schema_version", "consents", "deleted_conversations", "jobs", "job_specs", "answers", "blob_pieces")
 
 
 def migrate(store):
@@ -95,7 +95,9 @@ def test_no_row_is_lost_or_passed_over(released, store, monkeypatch):
     assert len(after["answers"]) == len(before["answers"])
     for old, new in zip(before["jobs"], after["jobs"], strict=True):
         assert ('"flaws"' in (new.outcome or "")) == ('"report"' in (old.outcome or ""))
-        assert new.size - old.size == len(new.outcome or "") - len(old.outcome or "")
+        grown = [sum(len(row.spec) for row in rows["job_specs"] if row.id == old.id) for rows in (before, after)]
+        assert new.size - old.size == len(new.outcome or "") - len(old.outcome or "") + grown[1] - grown[0]
+    assert [(*piece, False) for piece in before["blob_pieces"]] == after["blob_pieces"]
 
 
 def test_a_damaged_result_and_a_users_own_json_are_left_as_they_are(released, store):

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from gembridge.analysis.answer import Citation
 from gembridge.analysis.locating import Fit, QuoteLocation, SearchedText, locate
+from gembridge.corpus.texts import Span, Texts
 from gembridge.progress import counted
 from gembridge.sources.locate.roots import printable
 
@@ -16,8 +17,8 @@ class Quotable(Protocol):
     """What one request showed the model."""
 
     @property
-    def blob(self) -> str:
-        """The digest of its text."""
+    def spans(self) -> Sequence[Span]:
+        """Where its text lies."""
 
     @property
     def labels(self) -> set[str]: ...
@@ -27,7 +28,7 @@ class Quotable(Protocol):
         """The files that have no text to look for a quote in, such as pictures."""
 
     def searched_texts(self, text: bytes, load: Callable[[str], bytes]) -> Iterator[SearchedText]:
-        """`text` is the content of `blob`, and `load` gives that of any other."""
+        """`text` is its `spans`, joined. `load` gives the text of a PDF by its digest."""
 
 
 @dataclass
@@ -50,8 +51,9 @@ class _Search:
 class Evidence:
     """The quotes of one job. Its methods block; call them in a thread."""
 
-    def __init__(self, shown: Sequence[Quotable], load: Callable[[str], bytes]) -> None:
+    def __init__(self, shown: Sequence[Quotable], texts: Texts, load: Callable[[str], bytes]) -> None:
         self._shown = shown
+        self._texts = texts
         self._load = load
         # By quote: the searches that `check_in` has made for it.
         self._noted: dict[str, list[_Search]] = {}
@@ -92,7 +94,7 @@ class Evidence:
         for shown in self._shown:
             labels = shown.labels
             if here := [search for search in searches if search.claimed.path in labels or not own_file]:
-                texts = list(shown.searched_texts(self._load(shown.blob), self._load))
+                texts = list(shown.searched_texts(self._texts.join(shown.spans), self._load))
                 for search in here:
                     search.look_in(one for one in texts if one.label == search.claimed.path or not own_file)
 

@@ -1,16 +1,15 @@
 """An image, a PDF or a recording, as a job carries it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from gembridge.models.messages import Media
 from gembridge.models.profile import MediaRules
 from gembridge.models.registry import default_profile
 from gembridge.sources.documents import Landmark, MediaDocument
 
-# Stores a blob, and returns its digest.
-StoreBlob = Callable[[bytes], str]
+C = TypeVar("C", bound=Sized)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +28,9 @@ class MediaPart:
 
 
 def store_media(
-    store_blob: StoreBlob, document: MediaDocument, rules: MediaRules | None = None, *, guess_limit: int = 1
+    store_blob: Callable[[C], str], document: MediaDocument[C], rules: MediaRules | None = None, *, guess_limit: int = 1
 ) -> MediaPart:
-    """`guess_limit` caps the tokens guessed for a recording, which the provider counts later."""
+    """`store_blob` gives a digest. `guess_limit` caps the tokens guessed for a recording, which are counted later."""
     rules = rules or default_profile().media
     family = document.mime_type.partition("/")[0]
     if document.pages:

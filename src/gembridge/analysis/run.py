@@ -7,6 +7,7 @@ from gembridge.analysis.job import Job
 from gembridge.analysis.options import Options
 from gembridge.analysis.sender import Sender
 from gembridge.analysis.timeline import Timeline
+from gembridge.corpus.texts import Texts
 from gembridge.routing.budget import Budget
 from gembridge.routing.router import Router
 from gembridge.settings import Settings
@@ -15,9 +16,12 @@ from gembridge.store.prune import DAY
 
 
 class AnalysisRun:
-    def __init__(self, settings: Settings, store: Store, router: Router, job: Job, options: Options) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, texts: Texts, router: Router, job: Job, options: Options
+    ) -> None:
         self.settings = settings
         self.store = store
+        self.texts = texts
         self.job = job
         self.options = options
         self.profile = router.profile

@@ -3,18 +3,20 @@
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
-from anyio import to_thread
+from anyio import from_thread, to_thread
 
 from gembridge.analysis.whole.plan import Forecast, Plan, Planner, cost_of, forecast
 from gembridge.analysis.whole.question import Question
+from gembridge.corpus.documents import Corpus
+from gembridge.corpus.sharing import share
 from gembridge.errors import GembridgeError
 from gembridge.intake.arguments import AnalysisArguments
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import Notice, ask_for_consent, missing_consent, urls_need_consent
+from gembridge.intake.consent import Notice, ask_for_consent, is_asked, missing_consent, urls_need_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import question_of
-from gembridge.intake.reading import open_documents
+from gembridge.intake.reading import read_inputs, using_corpus
 from gembridge.intake.sending import FilesRead
 from gembridge.intake.uploads import with_uploads
 from gembridge.jobs.bodies import JobKind
@@ -28,13 +30,13 @@ from gembridge.store.database import Transaction
 @dataclass(frozen=True)
 class Planned:
     plan: Plan
-    files: FilesRead
+    corpus: Corpus
 
 
 async def prepare(
     services: Services, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
-) -> Plan:
-    """Read the inputs, and return only with consent to send what was read. Pass the plan to `submit`."""
+) -> Planned:
+    """Read the inputs, and return only with consent to send what was read. Call `submit` in the same `using_corpus`."""
     inputs.check()
     # A bad question is refused before anything is read.
     question_of(services.settings, given)
@@ -47,32 +49,38 @@ async def prepare(
         await _require_consent(services, inputs, caller, local)
     planned = await read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
     await _require_consent(services, inputs, caller, planned)
-    return planned.plan
+    return planned
 
 
 async def read(
-    services: Services,
-    given: AnalysisArguments,
-    inputs: Inputs,
-    caller: Caller,
-    *,
-    wait_for_reset: bool = False,
-    dry: bool = False,
+    services: Services, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
 ) -> Planned:
     """Read, screen and cut the inputs. This fetches any URL among them, and sends nothing."""
     question, redactions = question_of(services.settings, given, wait_for_reset=wait_for_reset)
     planner = await planner_for(services, question)
     names = [*(source.name for source in inputs.sources), *(stream.label for stream in inputs.streams)]
-    async with open_documents(
-        services.settings, inputs, caller, max_pdf_pages=planner.max_pdf_pages, encoding=given.encoding
-    ) as documents:
-        plan = await to_thread.run_sync(planner.plan, names, documents, redactions, dry)
-    return Planned(plan, documents.files)
+    corpus = await read_inputs(services, inputs, caller, max_pdf_pages=planner.max_pdf_pages, encoding=given.encoding)
+    return Planned(await to_thread.run_sync(planner.plan, names, corpus, redactions), corpus)
 
 
-async def submit(services: Services, plan: Plan, given: AnalysisArguments, caller: Caller) -> str:
+async def preview(
+    services: Services, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
+) -> tuple[Plan, Forecast]:
+    """What an analysis would cost. What was read is kept for the question that is likely to follow."""
+    async with using_corpus(services):
+        planned = await read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
+        await to_thread.run_sync(services.corpus.keep, planned.corpus)
+    if services.corpus.new_bytes:
+        await services.prune_if_due()
+    return planned.plan, await forecast_of(services, planned.plan)
+
+
+async def submit(services: Services, planned: Planned, given: AnalysisArguments, caller: Caller) -> str:
     """Start the job, and return its id."""
-    analysis = Analysis(plan, given.result_max_chars)
+    plan = planned.plan
+    analysis, refusal = Analysis(plan, given.result_max_chars), await quota_refusal(services, plan)
+    if not refusal:
+        await to_thread.run_sync(hand_to_job, services, planned, not services.store.is_local)
     job = NewJob(
         id=given.request_id or new_id("ask"),
         kind=JobKind.ANALYSIS,
@@ -80,15 +88,23 @@ async def submit(services: Services, plan: Plan, given: AnalysisArguments, calle
         source=caller.source,
         fingerprint=plan.fingerprint,
         spec=(await to_thread.run_sync(ANALYSIS.dump_json, analysis)).decode(),
-        blobs=tuple(blob for chunk in plan.chunks for blob in chunk.blobs),
+        blobs=(*plan.texts, *plan.blobs),
     )
-    await services.jobs.submit(job, partial(services.executor.run, analysis), await quota_refusal(services, plan))
+    await services.jobs.submit(job, partial(services.executor.run, analysis), refusal)
     return job.id
+
+
+def hand_to_job(services: Services, planned: Planned, may_run_elsewhere: bool) -> None:
+    """Put in the store what the job takes from there: media, and for another machine the texts. It blocks."""
+    sizes = planned.corpus.sizes
+    wanted = sizes if may_run_elsewhere else {digest: sizes[digest] for digest in planned.plan.blobs}
+    share(services.corpus.texts, services.store, wanted, from_thread.check_cancelled)
+    services.corpus.keep(planned.corpus)
 
 
 async def planner_for(services: Services, question: Question) -> Planner:
     budget = await services.store.read(services.router.budget, question.options.routing)
-    return Planner(services.settings, services.store, services.router.estimator, budget, question)
+    return Planner(services.store, services.corpus.texts, services.router.estimator, budget, question)
 
 
 async def forecast_of(services: Services, plan: Plan) -> Forecast:
@@ -118,7 +134,9 @@ async def quota_refusal(services: Services, plan: Plan) -> GembridgeError | None
 
 
 async def _require_consent(services: Services, inputs: Inputs, caller: Caller, planned: Planned | None) -> None:
-    sending = inputs.as_sending(planned.files if planned else FilesRead())
+    if not is_asked(services.settings, caller):
+        return
+    sending = inputs.as_sending(FilesRead.of(planned.corpus) if planned else FilesRead())
     if missing := await missing_consent(services, caller, sending):
         await ask_for_consent(services, caller, missing, await _notice(services, inputs, caller, planned))
 

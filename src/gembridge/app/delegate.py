@@ -20,7 +20,7 @@ from gembridge.intake.declined import DeclinedFiles
 from gembridge.intake.sending import Sending, Subject
 from gembridge.jobs.bodies import AgentTurn, Failed, JobKind
 from gembridge.jobs.job import JobRun, NewJob, Outcome, new_id
-from gembridge.jobs.runner import INTERRUPTED
+from gembridge.jobs.runner import interruption
 from gembridge.routing.context import RequestContext
 from gembridge.routing.slots import Routing
 from gembridge.screening import scrub
@@ -116,13 +116,13 @@ class Delegator:
             error = CRASHED
         except anyio.get_cancelled_exc_class():
             # The cancellation is not re-raised, so that the session id and the text so far are stored with the job.
-            error = INTERRUPTED
+            error = interruption(JobKind.AGENT)
         with anyio.CancelScope(shield=True):
             result = _result(task, job.id, transcript, meter.requests, error)
-            if error is INTERRUPTED:
+            if error is interruption(JobKind.AGENT):
                 with suppress(GembridgeError):
                     await services.store.write(_add_to_cancellation, job.id, result)
-        if error is INTERRUPTED:
+        if error is interruption(JobKind.AGENT):
             return Outcome("interrupted", result)
         await self._services.prune_if_due()
         return Outcome("failed" if error else "done", result)

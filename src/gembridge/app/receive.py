@@ -1,10 +1,12 @@
 """The gateway's half of `--server`: plan a bundle that another machine has read and screened, and start its job."""
 
-from collections.abc import Iterator
+import io
+import shutil
 from dataclasses import replace
+from functools import partial
 from typing import BinaryIO
 
-from anyio import from_thread, to_thread
+from anyio import to_thread
 
 from gembridge.app import ask
 from gembridge.intake import bundle
@@ -12,12 +14,15 @@ from gembridge.intake.caller import Caller, ConsentChannel, PersonsAnswer
 from gembridge.intake.consent import Notice, require_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import question_of
-from gembridge.intake.reading import read_policy
+from gembridge.intake.reading import read_listing, read_policy, using_corpus
 from gembridge.intake.sending import FilesRead
 from gembridge.intake.uploads import with_uploads
+from gembridge.progress import unreported
 from gembridge.services.shared import Services
-from gembridge.sources.documents import Document, Skipped
-from gembridge.sources.read import read
+from gembridge.settings import Settings
+from gembridge.settings.config import MIB
+from gembridge.sources.extract import Input
+from gembridge.sources.read import Listing, list_inputs
 
 _UPLOADS_NOTICE = Notice(text="This sends uploaded files to Google Gemini.", plan={})
 
@@ -25,6 +30,8 @@ _UPLOADS_NOTICE = Notice(text="This sends uploaded files to Google Gemini.", pla
 async def receive(services: Services, file: BinaryIO) -> str:
     """Returns the job's id."""
     settings = services.settings
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
     header = await to_thread.run_sync(bundle.read_header, file)
     question, redactions = question_of(settings, header.given, wait_for_reset=header.wait_for_reset)
     settings.require_keys()
@@ -34,20 +41,27 @@ async def receive(services: Services, file: BinaryIO) -> str:
     await require_consent(services, caller, uploads.as_sending(FilesRead()), _UPLOADS_NOTICE)
     planner = await ask.planner_for(services, question)
     policy = read_policy(settings, None, planner.max_pdf_pages, header.given.encoding)
+    forwarded = Input("", "", io.BytesIO, size, "named", documents=partial(bundle.read_documents, file, policy))
+    async with using_corpus(services):
+        corpus = await read_listing(services, Listing([forwarded], policy, None), unreported)
+        taken = {*corpus.labels, *(skip.path for skip in corpus.skipped)}
+        streams = [replace(s, label=f"upload/{s.label}") if s.label in taken else s for s in uploads.streams]
+        corpus = corpus.followed_by(await read_listing(services, list_inputs(streams, policy), unreported))
+        names = [header.sources_digest, *(stream.label for stream in uploads.streams)]
+        plan = await to_thread.run_sync(planner.plan, names, corpus, redactions + header.redactions)
+        return await ask.submit(services, ask.Planned(plan, corpus), header.given, caller)
 
-    def documents() -> Iterator[Document | Skipped]:
-        labels = set()
-        for item in bundle.read_documents(file, policy):
-            from_thread.check_cancelled()
-            labels.add(item.path if isinstance(item, Skipped) else item.label)
-            yield item
-            del item
-        streams = [replace(s, label=f"upload/{s.label}") if s.label in labels else s for s in uploads.streams]
-        yield from read(streams, policy)
 
-    names = [header.sources_digest, *(stream.label for stream in uploads.streams)]
-    plan = await to_thread.run_sync(planner.plan, names, documents(), redactions + header.redactions)
-    return await ask.submit(services, plan, header.given, caller)
+def limits(settings: Settings) -> bundle.Limits:
+    allowed = settings.config.input
+    # The bundle waits on disk while its compressed copy is made.
+    room = shutil.disk_usage(settings.make_home()).free * 2 // 3
+    return bundle.Limits(
+        total_bytes=min(int(allowed.max_total_mb * MIB), room),
+        text_bytes=int(allowed.max_file_mb * MIB),
+        media_bytes=allowed.document_bytes,
+        files=allowed.max_files,
+    )
 
 
 async def _nobody_to_ask(_message: str, _digest: str) -> PersonsAnswer:

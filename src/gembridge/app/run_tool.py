@@ -10,7 +10,6 @@ from anyio import to_thread
 
 from gembridge.analysis.answer import Answer, Flaw
 from gembridge.analysis.ending import FlawKind, amended, flaw
-from gembridge.analysis.whole.plan import Plan
 from gembridge.app import ask
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import AnalysisArguments, parse
@@ -18,9 +17,10 @@ from gembridge.intake.caller import Caller
 from gembridge.intake.consent import SHOWN_IN_NOTICE, TRAINING_NOTICE, Notice, listed, require_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import question_of
+from gembridge.intake.reading import using_corpus
 from gembridge.intake.sending import Sending, Subject
 from gembridge.jobs.bodies import Answered, JobKind, Output
-from gembridge.jobs.job import JobRun, NewJob, Outcome, new_id
+from gembridge.jobs.job import JobRun, NewJob, Outcome
 from gembridge.processes import Finished
 from gembridge.progress import Progress
 from gembridge.screening import scrub, scrub_command
@@ -43,10 +43,10 @@ _TOO_LONG = "Have the command print less, or pipe it to `gembridge ask --wait QU
 _CONTROLS_TO_SPACES = bytes(32 if byte < 32 and byte not in b"\t\n\r\x1b" else byte for byte in range(256))
 
 
-async def run_tool(services: Services, call: CommandCall, caller: Caller) -> str:
+async def run_tool(services: Services, call: CommandCall, job_id: str, caller: Caller) -> str:
     """Start the tool's analysis, and return its job's id. Every check is made before the command runs."""
     wanted = await to_thread.run_sync(question_inputs, call)
-    given = parse(AnalysisArguments, {"task": wanted.question})
+    given = parse(AnalysisArguments, {"task": wanted.question, "request_id": job_id})
     question_of(services.settings, given)
     services.settings.require_keys()
     if not call.tool.command:
@@ -57,7 +57,7 @@ async def run_tool(services: Services, call: CommandCall, caller: Caller) -> str
         # Agreeing to one tool's output about a file is not agreeing to send the file.
         subjects = [Subject(f"{call.tool.name}: {path}", path) for path in paths]
         await require_consent(services, caller, Sending(subjects=subjects), _notice(call, paths))
-    job = NewJob(id=new_id("tool"), kind=JobKind.COMMAND, title=call.tool.name, source=caller.source)
+    job = NewJob(id=job_id, kind=JobKind.COMMAND, title=call.tool.name, source=caller.source)
     await services.jobs.run_once(job, partial(_run_and_analyse, services, call, given))
     return job.id
 
@@ -73,8 +73,9 @@ async def _ask_about_paths(
     roots = caller.roots or Roots.from_settings(services.settings)
     fixed, roots = await to_thread.run_sync(fixed_sources, call, wanted.fixed, roots, bool(supplied))
     reader = replace(caller, roots=caller.roots and roots, consent=caller.consent if supplied else None)
-    plan = await ask.prepare(services, given, Inputs(sources=[*fixed, *supplied]), reader)
-    return await ask.submit(services, plan, given, reader)
+    async with using_corpus(services):
+        planned = await ask.prepare(services, given, Inputs(sources=[*fixed, *supplied]), reader)
+        return await ask.submit(services, planned, given, reader)
 
 
 def _notice(call: CommandCall, paths: list[Path]) -> Notice:
@@ -115,9 +116,11 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
     )
     try:
         reader = Caller(source=job.source, report=job.report)
-        plan = (await ask.read(services, given, Inputs(streams=[stream]), reader)).plan
-        del output, stream
-        outcome = await _analyse_in_job(services, plan, job)
+        async with using_corpus(services):
+            planned = await ask.read(services, given, Inputs(streams=[stream]), reader)
+            del output, stream
+            await _hold_for_job(services, planned, job)
+        outcome = await services.executor.run(Analysis(planned.plan), job)
     except GembridgeError as error:
         # A retry would run the command again, so give the caller its exit code and last output now.
         fix = _TOO_LONG if error.code == "plan_budget_insufficient" else error.fix
@@ -133,12 +136,12 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
     return replace(outcome, body=replace(answered, json=json))
 
 
-async def _analyse_in_job(services: Services, plan: Plan, job: JobRun) -> Outcome:
-    """Run the plan as the last step of the command's job."""
-    if refusal := await ask.quota_refusal(services, plan):
+async def _hold_for_job(services: Services, planned: ask.Planned, job: JobRun) -> None:
+    """The plan runs as the last step of the command's job, and so in this process."""
+    if refusal := await ask.quota_refusal(services, planned.plan):
         raise refusal
-    await services.store.write(blobs.hold, job.id, [blob for chunk in plan.chunks for blob in chunk.blobs])
-    return await services.executor.run(Analysis(plan), job)
+    await services.store.write(blobs.hold, job.id, planned.corpus.sizes)
+    await to_thread.run_sync(ask.hand_to_job, services, planned, False)
 
 
 def _flaws(call: CommandCall, finished: Finished) -> Iterator[Flaw]:
@@ -146,5 +149,5 @@ def _flaws(call: CommandCall, finished: Finished) -> Iterator[Flaw]:
     if finished.timed_out or (finished.exit_code or 0) < 0:
         yield flaw(FlawKind.COMMAND_STOPPED, f"the command {call.ending(finished)}")
     if lost := finished.stdout.dropped:
-        where = "in the middle of the output were not read (input.max_file_mb)"
+        where = "in the middle of the output were not read (input.max_document_mb)"
         yield flaw(FlawKind.PARTIAL, f"PARTIAL: {lost:,} bytes {where}")

@@ -67,9 +67,9 @@ async def check_open(services: Services, ticket: Ticket) -> None:
 def _check_allowed(settings: Settings, size: int, *, allow_oversize: bool) -> None:
     if size <= 0:
         raise UsageError("bad_size", "`size_bytes` must be above 0.", "Give the file's exact size, from `wc -c`.")
-    most, usual = int(settings.config.input.max_file_mb * MIB), int(settings.config.serve.max_body_mb * MIB)
+    most, usual = settings.config.input.document_bytes, int(settings.config.serve.max_body_mb * MIB)
     if size > most:
-        limit, fix = most, "Split the file, or ask the operator to raise `input.max_file_mb`."
+        limit, fix = most, f"Split the file, or ask the operator to raise {settings.config.input.document_setting}."
     elif size > usual and not allow_oversize:
         limit, fix = usual, "If all of it is needed, ask again with override_size_limit: true."
     else:

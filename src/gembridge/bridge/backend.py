@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import anyio
@@ -19,6 +20,7 @@ from gembridge.services.shared import Services
 # These would load the database and the file readers at start-up.
 if TYPE_CHECKING:
     from gembridge.analysis.whole.plan import Forecast, Plan
+    from gembridge.bridge.pending import PendingCalls
     from gembridge.intake.inputs import Inputs
     from gembridge.jobs.job import Outcome, Running
     from gembridge.store.calls import CallRecord
@@ -51,6 +53,12 @@ class Backend(ABC):
 
     def __init__(self, services: Services) -> None:
         self.services = services
+
+    @cached_property
+    def pending(self) -> "PendingCalls":
+        from gembridge.bridge.pending import PendingCalls
+
+        return PendingCalls(self.services, self.jobs.cancel)
 
     @property
     @abstractmethod

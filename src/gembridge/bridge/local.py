@@ -34,17 +34,18 @@ class LocalBackend(Backend):
     ) -> "tuple[Plan, Forecast]":
         from gembridge.app import ask
 
-        planned = await ask.read(self.services, given, inputs, caller, wait_for_reset=wait_for_reset, dry=True)
-        return planned.plan, await ask.forecast_of(self.services, planned.plan)
+        return await ask.preview(self.services, given, inputs, caller, wait_for_reset=wait_for_reset)
 
     @asynccontextmanager
     async def prepare(
         self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> AsyncIterator[Submit]:
         from gembridge.app import ask
+        from gembridge.intake.reading import using_corpus
 
-        plan = await ask.prepare(self.services, given, inputs, caller, wait_for_reset=wait_for_reset)
-        yield partial(ask.submit, self.services, plan, given, caller)
+        async with using_corpus(self.services):
+            planned = await ask.prepare(self.services, given, inputs, caller, wait_for_reset=wait_for_reset)
+            yield partial(ask.submit, self.services, planned, given, caller)
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         from gembridge.app.generate import generate

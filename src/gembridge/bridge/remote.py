@@ -1,6 +1,5 @@
 """Read and screen here, and let a shared gateway answer. Its parts are imported on first use."""
 
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -56,10 +55,12 @@ class RemoteBackend(Backend):
     async def prepare(
         self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> AsyncIterator[Submit]:
+        from gembridge.intake.reading import using_corpus
+
         forwarder = self._forwarder()
-        with tempfile.TemporaryFile(dir=self.services.settings.make_home()) as file:
-            contents = await forwarder.prepare(file, given, inputs, caller, wait_for_reset=wait_for_reset)
-            yield partial(forwarder.submit, file, contents, caller)
+        async with using_corpus(self.services):
+            packed = await forwarder.prepare(given, inputs, caller, wait_for_reset=wait_for_reset)
+            yield partial(forwarder.submit, packed, caller)
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         return await self._forwarder().generate(given, caller, redactions=redactions)

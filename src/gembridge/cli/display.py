@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
@@ -11,7 +12,7 @@ from rich.table import Table
 
 from gembridge.analysis.answer import Answer
 from gembridge.cli.launch import one_line, plain, plain_json
-from gembridge.progress import Progress, Reporter, counted, duration
+from gembridge.progress import READING_INPUT, Progress, Reporter, counted, duration
 
 if TYPE_CHECKING:
     from gembridge.analysis.whole.plan import Forecast, Plan
@@ -59,6 +60,9 @@ def progress_bar() -> Iterator[Reporter]:
 
     async def say(progress: Progress) -> None:
         nonlocal last
+        if progress.stage == READING_INPUT and progress.total:
+            # A line for each tenth.
+            progress = replace(progress, done=10 * progress.done // progress.total)
         if not last or (
             (last.stage, last.done) != (progress.stage, progress.done) and last.message != progress.message
         ):

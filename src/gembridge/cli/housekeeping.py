@@ -51,22 +51,32 @@ def prune(
     dry: Annotated[bool, Option("--dry", help="Count what would go, and remove nothing.")] = False,
     everything: Annotated[
         bool,
-        Option("--all", help="Also empty the cache, and remove ended jobs, conversations, snapshots and undo records."),
+        Option(
+            "--all", help="Also empty the cache, and remove ended jobs, conversations, stored text and undo records."
+        ),
     ] = False,
     audit_days: Annotated[float | None, Option(min=0, help="Keep the record of requests this many days.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Apply the age and size caps now. They also apply by themselves."""
     from gembridge.agent.undo.journal import prune_journals
+    from gembridge.corpus.folder import CorpusFolder
+    from gembridge.corpus.prune import prune_corpus
     from gembridge.store.database import Store
     from gembridge.store.prune import prune as apply_caps
 
     with exit_on_error(as_json=as_json):
         settings = start()
-        ages = dict.fromkeys(("cache_days", "job_days", "conversation_days", "blob_mb"), 0.0) if everything else {}
+        ages = (
+            dict.fromkeys(("cache_days", "job_days", "conversation_days", "text_days", "blob_mb"), 0.0)
+            if everything
+            else {}
+        )
         ages |= {} if audit_days is None else {"call_days": audit_days}
         keep = settings.config.retention.model_copy(update=ages)
-        removed = asdict(apply_caps(Store.open(settings), keep, dry=dry, spare_recent=not everything))
+        store = Store.open(settings)
+        removed = asdict(apply_caps(store, keep, dry=dry, spare_recent=not everything))
+        removed["texts"] = prune_corpus(CorpusFolder(settings), store, keep, dry=dry)
         removed["undo_records"] = prune_journals(settings, keep.job_days, dry=dry)
     if as_json:
         print_json({**removed, "dry": dry, "backend": settings.backend})

@@ -30,6 +30,10 @@ _OWN = (
     "remote.json",
     "allowed.json",
     "undo",
+    f"corpus/texts/{'[0-9a-f]' * 64}",
+    "corpus/texts/draft-*",
+    f"corpus/calls/{'[0-9a-f]' * 16}",
+    "corpus/index.db*",
     f"inbox/{'[0-9a-f]' * 32}*",
     "agent/runs",
     "agent/homes",
@@ -77,7 +81,7 @@ def uninstall(home: Path, environ: Mapping[str, str], *, dry: bool) -> Removal:
     if dry:
         return removal
     made = [folder for record in recorded.values() for folder in record.folders_made]
-    inner = [home / pattern.partition("/")[0] for pattern in _OWN]
+    inner = [home / folder for pattern in _OWN for folder in Path(pattern).parents]
     for folder in sorted({*inner, home, *made}, reverse=True):
         with suppress(OSError):
             folder.rmdir()
@@ -133,7 +137,9 @@ def _own_files(home: Path) -> Iterator[Path]:
     if _is_our_config(home / "config.yaml"):
         yield home / "config.yaml"
     if _is_our_store(home / "state.db"):
-        yield from (path for end in ("", "-wal", "-shm", "-journal") if (path := home / f"state.db{end}").exists())
+        yield from (
+            path for end in ("", "-wal", "-shm", "-journal", "-reserve") if (path := home / f"state.db{end}").exists()
+        )
     yield from home.glob(".env")
 
 

@@ -3,25 +3,30 @@
 Each record is a line of JSON followed by `size` bytes. Only labels travel, never a local path. These functions block.
 """
 
+import codecs
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Annotated, BinaryIO, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from gembridge.corpus.documents import Corpus, content_of
+from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
 from gembridge.intake.arguments import AnalysisArguments, Name
-from gembridge.screening.credentials import is_credential_file, is_private_key
-from gembridge.settings.config import Count
+from gembridge.screening import Screener
+from gembridge.screening.credentials import is_credential_file
+from gembridge.settings.config import MIB, Count
 from gembridge.sources.documents import Document, EncodingDoubt, Landmark, MediaDocument, Skipped, TextDocument
 from gembridge.sources.extract import Extractor, Input
-from gembridge.sources.formats.text import Extracted
+from gembridge.sources.formats.text import PIECE
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import ReadPolicy, check_total
 from gembridge.sources.screened import TextScreener
-from gembridge.sources.unreadable import Unreadable
+from gembridge.sources.unreadable import Unreadable, too_large
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,14 +42,15 @@ class Header:
     format: Literal[1] = 1
 
 
-@dataclass
-class Contents:
-    """What a bundle holds, for the person who is asked to agree to it."""
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a gateway takes. The sender asks first, so that nothing is uploaded in vain."""
 
-    labels: dict[str, None] = field(default_factory=dict)
-    skipped: list[Skipped] = field(default_factory=list)
-    size: int = 0
-    redactions: int = 0
+    # Also what its disk has room for.
+    total_bytes: int
+    text_bytes: int
+    media_bytes: int
+    files: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,25 +88,32 @@ _RECORD: TypeAdapter[_Record] = TypeAdapter(_Record)
 _HEADER = TypeAdapter(Header)
 
 
-def write(file: BinaryIO, header: Header, items: Iterable[Document | Skipped]) -> Contents:
-    file.write(_HEADER.dump_json(header) + b"\n")
-    return write_documents(file, items)
+@dataclass(frozen=True)
+class Bundle:
+    """Made of a corpus as it is sent, so that it takes neither memory nor disk."""
 
+    corpus: Corpus
+    texts: Texts
+    # An upload has none.
+    header: Header | None = None
 
-def write_documents(file: BinaryIO, items: Iterable[Document | Skipped]) -> Contents:
-    contents = Contents()
-    for item in items:
-        record, data = _record(item)
-        file.write(_RECORD.dump_json(record) + b"\n")
-        file.write(data)
-        contents.size += len(data)
-        if isinstance(item, Skipped):
-            contents.skipped.append(item)
-        else:
-            contents.labels[item.label] = None
-            contents.redactions += item.redactions if isinstance(item, TextDocument) else 0
-        del item, data
-    return contents
+    @property
+    def size(self) -> int:
+        return sum(len(line) + len(content or ()) for line, content in self._records())
+
+    def pieces(self) -> Iterator[bytes]:
+        for line, content in self._records():
+            yield line
+            if content:
+                yield from self.texts.pieces(content.digest)
+
+    def _records(self) -> Iterator[tuple[bytes, Stored | None]]:
+        if self.header:
+            yield _HEADER.dump_json(self.header) + b"\n", None
+        for document in self.corpus.documents:
+            yield _RECORD.dump_json(_record(document)) + b"\n", content_of(document)
+        for skipped in self.corpus.skipped:
+            yield _RECORD.dump_json(_Skip(skipped=skipped)) + b"\n", None
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -112,7 +125,7 @@ def read_header(file: BinaryIO) -> Header:
 
 def read_documents(file: BinaryIO, policy: ReadPolicy) -> Iterator[Document | Skipped]:
     """The gateway does not trust the sender: it screens everything again, and cuts PDFs to its own limits."""
-    extractor = Extractor(policy.limits, policy.screener, policy.max_pdf_pages)
+    extractor, limits = Extractor(policy.limits, policy.screener, policy.max_pdf_pages), policy.limits
     for line in file:
         try:
             record = _RECORD.validate_json(line)
@@ -121,34 +134,39 @@ def read_documents(file: BinaryIO, policy: ReadPolicy) -> Iterator[Document | Sk
         if isinstance(record, _Skip):
             yield record.skipped
             continue
-        check_total(file.tell() + record.size, policy.limits)
-        label, data = printable(record.label), file.read(record.size)
-        if len(data) < record.size:
-            raise _damaged()
-        is_secret = is_credential_file(PurePosixPath(label)) or (record.kind == "text" and is_private_key(data))
-        if policy.screener.enabled and is_secret:
+        check_total(file.tell() + record.size, limits)
+        label, content = printable(record.label), _content(file, record.size)
+        if policy.screener.enabled and is_credential_file(PurePosixPath(label)):
+            deque(content, maxlen=0)
             yield Skipped(label, "credential file", withheld=True)
         elif isinstance(record, _Text):
-            yield _text(record, label, data, policy)
+            if record.size > (most := int(limits.max_file_mb * MIB)):
+                raise too_large(record.size, most).about(label)
+            yield from _text(record, label, content, policy.screener)
+        elif record.size > limits.document_bytes:
+            raise too_large(record.size, limits.document_bytes, limits.document_setting).about(label)
         else:
-            yield from _media(record, label, data, extractor)
-        del data
+            yield from _media(record, label, b"".join(content), extractor)
 
 
-def _record(item: Document | Skipped) -> tuple[_Record, bytes]:
-    if isinstance(item, Skipped):
-        return _Skip(skipped=item), b""
+def _content(file: BinaryIO, size: int) -> Iterator[bytes]:
+    while size:
+        if not (piece := file.read(min(size, PIECE))):
+            raise _damaged()
+        size -= len(piece)
+        yield piece
+
+
+def _record(item: Document[Stored]) -> _Record:
     if isinstance(item, MediaDocument):
-        before = item.pages[0] - 1 if item.pages else 0
-        media = _Media(
+        return _Media(
             label=item.label,
             size=len(item.data),
-            pages_before=before,
+            pages_before=item.pages[0] - 1 if item.pages else 0,
             warnings=item.warnings,
             partly_read=item.partly_read,
         )
-        return media, item.data
-    record = _Text(
+    return _Text(
         label=item.label,
         size=len(item.text),
         landmarks=item.landmarks,
@@ -158,20 +176,40 @@ def _record(item: Document | Skipped) -> tuple[_Record, bytes]:
         partly_read=item.partly_read,
         doubt=item.doubt,
     )
-    return record, item.text
 
 
-def _text(record: _Text, label: str, data: bytes, policy: ReadPolicy) -> TextDocument:
-    if not data.isascii():
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            raise _damaged() from None
-    masked, found = policy.screener.mask(data, label)
-    screener = TextScreener(screener=policy.screener, label=label, origin=label, maybe_table=record.is_table)
-    document = screener.document(Extracted(masked, record.landmarks, doubt=record.doubt), found)
-    redactions = document.redactions + record.redactions
-    return replace(document, redactions=redactions, warnings=record.warnings, partly_read=record.partly_read)
+def _text(record: _Text, label: str, content: Iterator[bytes], screener: Screener) -> Iterator[Document | Skipped]:
+    again = TextScreener(screener=screener, label=label, origin=label, maybe_table=record.is_table)
+    for part in again.streamed(_checked_as_utf8(content)):
+        if isinstance(part, Skipped):
+            yield part
+        elif part.more:
+            yield replace(part, landmarks=())
+        else:
+            yield replace(
+                part,
+                landmarks=tuple(_screened(mark, label, screener) for mark in record.landmarks),
+                redactions=part.redactions + record.redactions,
+                warnings=record.warnings,
+                partly_read=record.partly_read,
+                doubt=record.doubt,
+            )
+
+
+def _screened(mark: Landmark, label: str, screener: Screener) -> Landmark:
+    name = mark.name if isinstance(mark.name, int) else screener.mask_text(mark.name, label)[0]
+    return replace(mark, name=name, header=screener.mask_text(mark.header, label)[0])
+
+
+def _checked_as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        for piece in pieces:
+            decoder.decode(piece)
+            yield piece
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        raise _damaged() from None
 
 
 def _media(record: _Media, label: str, data: bytes, extractor: Extractor) -> Iterator[Document | Skipped]:

@@ -1,60 +1,43 @@
-"""Read a caller's inputs as screened documents, whether this machine or a gateway then asks Gemini."""
+"""Read a caller's inputs into the corpus, whether this machine or a gateway then asks Gemini."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+import io
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from functools import partial
 
-from anyio import from_thread
+from anyio import from_thread, to_thread
 
+from gembridge.corpus.documents import Corpus
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import is_asked
 from gembridge.intake.inputs import Inputs
-from gembridge.intake.sending import FilesRead
-from gembridge.progress import Progress, counted
+from gembridge.progress import READING_INPUT, Progress, Reporter
 from gembridge.screening import Screener
+from gembridge.services.shared import Services
 from gembridge.settings import Settings
-from gembridge.settings.config import MIB
-from gembridge.sources.documents import Document, Skipped
+from gembridge.sources.documents import Document
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots
-from gembridge.sources.read import ReadPolicy, Stream, from_text, read
-
-FILES_BETWEEN_REPORTS = 200
-
-
-@dataclass(frozen=True, kw_only=True)
-class Documents:
-    """Iterate once, in a worker thread. One document is in memory at a time."""
-
-    body: str | None
-    sources: Sequence[Source | Stream]
-    policy: ReadPolicy
-    caller: Caller
-    # Only consent needs the record of files, and making it takes time.
-    records_files: bool
-    files: FilesRead = field(default_factory=FilesRead)
-
-    def __iter__(self) -> Iterator[Document | Skipped]:
-        if self.body:
-            yield from_text("input", self.body, self.policy.screener)
-        # Counted by hand, since `enumerate` would hold on to the last document.
-        count = 0
-        for item in read(self.sources, self.policy):
-            from_thread.check_cancelled()
-            if (count := count + 1) % FILES_BETWEEN_REPORTS == 0:
-                from_thread.run(self.caller.report, Progress("planning", f"Read {counted(count, 'file')}"))
-            if self.records_files and not isinstance(item, Skipped):
-                self.files.add(item)
-            yield item
-            # Otherwise this document would stay in memory while the next one is read.
-            del item
+from gembridge.sources.read import Listing, ReadPolicy, Stream, from_text, list_inputs
 
 
 @asynccontextmanager
-async def open_documents(
-    settings: Settings, inputs: Inputs, caller: Caller, *, max_pdf_pages: int, encoding: str | None
-) -> AsyncIterator[Documents]:
+async def using_corpus(services: Services) -> AsyncIterator[None]:
+    """Read inside this block, and submit before it ends: until then nothing that was read is pruned."""
+    try:
+        with services.corpus.in_use():
+            yield
+    except Exception:
+        # A job prunes when it ends. Calls that are refused, or not confirmed, must not pile up either.
+        if services.corpus.new_bytes:
+            await services.prune_if_due()
+        raise
+
+
+async def read_inputs(
+    services: Services, inputs: Inputs, caller: Caller, *, max_pdf_pages: int, encoding: str | None
+) -> Corpus:
     """In the order named. This downloads the URLs among the inputs, so get consent for those first."""
+    settings = services.settings
     sources: list[Source | Stream] = list(inputs.sources)
     async with AsyncExitStack() as downloads:
         for position, source in enumerate(inputs.sources):
@@ -62,18 +45,34 @@ async def open_documents(
                 continue
             from gembridge.sources.web.fetch import download
 
-            await caller.report(Progress("planning", f"Fetching {source.shown}"))
-            fetch = download(source.name, settings=settings, max_bytes=int(settings.config.input.max_file_mb * MIB))
+            await caller.report(Progress(READING_INPUT, f"Fetching {source.shown}"))
+            fetch = download(source.name, settings=settings, max_bytes=settings.config.input.document_bytes)
             sources[position] = await downloads.enter_async_context(fetch)
         await caller.report(Progress("planning", "Reading the input"))
         at = len(sources) if inputs.streams_at is None else inputs.streams_at
-        yield Documents(
-            body=inputs.body,
-            sources=[*sources[:at], *inputs.streams, *sources[at:]],
-            policy=read_policy(settings, caller.roots, max_pdf_pages, encoding),
-            caller=caller,
-            records_files=is_asked(settings, caller),
-        )
+        sources[at:at] = inputs.streams
+        if inputs.body:
+            sources.insert(
+                0, Stream("input", "input", io.BytesIO, len(inputs.body), documents=partial(_body, inputs.body))
+            )
+
+        def listed() -> Listing:
+            return list_inputs(sources, read_policy(settings, caller.roots, max_pdf_pages, encoding))
+
+        # A walk cannot be interrupted, and changes nothing.
+        listing = await to_thread.run_sync(listed, abandon_on_cancel=True)
+        return await read_listing(services, listing, caller.report)
+
+
+async def read_listing(services: Services, listing: Listing, report: Reporter) -> Corpus:
+    def report_from_thread(progress: Progress) -> None:
+        from_thread.run(report, progress)
+
+    return await to_thread.run_sync(services.corpus.read, listing, from_thread.check_cancelled, report_from_thread)
+
+
+def _body(text: str, stream: Stream, policy: ReadPolicy) -> Iterator[Document]:
+    yield from_text(stream.label, text, policy.screener)
 
 
 def read_policy(settings: Settings, roots: Roots | None, max_pdf_pages: int, encoding: str | None = None) -> ReadPolicy:

@@ -1,19 +1,18 @@
 """What a call would send, as consent is judged by it."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from gembridge.analysis.media import store_media
-from gembridge.models.tokens import Estimator, Tally
-from gembridge.sources.documents import Document, TextDocument
+from gembridge.corpus.documents import Corpus
+from gembridge.corpus.texts import Stored
+from gembridge.sources.documents import Document, MediaDocument, TextDocument
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import printable
-
-# A file's tokens are judged from this much of it.
-_SAMPLE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -44,15 +43,22 @@ class FilesRead:
     # The paths that are images, audio or video.
     media: set[str] = field(default_factory=set)
 
-    def add(self, document: Document) -> None:
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        files = cls()
+        for document in corpus.documents:
+            files.add(document)
+        return files
+
+    def add(self, document: Document[Stored] | MediaDocument) -> None:
         path = document.origin
         if not os.path.isabs(path):
             return
         if isinstance(document, TextDocument):
-            sample = document.text[:_SAMPLE_BYTES]
-            tokens = Estimator().expected(Tally.of(sample)) * len(document.text) // (len(sample) or 1)
+            tokens = math.ceil(document.text.tally.text_tokens)
         else:
-            tokens = store_media(lambda _data: "", document, guess_limit=len(document.data)).media.tokens
+            media = cast(MediaDocument[Sized], document)
+            tokens = store_media(lambda _data: "", media, guess_limit=len(media.data)).media.tokens
             if not document.pages:
                 self.media.add(path)
         self.tokens[path] = self.tokens.get(path, 0) + tokens

@@ -13,15 +13,17 @@ from anyio import to_thread
 
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake import screened_upload
+from gembridge.intake.bundle import Bundle
 from gembridge.intake.inputs import Inputs
-from gembridge.intake.reading import read_policy
+from gembridge.intake.reading import read_listing, read_policy, using_corpus
 from gembridge.intake.tickets import UPLOAD_ID
+from gembridge.progress import unreported
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.locate.listing import open_regular
 from gembridge.sources.locate.roots import printable
-from gembridge.sources.read import Stream
+from gembridge.sources.read import Stream, list_inputs
 from gembridge.store import blobs, uploads
 
 INBOX = "inbox"
@@ -43,18 +45,27 @@ async def keep(services: Services, upload_id: str, size: int, file: BinaryIO) ->
     check_size(file.seek(0, io.SEEK_END), size)
     if not (found := (await services.store.read(uploads.find, [upload_id])).get(upload_id)):
         raise not_found(upload_id)
-    digest = await to_thread.run_sync(_screen_and_store, services, found, file)
+    digest = await _screen_and_store(services, found, file)
     seconds = services.settings.config.serve.upload_hours * 3600
     if not await services.store.write(uploads.fill, upload_id, digest, keep_seconds=seconds):
         raise already_uploaded(upload_id)
 
 
-def _screen_and_store(services: Services, upload: uploads.Upload, file: BinaryIO) -> str:
+async def _screen_and_store(services: Services, upload: uploads.Upload, file: BinaryIO) -> str:
+    def store(content: Bundle | UsageError) -> str:
+        with tempfile.TemporaryFile(dir=services.settings.make_home()) as screened:
+            screened_upload.write(screened, content)
+            return blobs.put_file(services.store, screened)
+
     file.seek(0)
     received = Stream(upload.filename, upload.filename, lambda: file, upload.size)
-    with tempfile.TemporaryFile(dir=services.settings.make_home()) as screened:
-        screened_upload.write(screened, received, read_policy(services.settings, None, MAX_PAGES))
-        return blobs.put_file(services.store, screened)
+    async with using_corpus(services):
+        try:
+            listing = list_inputs([received], read_policy(services.settings, None, MAX_PAGES))
+            corpus = await read_listing(services, listing, unreported)
+        except UsageError as error:
+            return await to_thread.run_sync(store, error)
+        return await to_thread.run_sync(store, Bundle(corpus, services.corpus.texts))
 
 
 def inbox_path(settings: Settings, upload_id: str) -> Path:
@@ -69,7 +80,12 @@ async def with_uploads(services: Services, inputs: Inputs) -> Inputs:
     arrived = await _arrived(services, list(dict.fromkeys(upload_id.strip() for upload_id in inputs.upload_ids)))
     streams = [
         Stream(
-            u.filename, f"upload {u.filename}", partial(_open, services, u), u.size, documents=screened_upload.documents
+            u.filename,
+            f"upload {u.filename}",
+            partial(_open, services, u),
+            u.size,
+            documents=partial(screened_upload.documents, u.filename),
+            digest=u.digest,
         )
         for u in arrived
     ]
@@ -119,7 +135,7 @@ async def sweep_inbox(services: Services) -> None:
 def _open(services: Services, upload: uploads.Upload) -> BinaryIO:
     assert upload.digest
     file = tempfile.TemporaryFile(dir=services.settings.make_home())  # noqa: SIM115
-    blobs.copy_to(services.store, upload.digest, file)
+    file.writelines(blobs.pieces(services.store, upload.digest))
     file.seek(0)
     return file
 

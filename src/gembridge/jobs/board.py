@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import anyio
 
-from gembridge.errors import GembridgeError, UsageError
+from gembridge.errors import GembridgeError, UsageError, request_id_reused
 from gembridge.jobs.bodies import Failed
 from gembridge.jobs.job import Dispatcher, NewJob, Outcome, Running, Work
+from gembridge.jobs.placeholders import AWAITING_CONSENT, is_placeholder, note_followed_elsewhere
 from gembridge.jobs.queue import NO_WORKER
-from gembridge.jobs.runner import INTERRUPTED, LocalJob, Runner, has_live_owner
+from gembridge.jobs.runner import LocalJob, Runner, has_live_owner, interruption
 from gembridge.jobs.waiting import JobWait
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.store import blobs, cache, jobs
@@ -54,6 +55,17 @@ class JobBoard:
         """Start work that has effects of its own. It runs in this process, and is never replayed."""
         with anyio.CancelScope(shield=True):
             if job := await self._store.write(self._create, new, None, resumable=False):
+                self._runner.start(job, work)
+
+    async def run_placeholder(self, new: NewJob, work: Work) -> None:
+        """For a call that is still reading. A real job that has the id already is left as it is."""
+
+        def create(tx: Transaction) -> JobRow | None:
+            earlier = jobs.get(tx, new.id)
+            return None if earlier and not is_placeholder(earlier) else self._create(tx, new, None, resumable=False)
+
+        with anyio.CancelScope(shield=True):
+            if job := await self._store.write(create):
                 self._runner.start(job, work)
 
     async def keep(self, new: NewJob, outcome: Outcome) -> None:
@@ -101,7 +113,7 @@ class JobBoard:
         return outcome
 
     async def resume(self, job_id: str) -> None:
-        """Let a cancelled, failed or partial job run again from its snapshot; `wait` then carries it on."""
+        """Let a cancelled, failed or partial job run again from its stored text; `wait` then carries it on."""
 
         def reopen(tx: Transaction) -> None:
             job = _find(tx, job_id)
@@ -128,16 +140,18 @@ class JobBoard:
         self, tx: Transaction, new: NewJob, refusal: GembridgeError | None, *, resumable: bool
     ) -> JobRow | None:
         """The job, if it is to be started now."""
-        if earlier := jobs.get(tx, new.id):
+        earlier, most_jobs = jobs.get(tx, new.id), self._most_jobs
+        if earlier and is_placeholder(earlier):
+            if resumable and earlier.state == "cancelled" and has_live_owner(earlier, tx.lease_horizon):
+                raise jobs.JobStopped
+            most_jobs += earlier.state == "running"
+            earlier = None
+        if earlier:
             if earlier.fingerprint != new.fingerprint or not resumable:
-                raise UsageError(
-                    "request_id_reused",
-                    f"request_id {new.id!r} belongs to a job with other input.",
-                    "Choose a new request_id or leave it out; analyze_result returns the earlier job.",
-                )
+                raise request_id_reused(new.id)
             if earlier.state in ("running", "done"):
                 return None
-        if jobs.count_live(tx, QUEUED_SECONDS if self._queue else 0) >= self._most_jobs:
+        if jobs.count_live(tx, QUEUED_SECONDS if self._queue else 0) >= most_jobs:
             raise GembridgeError(
                 "too_many_jobs",
                 f"{self._most_jobs} jobs are running, which is the most allowed.",
@@ -199,6 +213,8 @@ class JobBoard:
         if job.state != "running":
             return Outcome.load(job)
         progress = local.run.progress if local else _progress(job)
+        if progress.stage == AWAITING_CONSENT and not (local or job.outcome):
+            await self._store.write(note_followed_elsewhere, job_id)
         if not (local or has_live_owner(job, horizon)):
             if not job.resumable:
                 if outcome := await self._store.write(_interrupt, job_id):
@@ -224,7 +240,7 @@ def _interrupt(tx: Transaction, job_id: str) -> Outcome | None:
     job = _find(tx, job_id)
     if job.state != "running" or has_live_owner(job, tx.lease_horizon):
         return None
-    outcome = Outcome("interrupted", Failed.of(INTERRUPTED), job.kind)
+    outcome = Outcome("interrupted", Failed.of(interruption(job.kind)), job.kind)
     jobs.amend(tx, job_id, state="interrupted", outcome=outcome.dump(), owner=None, lease_until=0)
     return outcome
 
@@ -236,6 +252,10 @@ def _progress(job: JobRow) -> Progress:
 def _cancelled(job: JobRow, progress: Progress) -> Outcome:
     fix = f"Finished work is kept: ask again, or run `gembridge jobs resume {job.id}`."
     error = GembridgeError("cancelled", "The job was cancelled.", fix if job.resumable else "Start it again if needed.")
-    partial = {"partial": {"done": progress.done, "total": progress.total}} if progress.done else {}
+    partial = (
+        {"partial": {"done": progress.done, "total": progress.total}}
+        if progress.done and not is_placeholder(job)
+        else {}
+    )
     body = Failed({**error.to_json(), "status": "cancelled", "request_id": job.id, **partial})
     return Outcome("cancelled", body, job.kind)

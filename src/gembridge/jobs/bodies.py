@@ -20,6 +20,8 @@ class JobKind(StrEnum):
     COMMAND = "command"
     # A tool's result that needed no job, and is kept only so that it can be paged.
     RESULT = "result"
+    # A call that has a handle while its input is still being read.
+    READING = "reading"
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,6 @@ def body_from_json(kind: str, json: Any, *, failed: bool, page_chars: int | None
     if failed:
         return Failed(json)
     # A command that printed nothing is not asked about.
-    if kind == JobKind.RESULT or (kind == JobKind.COMMAND and "output" in json):
+    if kind in (JobKind.RESULT, JobKind.READING) or (kind == JobKind.COMMAND and "output" in json):
         return Output(json)
     return Answered(json, page_chars, is_json)

@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from gembridge.errors import CRASHED, GembridgeError
+from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import JobRun, Outcome, Work, WorkFinder
 from gembridge.progress import Progress
 from gembridge.store import blobs, jobs
@@ -22,11 +23,14 @@ HEARTBEAT_SECONDS = 0.5
 # While its progress stands still, a job writes only this often.
 RENEW_SECONDS = 2
 CLOSING_SECONDS = 2
-INTERRUPTED = GembridgeError(
-    "interrupted",
-    "The process that ran this ended before it finished, and such a run is never replayed.",
-    "Check what it changed, then start it again.",
-)
+
+
+def interruption(kind: str) -> GembridgeError:
+    if kind == JobKind.READING:
+        message = "The process that was reading the input has ended, and nothing was sent."
+        return GembridgeError("interrupted", message, "Repeat the call; files that were read are not read again.")
+    message = "The process that ran this ended before it finished, and such a run is never replayed."
+    return GembridgeError("interrupted", message, "Check what it changed, then start it again.")
 
 
 @dataclass
@@ -151,7 +155,7 @@ class Runner:
         """With no outcome, as when the process is closing, a resumable job is left for its next owner."""
         run = local.run
         if outcome is None and not local.resumable:
-            outcome = Outcome.of_error(INTERRUPTED, "interrupted")
+            outcome = Outcome.of_error(interruption(run.kind), "interrupted")
         elif outcome and run.leaving and outcome.state != "done":
             outcome = None
         outcome = outcome and replace(outcome, kind=run.kind)
@@ -160,6 +164,8 @@ class Runner:
             if outcome and jobs.finish(tx, run.id, run.run, run.owner, outcome.state, outcome.dump()):
                 if outcome.state == "done":
                     blobs.release(tx, run.id)
+                    if run.kind == JobKind.ANALYSIS:
+                        jobs.drop_spec(tx, run.id)
                 return True
             jobs.amend_owned(
                 tx, run.id, run.owner, owner=None, lease_until=0, progress=json.dumps(asdict(run.progress))

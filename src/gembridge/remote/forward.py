@@ -1,12 +1,14 @@
 """This machine's half of `--server`: read, screen and get consent here, and let the gateway do the rest."""
 
-from dataclasses import dataclass, field
-from typing import BinaryIO, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from anyio import to_thread
 
 from gembridge.analysis.options import digest_of
-from gembridge.analysis.whole.snapshot import writing_snapshot
+from gembridge.corpus.documents import Corpus, content_of
+from gembridge.errors import UsageError
 from gembridge.intake import bundle
 from gembridge.intake.arguments import AnalysisArguments, CommonArguments, Generate
 from gembridge.intake.caller import Caller
@@ -14,22 +16,18 @@ from gembridge.intake.consent import Notice, require_consent, urls_need_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import ArgumentScreener
-from gembridge.intake.reading import open_documents
+from gembridge.intake.reading import read_inputs
 from gembridge.intake.sending import FilesRead
 from gembridge.progress import Progress, counted
 from gembridge.remote.gateway import Gateway
 from gembridge.remote.jobs import GatewayJobs
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
+from gembridge.settings.config import MIB
+from gembridge.sources.documents import TextDocument, condensed
 from gembridge.sources.formats.pdf import MAX_PAGES
 
 C = TypeVar("C", bound=CommonArguments)
-
-
-@dataclass(frozen=True)
-class _Packed:
-    contents: bundle.Contents = field(default_factory=bundle.Contents)
-    files: FilesRead = field(default_factory=FilesRead)
 
 
 @dataclass(frozen=True)
@@ -39,27 +37,32 @@ class Forwarder:
     jobs: GatewayJobs
 
     async def prepare(
-        self, file: BinaryIO, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
-    ) -> bundle.Contents:
-        """Write the bundle to `file`, and return only with consent to send it. Pass both to `submit`."""
-        settings = self.services.settings
+        self, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
+    ) -> bundle.Bundle:
+        """Read the inputs, and return only with consent to send them. Call `submit` in the same `using_corpus`."""
         inputs.check()
-        header = await to_thread.run_sync(_header, settings, given, inputs, caller, wait_for_reset)
+        header = await to_thread.run_sync(_header, self.services.settings, given, inputs, caller, wait_for_reset)
+        read = partial(read_inputs, self.services, caller=caller, max_pdf_pages=MAX_PAGES, encoding=given.encoding)
 
         if await urls_need_consent(self.services, caller, inputs):
             # The local files are read first, so that one question covers them and the URLs.
-            has_files = inputs.has_local_files
-            local = await _pack(settings, file, header, inputs.without_urls, caller) if has_files else _Packed()
+            local = await read(inputs.without_urls) if inputs.has_local_files else Corpus((), ())
             await self._require_consent(inputs, caller, local)
-        packed = await _pack(settings, file, header, inputs, caller)
-        await self._require_consent(inputs, caller, packed)
-        return packed.contents
+        corpus = await read(inputs)
+        await self._require_consent(inputs, caller, corpus)
+        return bundle.Bundle(corpus, self.services.corpus.texts, header)
 
-    async def submit(self, file: BinaryIO, contents: bundle.Contents, caller: Caller) -> str:
+    async def submit(self, packed: bundle.Bundle, caller: Caller) -> str:
         """Upload the bundle, and return the id of the gateway's job."""
-        await caller.report(Progress("uploading", f"Uploading {counted(len(contents.labels), 'file')} to the gateway"))
-        job_id = await self.gateway.analyse(file)
+        size = await to_thread.run_sync(lambda: packed.size)
+        _check_limits(packed.corpus, size, await self.gateway.limits())
+        await to_thread.run_sync(self.services.corpus.keep, packed.corpus)
+        files = counted(len(packed.corpus.labels), "file")
+        await caller.report(Progress("uploading", f"Uploading {files} to the gateway"))
+        job_id = await self.gateway.analyse(packed, size)
         self.jobs.forwarded.add(job_id)
+        # No job ends on this machine, which is when pruning is otherwise done.
+        await self.services.prune_if_due()
         return job_id
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int) -> str:
@@ -68,9 +71,9 @@ class Forwarder:
         self.jobs.forwarded.add(job_id)
         return job_id
 
-    async def _require_consent(self, inputs: Inputs, caller: Caller, packed: _Packed) -> None:
-        shown = _notice(self.services.settings, self.gateway.url, inputs, caller, packed.contents)
-        await require_consent(self.services, caller, inputs.as_sending(packed.files), shown)
+    async def _require_consent(self, inputs: Inputs, caller: Caller, corpus: Corpus) -> None:
+        shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus)
+        await require_consent(self.services, caller, inputs.as_sending(FilesRead.of(corpus)), shown)
 
 
 def _header(
@@ -97,25 +100,37 @@ def _screened(settings: Settings, given: C, *fields: str) -> tuple[C, int]:
     return given.model_copy(update={**texts, "json_schema": screen.options(given).json_schema}), screen.redactions
 
 
-async def _pack(settings: Settings, file: BinaryIO, header: bundle.Header, inputs: Inputs, caller: Caller) -> _Packed:
-    file.seek(0)
-    file.truncate()
-    async with open_documents(
-        settings, inputs, caller, max_pdf_pages=MAX_PAGES, encoding=header.given.encoding
-    ) as documents:
-        with writing_snapshot(settings):
-            return _Packed(await to_thread.run_sync(bundle.write, file, header, documents), documents.files)
+def _check_limits(corpus: Corpus, size: int, limits: bundle.Limits) -> None:
+    def refusal(code: str, problem: str, setting: str, **details: int) -> UsageError:
+        fix = f"Send less, or ask the gateway's operator to raise `input.{setting}`."
+        return UsageError(code, f"{problem}. Nothing was uploaded.", fix, **details)
+
+    if len(corpus.labels) > limits.files:
+        problem = f"The gateway takes at most {counted(limits.files, 'file')}"
+        raise refusal("too_many_files", problem, "max_files", max_files=limits.files)
+    for document in corpus.documents:
+        is_text = isinstance(document, TextDocument)
+        most, setting = (limits.text_bytes, "max_file_mb") if is_text else (limits.media_bytes, "max_document_mb")
+        if content_of(document).size > most:
+            problem = f"{document.label} is larger than the gateway's limit of {most / MIB:.4g} MiB"
+            raise refusal("file_too_large", problem, setting, max_bytes=most)
+    if size > limits.total_bytes:
+        problem = f"The input is {size / MIB:,.1f} MiB, and the gateway has room for {limits.total_bytes / MIB:,.1f}"
+        raise refusal("input_too_large", problem, "max_total_mb", max_bytes=limits.total_bytes)
 
 
-def _notice(settings: Settings, gateway: str, inputs: Inputs, caller: Caller, contents: bundle.Contents) -> Notice:
-    size = f"({counted(len(contents.labels), 'file')}, {contents.size:,} bytes) " if contents.labels else ""
+def _notice(settings: Settings, gateway: str, inputs: Inputs, caller: Caller, corpus: Corpus) -> Notice:
+    labels, size = corpus.labels, sum(content_of(document).size for document in corpus.documents)
     plan = {
         "gateway": gateway,
-        "files": len(contents.labels),
-        "bytes": contents.size,
-        "skipped": len(contents.skipped),
-        "withheld": sum(skip.withheld for skip in contents.skipped),
-        "redactions": contents.redactions,
-        **first_files(list(contents.labels), contents.skipped),
+        "files": len(labels),
+        "bytes": size,
+        "skipped": len(corpus.skipped),
+        "withheld": sum(skip.withheld for skip in corpus.skipped),
+        "redactions": corpus.redactions,
+        **first_files(labels, condensed(corpus.skipped)),
     }
-    return notice(settings, inputs, caller, f"{size}to the gateway at {gateway}, and from there to Google Gemini", plan)
+    amount = f"({counted(len(labels), 'file')}, {size:,} bytes) " if labels else ""
+    return notice(
+        settings, inputs, caller, f"{amount}to the gateway at {gateway}, and from there to Google Gemini", plan
+    )

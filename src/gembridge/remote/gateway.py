@@ -1,10 +1,9 @@
 """A shared gateway, as the machines that use it see it."""
 
-import io
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from ipaddress import ip_address
-from typing import Any, BinaryIO
+from typing import Any
 
 import httpx2
 from anyio import to_thread
@@ -13,8 +12,10 @@ from pydantic import TypeAdapter, ValidationError
 from gembridge.analysis.ending import amended
 from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate
+from gembridge.intake.bundle import Bundle, Limits
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.job import Outcome, Running, StoredOutcome
+from gembridge.screening.windows import runs_of_lines
 from gembridge.settings import Settings
 from gembridge.store.calls import CallRecord
 from gembridge.store.jobs import JobRow
@@ -27,8 +28,10 @@ CANCEL_SECONDS = 10
 MOST_LISTED = 1000
 # A big bundle is planned before the gateway answers.
 PLANNING_SECONDS = 600
+PLANNING_BYTES_A_SECOND = 2 << 20
 UNREACHABLE = "server_unreachable"
 _OUTCOME = TypeAdapter(StoredOutcome)
+_LIMITS = TypeAdapter(Limits)
 _RUNNING = TypeAdapter(Running)
 _CALLS = TypeAdapter(list[CallRecord])
 _JOBS = TypeAdapter(list[tuple[JobRow, bool]])
@@ -56,15 +59,23 @@ class Gateway:
         # A proxy cannot reach this machine's loopback, and should not see its token.
         self._proxy = None if on_loopback else settings.proxies.for_url(self.url)
 
-    async def analyse(self, bundle: BinaryIO) -> str:
+    async def limits(self) -> Limits:
+        try:
+            return _LIMITS.validate_python(await self._request("GET", "limits"))
+        except UsageError as error:
+            if error.code != "not_found":
+                raise
+            message = f"The gateway at {self.url} runs an older version of gembridge. Nothing was sent."
+            raise GembridgeError("server_version", message, "Upgrade it to this machine's version.") from error
+
+    async def analyse(self, bundle: Bundle, size: int) -> str:
         async def pieces() -> AsyncIterator[bytes]:
-            bundle.seek(0)
-            while piece := await to_thread.run_sync(bundle.read, PIECE_BYTES):
+            runs = runs_of_lines(bundle.pieces(), PIECE_BYTES, PIECE_BYTES)
+            while piece := await to_thread.run_sync(next, runs, b""):
                 yield piece
 
-        length = {"Content-Length": str(bundle.seek(0, io.SEEK_END))}
-        started = await self._request("POST", "analyses", PLANNING_SECONDS, content=pieces(), headers=length)
-        return str(started["request_id"])
+        seconds, length = PLANNING_SECONDS + size / PLANNING_BYTES_A_SECOND, {"Content-Length": str(size)}
+        return str((await self._request("POST", "analyses", seconds, content=pieces(), headers=length))["request_id"])
 
     async def generate(self, given: Generate, *, source: str, redactions: int) -> str:
         body = {**given.model_dump(mode="json"), "source": source, "redactions": redactions}

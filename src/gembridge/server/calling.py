@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 import warnings
 from typing import Any
 
@@ -13,7 +14,7 @@ from gembridge.errors import CRASHED, GembridgeError, JsonValue
 from gembridge.intake.caller import Caller, ConsentChannel
 from gembridge.intake.consent import NeedsConfirmation
 from gembridge.jobs.bodies import JobKind
-from gembridge.progress import Progress
+from gembridge.progress import READING_INPUT, Progress
 from gembridge.server import paging
 from gembridge.server.elicit import ClientQuestions, InputRequired
 from gembridge.server.tool import Tool, ToolCall, ToolResult
@@ -47,10 +48,12 @@ class Notifier:
 
     async def __call__(self, progress: Progress) -> None:
         # The protocol wants every value above the one before, even while nothing advances.
-        self._sent = max(round(self._sent + 0.001, 3), progress.done)
-        total = max(progress.total, self._sent) if progress.total else None
+        # Bytes of input are not counted, since the count of chunks that follows must begin above them.
+        done, total = (0, None) if progress.stage == READING_INPUT else (progress.done, progress.total)
+        self._sent = max(round(self._sent + 0.001, 3), done)
+        shown_total = max(total, self._sent) if total else None
         session = self._context.session
-        await session.report_progress(self._sent, total, progress.message)
+        await session.report_progress(self._sent, shown_total, progress.message)
         if self._logs:
             await session.send_log_message("info", progress.message, "gembridge", self._context.request_id)
 
@@ -67,6 +70,7 @@ async def call_tool(
 ) -> types.CallToolResult | types.InputRequiredResult:
     services = backend.services
     questions, arguments = ClientQuestions(context, params), params.arguments or {}
+    arrived = time.monotonic()
     confirmed = str(arguments.get("confirm_send_to_gemini")).lower() in ("true", "1")
     try:
         if tool is None:
@@ -80,7 +84,7 @@ async def call_tool(
             remote=remote,
             report=Notifier(context, logs=logs),
         )
-        reply = await tool.handler(ToolCall(backend, caller, _most_seconds(context)), arguments)
+        reply = await tool.handler(ToolCall(backend, caller, _most_seconds(context), arrived), arguments)
     except InputRequired as question:
         return question.result
     except NeedsConfirmation as needed:

@@ -1,5 +1,6 @@
 """A tool: its flat schema, its annotations and its handler, declared together."""
 
+import hashlib
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +12,12 @@ from gembridge.bridge.backend import Backend
 from gembridge.errors import GembridgeError, JsonObject, JsonValue
 from gembridge.intake.arguments import Arguments, parse
 from gembridge.intake.caller import Caller
-from gembridge.jobs.bodies import Body, Failed, Output
+from gembridge.jobs.bodies import Body, Failed, JobKind, Output
 from gembridge.services.shared import Services
 
 if TYPE_CHECKING:
-    from gembridge.jobs.job import Outcome
+    from gembridge.bridge.pending import PendingCall, Start
+    from gembridge.jobs.job import Outcome, Running
 
 A = TypeVar("A", bound=Arguments)
 _KEPT_KEYWORDS = ("type", "enum", "items", "minimum", "maximum", "minItems", "maxItems", "default", "description")
@@ -61,22 +63,46 @@ class ToolCall:
         """The job's outcome, or a handle once the call has been open for `wait_seconds`."""
         from gembridge.jobs.job import Running
 
+        state = await self.backend.follow(job_id, self._seconds_left(wait_seconds), self.caller.report)
+        return _handle(state) if isinstance(state, Running) else ToolResult.of_outcome(job_id, state)
+
+    async def read_and_answer(
+        self, job_id: str, arguments: object, start: "Start", wait_seconds: float | None
+    ) -> ToolResult:
+        """For a call that reads its input before its job can start. `arguments` tell a repeat from another call."""
+        from gembridge.jobs.job import NewJob
+
+        fingerprint = hashlib.sha256(ascii(arguments).encode()).hexdigest()
+        job = NewJob(
+            id=job_id,
+            kind=JobKind.READING,
+            title="Reading the input",
+            source=self.caller.source,
+            fingerprint=fingerprint,
+        )
+        return await self.result_of_pending(self.backend.pending.begin(job, start, self.caller), wait_seconds)
+
+    async def result_of_pending(self, pending: "PendingCall", wait_seconds: float | None) -> ToolResult:
+        state = await self.backend.pending.follow(pending, self.caller, self._seconds_left(wait_seconds))
+        return await self.result_of(state, wait_seconds) if isinstance(state, str) else _handle(state)
+
+    def _seconds_left(self, wait_seconds: float | None) -> float | None:
         if self.most_seconds is not None and (wait_seconds is None or wait_seconds > self.most_seconds):
             wait_seconds = self.most_seconds
-        left = None if wait_seconds is None else max(wait_seconds - (time.monotonic() - self.started), 0)
-        state = await self.backend.follow(job_id, left, self.caller.report)
-        if not isinstance(state, Running):
-            return ToolResult.of_outcome(job_id, state)
-        progress = state.progress
-        share = round(100 * progress.done / progress.total) if progress.total else 0
-        handle = {
-            "status": "running",
-            "request_id": job_id,
-            "elapsed_s": round(state.elapsed_seconds, 1),
-            "live": {"phase": progress.stage, "pct": share, "stage_line": progress.message},
-            "poll": "Call analyze_result with this request_id. Do not repeat the first call.",
-        }
-        return ToolResult(Output(handle), job_kind=state.kind)
+        return None if wait_seconds is None else max(wait_seconds - (time.monotonic() - self.started), 0)
+
+
+def _handle(state: "Running") -> ToolResult:
+    progress = state.progress
+    share = round(100 * progress.done / progress.total) if progress.total else 0
+    handle = {
+        "status": "running",
+        "request_id": state.id,
+        "elapsed_s": round(state.elapsed_seconds, 1),
+        "live": {"phase": progress.stage, "pct": share, "stage_line": progress.message},
+        "poll": "Call analyze_result with this request_id. Do not repeat the first call.",
+    }
+    return ToolResult(Output(handle), job_kind=state.kind)
 
 
 @dataclass(frozen=True, kw_only=True)

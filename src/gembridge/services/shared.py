@@ -10,8 +10,10 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from gembridge.errors import GembridgeError
 from gembridge.settings import Settings
+from gembridge.settings.config import MIB
 
 if TYPE_CHECKING:
+    from gembridge.corpus.folder import CorpusFolder
     from gembridge.jobs.board import JobBoard
     from gembridge.jobs.job import Dispatcher, Work
     from gembridge.jobs.runner import Runner
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 PRUNE_EVERY_SECONDS = 300
+# It is also due once this share of the size limit has been added to the corpus.
+PRUNE_EVERY_SHARE = 0.1
 
 
 class Services:
@@ -77,6 +81,12 @@ class Services:
         return Store.open(self.settings)
 
     @cached_property
+    def corpus(self) -> "CorpusFolder":
+        from gembridge.corpus.folder import CorpusFolder
+
+        return CorpusFolder(self.settings)
+
+    @cached_property
     def ledger(self) -> "Ledger":
         from gembridge.routing.ledger import Ledger
 
@@ -92,7 +102,7 @@ class Services:
     def executor(self) -> "Executor":
         from gembridge.services.work import Executor
 
-        return Executor(self.settings, self.store, self.router, self.prune_if_due)
+        return Executor(self.settings, self.store, self.corpus, self.router, self.prune_if_due)
 
     @cached_property
     def runner(self) -> "Runner":
@@ -115,13 +125,16 @@ class Services:
         return JobBoard(self.store, self.runner, self.queue, most_jobs=self.settings.config.max_jobs)
 
     async def prune_if_due(self) -> None:
-        if anyio.current_time() < self._next_prune:
+        keep = self.settings.config.retention
+        if anyio.current_time() < self._next_prune and self.corpus.new_bytes < PRUNE_EVERY_SHARE * keep.blob_mb * MIB:
             return
-        self._next_prune = anyio.current_time() + PRUNE_EVERY_SECONDS
+        self._next_prune, self.corpus.new_bytes = anyio.current_time() + PRUNE_EVERY_SECONDS, 0
+        from gembridge.corpus.prune import prune_corpus
         from gembridge.store.prune import prune
 
         try:
-            await anyio.to_thread.run_sync(prune, self.store, self.settings.config.retention)
+            await anyio.to_thread.run_sync(prune, self.store, keep)
+            await anyio.to_thread.run_sync(prune_corpus, self.corpus, self.store, keep)
         except GembridgeError as error:
             log.warning("Pruning failed: %s", error.message)
 

@@ -97,6 +97,11 @@ class Store:
 
         return cls(Postgres(settings.database_url), clock)
 
+    @property
+    def is_local(self) -> bool:
+        """No other machine uses it."""
+        return isinstance(self.database, Sqlite)
+
     async def read(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._in_thread(_Query(self, lambda tx: query(tx, *args, **kwargs), write=False), self._readers)
 
@@ -241,7 +246,7 @@ class _Query(Generic[T]):
         self._store = store
         self._query = query
         self._write = write
-        may_repeat = write and should_retry() and not isinstance(store.database, Sqlite)
+        may_repeat = write and should_retry() and not store.is_local
         self._receipt = secrets.token_hex(12) if may_repeat else None
         self._reached_commit = False
 

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,8 @@ from gembridge.errors import GembridgeError
 BUSY_SECONDS = 30
 # What a process keeps open: one writer, and the rest readers.
 CONNECTIONS = 4
+_RESERVE_BYTES = 1 << 19
+_FIRST_VACUUM_PAGES, _MOST_VACUUM_PAGES = 16, 4096
 
 
 class DatabaseTime(NamedTuple):
@@ -43,11 +46,16 @@ class Database(Protocol):
 
     def release_space(self, *, erase: bool) -> None: ...
 
+    def make_reserve(self) -> None: ...
+
+    def give_up_reserve(self) -> None: ...
+
 
 class Sqlite:
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
         self.name = str(path)
         self._clock = clock
+        self._reserve = f"{path}-reserve"
         self.engine = create_engine(
             URL.create("sqlite", database=self.name),
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
@@ -64,6 +72,7 @@ class Sqlite:
             pass
         except OSError as error:
             raise self._unusable(error.strerror) from error
+        self.make_reserve()
 
     def begin(self, connection: Connection, *, write: bool) -> DatabaseTime:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -76,7 +85,9 @@ class Sqlite:
         pass
 
     def explain(self, error: SQLAlchemyError) -> GembridgeError | None:
-        cause = getattr(error, "orig", None)
+        return self._explain(getattr(error, "orig", None))
+
+    def _explain(self, cause: object) -> GembridgeError | None:
         match getattr(cause, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 return GembridgeError(
@@ -96,12 +107,35 @@ class Sqlite:
 
     def release_space(self, *, erase: bool) -> None:
         """To `erase` is to empty the write-ahead log too, which holds deleted text, and means waiting for readers."""
-        with self.engine.connect() as connection:
-            driver: Any = connection.connection.driver_connection
-            # A script, because `execute` would step the pragma once and free one page.
-            driver.executescript(
-                f"PRAGMA incremental_vacuum; PRAGMA wal_checkpoint({'TRUNCATE' if erase else 'PASSIVE'});"
-            )
+        checkpoint = f"PRAGMA wal_checkpoint({'TRUNCATE' if erase else 'PASSIVE'})"
+        try:
+            with self.engine.connect() as connection:
+                driver: Any = connection.connection.driver_connection
+                driver.executescript(checkpoint)
+                # Moved pages go through the log, so each step takes no more room than the steps before have freed.
+                pages, left = _FIRST_VACUUM_PAGES, math.inf
+                while 0 < (free := driver.execute("PRAGMA freelist_count").fetchone()[0]) < left:
+                    # A script, because `execute` would step the pragma once and free one page.
+                    driver.executescript(f"PRAGMA incremental_vacuum({pages}); {checkpoint}")
+                    pages, left = min(pages * 3 // 2, _MOST_VACUUM_PAGES), free
+        except (sqlite3.Error, SQLAlchemyError) as error:
+            raise self._explain(getattr(error, "orig", error)) or error from error
+
+    def make_reserve(self) -> None:
+        """Room that `prune` can give up, since SQLite can neither delete nor read on a disk that is quite full."""
+        with (
+            suppress(OSError),
+            open(self._reserve, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as reserve,
+        ):
+            try:
+                # Random, or a file system that compresses would keep no room for it.
+                reserve.write(os.urandom(_RESERVE_BYTES))
+                reserve.flush()
+            except OSError:
+                self.give_up_reserve()
+
+    def give_up_reserve(self) -> None:
+        Path(self._reserve).unlink(missing_ok=True)
 
     def _unusable(self, reason: object) -> GembridgeError:
         return GembridgeError(

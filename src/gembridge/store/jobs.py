@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from gembridge.errors import GembridgeError
 from gembridge.store.database import Transaction
@@ -76,6 +76,18 @@ def put(tx: Transaction, row: JobRow, spec: str) -> None:
 def get_spec(tx: Transaction, job_id: str) -> str:
     spec: str = tx.execute(select(job_specs.c.spec).where(job_specs.c.id == job_id)).scalar_one()
     return spec
+
+
+def remove(tx: Transaction, job_id: str) -> None:
+    """For one that has no spec, and holds nothing."""
+    tx.execute(delete(jobs).where(jobs.c.id == job_id))
+
+
+def drop_spec(tx: Transaction, job_id: str) -> None:
+    """A job that is done is never run again, and its plan names every file."""
+    size = select(func.length(job_specs.c.spec)).where(job_specs.c.id == job_id).scalar_subquery()
+    tx.execute(update(jobs).where(jobs.c.id == job_id).values(size=jobs.c.size - func.coalesce(size, 0)))
+    tx.execute(delete(job_specs).where(job_specs.c.id == job_id))
 
 
 def amend(tx: Transaction, job_id: str, **columns: Any) -> None:

@@ -130,5 +130,11 @@ class Postgres:
     def release_space(self, *, erase: bool) -> None:
         """Nothing to do: autovacuum reclaims the space."""
 
+    def make_reserve(self) -> None:
+        """Its disk is its administrator's."""
+
+    def give_up_reserve(self) -> None:
+        pass
+
     def _refused(self, reason: str, fix: str) -> UsageError:
         return UsageError("store_refused", f"Cannot use {self.name}: {reason}.", fix)

@@ -1,19 +1,22 @@
 """Age and size caps. What a running job or a live upload needs is never pruned."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Row, case, delete, func, select
+from sqlalchemy import ColumnElement, Executable, Table, case, delete, func, select, tuple_
 
+from gembridge.errors import GembridgeError
 from gembridge.settings.config import MIB, Retention
 from gembridge.store import conversations
 from gembridge.store import schema as s
 from gembridge.store.database import Store, Transaction
 
 DAY = 86_400
-# How long a blob with no holder is kept. A plan's blobs have none until consent is given and its job starts.
+# How long a blob with no holder is kept. A job's blobs have none once it is done.
 UNHELD_BLOB_SECONDS = 3600
 NEW_BLOB_SECONDS = 600
 # A result stays at least this long, so that its pages can be read.
@@ -33,89 +36,140 @@ class Pruned:
     blobs: int
 
 
+class _Removal(NamedTuple):
+    """`find` gives the keys of what is due, and `columns` are where such a key stands."""
+
+    name: str
+    find: Callable[[Transaction], Sequence[Any]]
+    columns: Sequence[ColumnElement[Any]]
+    before: Callable[[Transaction, Sequence[Any]], object] = lambda tx, keys: None
+
+
 def prune(store: Store, keep: Retention, *, dry: bool = False, spare_recent: bool = True) -> Pruned:
     """Blocks; call it in a thread."""
-    with store.transaction(write=True) as tx:
-        pruned = Pruned(
-            calls=tx.execute(delete(s.calls).where(_old_call(tx, keep))).rowcount,
-            jobs=_prune_jobs(tx, keep),
-            answers=_prune_answers(tx, keep),
-            uploads=_prune_uploads(tx),
-            turns=_prune_turns(tx, keep),
-            blobs=_prune_blobs(tx, keep, NEW_BLOB_SECONDS if spare_recent else 0),
-        )
-        _prune_lapsed(tx, keep)
-        if dry:
-            tx.connection.rollback()
-    if not dry and (any(vars(pruned).values()) or not spare_recent):
-        store.database.release_space(erase=not spare_recent)
-    return pruned
+    removals, counts = _removals(keep, NEW_BLOB_SECONDS if spare_recent else 0), Counter[str]()
+    try:
+        try:
+            with store.transaction(write=True) as tx:
+                found = Counter({removal.name: _remove(tx, removal, None) for removal in removals})
+                _prune_lapsed(tx, keep)
+                if dry:
+                    tx.connection.rollback()
+            counts = found
+            if not dry and (counts.total() or not spare_recent):
+                store.database.release_space(erase=not spare_recent)
+        except GembridgeError as error:
+            if dry or error.code != "store_full":
+                raise
+            store.database.give_up_reserve()
+            for removal in removals:
+                counts[removal.name] += _remove_in_steps(store, removal)
+            store.run(partial(_prune_lapsed, keep=keep), write=True)
+            store.database.release_space(erase=True)
+    finally:
+        store.database.make_reserve()
+    return Pruned(**{field.name: counts[field.name] for field in fields(Pruned)})
 
 
-def _old_call(tx: Transaction, keep: Retention) -> Any:
-    return (s.calls.c.ts < tx.now - keep.call_days * DAY) & (s.calls.c.clears_at < tx.now)
+def _remove_in_steps(store: Store, removal: _Removal) -> int:
+    """On a full disk. A deletion is first written to the log, so each step must free the room for the next."""
+    removed, most = 0, 1
+    while True:
+        store.database.release_space(erase=True)
+        try:
+            count = store.run(partial(_remove, removal=removal, most=most), write=True)
+        except GembridgeError as error:
+            if error.code != "store_full" or most == 1:
+                raise
+            most = max(most // 8, 1)
+            continue
+        if not count:
+            return removed
+        removed, most = removed + count, 2 * most
 
 
-def _prune_jobs(tx: Transaction, keep: Retention) -> int:
+def _remove(tx: Transaction, removal: _Removal, most: int | None) -> int:
+    keys = removal.find(tx)[:most]
+    removed = 0
+    for start in range(0, len(keys), 500):
+        batch = keys[start : start + 500]
+        removal.before(tx, batch)
+        counts = [tx.execute(delete(_table_of(column)).where(column.in_(batch))).rowcount for column in removal.columns]
+        removed += counts[0]
+    return removed
+
+
+def _table_of(key: Any) -> Table:
+    table: Table = getattr(key, "clauses", [key])[0].table
+    return table
+
+
+def _removals(keep: Retention, spared_seconds: float) -> list[_Removal]:
+    """In this order, since a job or an upload that goes lets go of its answers and blobs."""
+    held = s.blob_holders.c
+
+    def release_uploads(tx: Transaction, ids: Sequence[str]) -> None:
+        tx.execute(delete(s.blob_holders).where(held.holder.in_([f"upload/{upload_id}" for upload_id in ids])))
+
+    return [
+        _Removal("jobs", partial(_due_jobs, keep), (s.jobs.c.id, s.job_specs.c.id, held.holder, s.claims.c.job_id)),
+        _Removal("uploads", _due_uploads, (s.uploads.c.id,), release_uploads),
+        _Removal(
+            "blobs", partial(_due_blobs, keep, spared_seconds), (s.blobs.c.digest, s.blob_pieces.c.digest, held.digest)
+        ),
+        _Removal("answers", partial(_due_answers, keep), (tuple_(s.answers.c.key, s.answers.c.tier),)),
+        _Removal("turns", partial(_due_conversations, keep), (s.turns.c.session_id,), conversations.mark_expired),
+        _Removal("calls", partial(_due_calls, keep), (s.calls.c.id,)),
+    ]
+
+
+def _due_calls(keep: Retention, tx: Transaction) -> Sequence[int]:
+    c = s.calls.c
+    return tx.execute(select(c.id).where(c.ts < tx.now - keep.call_days * DAY, c.clears_at < tx.now)).scalars().all()
+
+
+def _due_jobs(keep: Retention, tx: Transaction) -> list[str]:
     c = s.jobs.c
     idle = select(c.id, c.size).where(c.lease_until < tx.now).order_by(c.updated_at)
     # A job that lost its process is kept longer, since it can still be carried on.
     days = case((c.state == "running", max(keep.job_days, UNFINISHED_JOB_DAYS)), else_=keep.job_days)
     old = c.updated_at < tx.now - days * DAY
-    removed = _remove_jobs(tx, list(tx.execute(idle.where(old)).scalars()))
-    if (excess := _total(tx, c.size) - keep.job_mb * MIB) > 0:
-        ended = tx.execute(idle.where(c.state != "running", c.updated_at < tx.now - NEW_JOB_SECONDS)).all()
-        removed += _remove_jobs(tx, _until_freed(ended, excess))
-    return removed
+    ended = idle.where(~old, c.state != "running", c.updated_at < tx.now - NEW_JOB_SECONDS)
+    return _due(tx, idle.where(old), ended, _total(tx, c.size) - keep.job_mb * MIB)
 
 
-def _remove_jobs(tx: Transaction, ids: Sequence[str]) -> int:
-    return _delete(tx, ids, s.jobs.c.id, s.job_specs.c.id, s.blob_holders.c.holder, s.claims.c.job_id)
-
-
-def _prune_answers(tx: Transaction, keep: Retention) -> int:
+def _due_answers(keep: Retention, tx: Transaction) -> list[Any]:
     c = s.answers.c
-    spare = c.job_id.not_in(_RUNNING)
-    removed = tx.execute(delete(s.answers).where(spare, c.created_at < tx.now - keep.cache_days * DAY)).rowcount
-    if (excess := _total(tx, c.size) - keep.cache_mb * MIB) > 0:
-        oldest = tx.execute(select(c.key, c.size).where(spare).order_by(c.created_at)).all()
-        removed += _delete(tx, _until_freed(oldest, excess), c.key)
-    return removed
+    spare = select(c.key, c.tier, c.size).where(c.job_id.not_in(_RUNNING)).order_by(c.created_at)
+    old = c.created_at < tx.now - keep.cache_days * DAY
+    return _due(tx, spare.where(old), spare.where(~old), _total(tx, c.size) - keep.cache_mb * MIB)
 
 
-def _prune_uploads(tx: Transaction) -> int:
-    ids = list(tx.execute(select(s.uploads.c.id).where(s.uploads.c.expires_at < tx.now)).scalars())
-    _delete(tx, [f"upload/{upload_id}" for upload_id in ids], s.blob_holders.c.holder)
-    return _delete(tx, ids, s.uploads.c.id)
+def _due_uploads(tx: Transaction) -> Sequence[str]:
+    return tx.execute(select(s.uploads.c.id).where(s.uploads.c.expires_at < tx.now)).scalars().all()
 
 
-def _prune_turns(tx: Transaction, keep: Retention) -> int:
+def _due_conversations(keep: Retention, tx: Transaction) -> Sequence[str]:
     c = s.turns.c
     since = tx.now - keep.conversation_days * DAY
-    tx.execute(delete(s.agent_sessions).where(s.agent_sessions.c.updated_at < since))
     quiet = select(c.session_id).group_by(c.session_id).having(func.max(c.created_at) < since)
     in_use = select(s.claims.c.key).where(s.claims.c.job_id.in_(_RUNNING))
-    quiet = quiet.where((conversations.CLAIM + c.session_id).not_in(in_use))
-    conversations.mark_expired(tx, list(tx.execute(quiet).scalars()))
-    return tx.execute(delete(s.turns).where(c.session_id.in_(quiet))).rowcount
+    return tx.execute(quiet.where((conversations.CLAIM + c.session_id).not_in(in_use))).scalars().all()
 
 
-def _prune_blobs(tx: Transaction, keep: Retention, spared_seconds: float) -> int:
+def _due_blobs(keep: Retention, spared_seconds: float, tx: Transaction) -> list[str]:
     c, held = s.blobs.c, s.blob_holders.c
-    columns = (c.digest, s.blob_pieces.c.digest, held.digest)
-    unheld = c.digest.not_in(select(held.digest))
-    stale = tx.execute(select(c.digest).where(unheld, c.used_at < tx.now - UNHELD_BLOB_SECONDS)).scalars()
-    removed = _delete(tx, list(stale), *columns)
-    if (excess := _total(tx, c.size) - keep.blob_mb * MIB) > 0:
-        needed = select(held.digest).where(held.holder.in_(_RUNNING) | held.holder.startswith("upload/"))
-        spare = select(c.digest, c.size).where(c.digest.not_in(needed), c.used_at < tx.now - spared_seconds)
-        removed += _delete(tx, _until_freed(tx.execute(spare.order_by(c.used_at)).all(), excess), *columns)
-    return removed
+    sized = select(c.digest, c.size).order_by(c.used_at)
+    stale = c.digest.not_in(select(held.digest)) & (c.used_at < tx.now - UNHELD_BLOB_SECONDS)
+    needed = select(held.digest).where(held.holder.in_(_RUNNING) | held.holder.startswith("upload/"))
+    spare = sized.where(~stale, c.digest.not_in(needed), c.used_at < tx.now - spared_seconds)
+    return _due(tx, sized.where(stale), spare, _total(tx, c.size) - keep.blob_mb * MIB)
 
 
 def _prune_lapsed(tx: Transaction, keep: Retention) -> None:
     for column in (s.holds.c.until, s.consents.c.expires_at, s.provider_files.c.expires_at):
         tx.execute(delete(column.table).where(column < tx.now))
+    tx.execute(delete(s.agent_sessions).where(s.agent_sessions.c.updated_at < tx.now - keep.conversation_days * DAY))
     tx.execute(delete(s.cuts).where(s.cuts.c.updated_at < tx.now - keep.cache_days * DAY))
     tx.execute(delete(s.receipts).where(s.receipts.c.created_at < tx.now - DAY))
     last_week = datetime.fromtimestamp(tx.now - 7 * DAY, UTC).date().isoformat()
@@ -126,19 +180,12 @@ def _total(tx: Transaction, size: Any) -> int:
     return int(tx.execute(select(func.sum(size))).scalar() or 0)
 
 
-def _until_freed(oldest_first: Iterable[Row[str, int]], excess: float) -> list[str]:
-    chosen = []
-    for key, size in oldest_first:
-        if excess <= 0:
-            break
-        chosen.append(key)
-        excess -= size
-    return chosen
-
-
-def _delete(tx: Transaction, keys: Sequence[str], *columns: Any) -> int:
-    column: Column[str]
-    for column in columns:
-        for start in range(0, len(keys), 500):
-            tx.execute(delete(column.table).where(column.in_(keys[start : start + 500])))
-    return len(keys)
+def _due(tx: Transaction, too_old: Executable, oldest_first: Executable, excess: float) -> list[Any]:
+    """The keys of all that is too old, and of the rest until `excess` bytes are freed. A row is a key and a size."""
+    rows = list(tx.execute(too_old))
+    if (excess := excess - sum(row.size for row in rows)) > 0:
+        for row in tx.execute(oldest_first).all():
+            rows.append(row)
+            if (excess := excess - row.size) <= 0:
+                break
+    return [row[0] if len(row) == 2 else row[:-1] for row in rows]

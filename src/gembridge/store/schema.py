@@ -1,11 +1,11 @@
 """The tables. Times are seconds since the epoch, by the database's clock."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, false
 
 from gembridge.store.text import Text
 
 # A change to a table, or to the JSON kept in one, raises this and comes with a revision in migrations/versions.
-VERSION = 2
+VERSION = 3
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -134,9 +134,10 @@ blob_pieces = Table(
     Column("digest", Text, primary_key=True),
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
+    Column("compressed", Boolean, nullable=False, server_default=false()),
 )
 
-# A holder is a job's id, or `upload/` and an upload's id.
+# A holder is a job's id, or `upload/` and an upload's id. A digest is a blob's, or that of a text in a corpus.
 blob_holders = Table(
     "blob_holders",
     metadata,

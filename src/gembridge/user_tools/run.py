@@ -37,12 +37,12 @@ async def run(call: CommandCall) -> Any:
 
 
 async def run_command(call: CommandCall, *, for_analysis: bool = False) -> Finished:
-    """For analysis, both streams are kept as one, up to the size of the largest file that can be read."""
+    """For analysis, both streams are kept as one, up to the size of the largest document."""
     with _logged(call, call.argv) as entry:
         if for_analysis:
             limits = call.host.settings.config.input
             # Less a little, for the lines that are added to it.
-            room = int(min(limits.max_file_mb, limits.max_total_mb) * (1 << 20) * 0.99)
+            room = int(min(limits.document_bytes, limits.max_total_mb * (1 << 20)) * 0.99)
             finished = await call.start(call.argv, max_bytes=room, merged=True)
         else:
             finished = await call.start(call.argv)

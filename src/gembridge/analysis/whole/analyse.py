@@ -24,7 +24,7 @@ PARTIAL_CHARS = 8000
 
 
 async def analyse(run: AnalysisRun, plan: Plan) -> Answer:
-    evidence = Evidence(plan.chunks, partial(blobs.get, run.store))
+    evidence = Evidence(plan.chunks, run.texts, partial(blobs.get, run.store))
     reader = Reader(run, plan, evidence)
     by_chunk, plan = await reader.read_all(), reader.plan
     readings = [reading for of_chunk in by_chunk for reading in of_chunk]

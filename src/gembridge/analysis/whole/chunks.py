@@ -1,4 +1,4 @@
-"""A chunk: the parts of documents that share one request. Its text is one blob of the snapshot."""
+"""A chunk: the parts of documents that share one request. Its text stays in the corpus."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Literal
 from gembridge.analysis.locating import SearchedText
 from gembridge.analysis.media import MediaPart
 from gembridge.analysis.options import digest_of
+from gembridge.corpus.texts import Span
 from gembridge.models.tokens import Tally
 from gembridge.screening.spans import break_before
 from gembridge.sources.documents import Landmark
@@ -19,7 +20,7 @@ class TextPart:
     kind: Literal["text"] = "text"
     label: str
     origin: str
-    # Offsets in the chunk's blob.
+    # Offsets in the chunk's text.
     start: int
     end: int
     # The document's line at `start`, and its last line in this part.
@@ -45,7 +46,10 @@ class TextPart:
 
 @dataclass(frozen=True, kw_only=True)
 class Chunk:
-    blob: str
+    # Its text is these, joined: one for each text part. The pieces of a split chunk keep all of them.
+    spans: tuple[Span, ...]
+    # A digest of that text.
+    content: str
     parts: tuple[TextPart | MediaPart, ...]
     tally: Tally
 
@@ -69,11 +73,11 @@ class Chunk:
     def digest(self) -> str:
         """Changes with what the model would read, but not with where the chunk lies in the input."""
         texts = [(p.label, p.start, p.end, p.repeated, p.continued, p.heading) for p in self.texts]
-        return digest_of(self.blob, texts, [(part.label, part.media.blob) for part in self.media])
+        return digest_of(self.content, texts, [(part.label, part.media.blob) for part in self.media])
 
     @property
     def blobs(self) -> list[str]:
-        return [self.blob, *(blob for part in self.media for blob in (part.media.blob, part.text_blob) if blob)]
+        return [blob for part in self.media for blob in (part.media.blob, part.text_blob) if blob]
 
     @property
     def weight(self) -> float:
@@ -118,10 +122,10 @@ class Chunk:
         tally = Tally(media=sum(part.media.tokens for part in parts if isinstance(part, MediaPart)))
         for part in parts:
             tally = tally.plus(Tally.of(text[part.start : part.end])) if isinstance(part, TextPart) else tally
-        return Chunk(blob=self.blob, parts=tuple(parts), tally=tally)
+        return replace(self, parts=tuple(parts), tally=tally)
 
 
-def last_line(first: int, text: bytes, start: int, end: int) -> int:
+def _last_line(first: int, text: bytes, start: int, end: int) -> int:
     return first + text.count(b"\n", start, max(end - 1, start))
 
 
@@ -134,7 +138,7 @@ def _units(part: TextPart | MediaPart, text: bytes, count: int) -> list[tuple[Te
         # The repeated lines stay with the text that they lead into.
         fresh = max(start, part.start + part.repeated)
         end = break_before(text, fresh, fresh + size, part.end)
-        unit = replace(part, start=start, end=end, line=line, last_line=last_line(line, text, start, end))
+        unit = replace(part, start=start, end=end, line=line, last_line=_last_line(line, text, start, end))
         units.append(
             (replace(unit, continued=True, repeated=0) if start > part.start else unit, Tally.of(text[start:end]))
         )

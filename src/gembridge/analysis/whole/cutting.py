@@ -1,32 +1,24 @@
-"""Decide where chunks begin: at files, then at lines, and where they began last time if that still fits. No I/O."""
+"""Decide where chunks begin: at files, then at lines, and where they began last time if that still fits."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import reduce
+from itertools import pairwise, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
+from gembridge.analysis.whole.remembered_cuts import Cut, relocated
+from gembridge.corpus.texts import Stored, Texts
 from gembridge.models.profile import MediaRules
 from gembridge.models.tokens import Estimator, Tally
 from gembridge.screening.spans import break_before, character_start
 
-ANCHOR_BYTES = 96
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
 FILL = 0.995
 # A file that a chunk could hold is cut only if it is this share of one, and cutting such files saves enough requests.
 LEAST_CUT_SHARE = 1 / 16
 LEAST_SAVING = 0.05
-
-
-@dataclass(frozen=True)
-class Cut:
-    """Where a chunk began. Inside a file, the bytes around it find it again after an edit."""
-
-    label: str
-    offset: int = 0
-    file_size: int = 0
-    before: str = ""
-    after: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class ChunkLayout:
 
 
 class Block(NamedTuple):
-    """A whole document, or a run of a large one's lines. Chunks are made of whole blocks."""
+    """A whole document, or a run of a large one's lines. Chunks are made of blocks."""
 
     document: int
     start: int
@@ -56,13 +48,24 @@ class Block(NamedTuple):
     entry: Tally | None
     # A chunk began here in the remembered layout.
     was_cut: bool
+    # It stays in the chunk of the block before it.
+    joined: bool = False
+
+
+class _Divisible(NamedTuple):
+    """A document that a chunk may begin inside."""
+
+    digest: str
+    tag: Tally
+    entry: Tally
 
 
 class Cutter:
-    """Takes each document's text once, and keeps only its blocks."""
+    """Works from the tallies that the corpus keeps, and reads a block's text only to end a chunk inside it."""
 
     def __init__(
         self,
+        texts: Texts,
         estimator: Estimator,
         media: MediaRules,
         capacity: int,
@@ -79,9 +82,11 @@ class Cutter:
         # The parts of a long PDF must not be packed back into one request, however large a request may be.
         self._most_media_tokens = media.most_pdf_pages * media.pdf_page_tokens
         self._estimator = estimator
-        self._capacity = capacity
-        self._block_bytes = min(max(capacity // 64, 16), 16_384)
-        self._may_cut_files = may_cut_files
+        self._texts = texts
+        self.capacity = capacity
+        # Each cut wastes up to this much, which over many chunks adds up to a request.
+        self._run_bytes = min(max(capacity // 128, 16), 8192)
+        self._divisible: dict[int, _Divisible] = {}
         self._always_whole = LEAST_CUT_SHARE * capacity if may_cut_files else capacity
         # By document: those that are in several blocks, though a chunk could hold them.
         self._better_whole: dict[int, Tally] = {}
@@ -90,30 +95,33 @@ class Cutter:
         for cut in remembered.cuts:
             self._cuts[cut.label].append(cut)
 
-    def add_whole(self, document: int, label: str, tally: Tally, size: int = 0) -> None:
-        was_cut = any(cut.offset == 0 for cut in self._cuts.get(label, ()))
-        self.blocks.append(Block(document, 0, size, 1, tally, None, was_cut))
+    def add_whole(self, document: int, label: str, tally: Tally, size: int = 0, *, joined: bool = False) -> None:
+        was_cut = label in self._cuts and not joined and any(cut.offset == 0 for cut in self._cuts[label])
+        self.blocks.append(Block(document, 0, size, 1, tally, None, was_cut, joined))
 
-    def add_text(self, document: int, label: str, text: bytes, tag: Tally, header: Tally) -> None:
-        offsets = set(_relocate(self._cuts.get(label, ()), text))
-        # No text has fewer than a token in twenty bytes, so a huge file need not be counted whole.
-        huge = len(text) > 20 * self._capacity
-        if offsets - {0} or huge:
-            self.blocks += self._blocks_of(document, text, offsets, tag, header, huge=huge)
-            return
-        # A file this long will most likely be cut into blocks, whose tallies then give its own.
-        likely_cut = len(text) > 4 * self._always_whole
-        blocks = self._blocks_of(document, text, offsets, tag, header) if likely_cut else []
-        if blocks and all(text.endswith(b"\n", 0, block.start) for block in blocks[1:]):
-            tally = self.tally(blocks)
-        else:
-            tally = Tally.of(text).plus(tag)
-        if (tokens := self._estimator.at_most(tally)) <= self._always_whole:
-            self.add_whole(document, label, tally, len(text))
-            return
-        if tokens <= self._capacity:
-            self._better_whole[document] = tally
-        self.blocks += blocks or self._blocks_of(document, text, offsets, tag, header)
+    def add_text(self, document: int, label: str, text: Stored, tag: Tally, header: Tally) -> None:
+        offsets = sorted(set(relocated(self._texts, self._cuts[label], text))) if label in self._cuts else []
+        if not any(offsets):
+            tally = text.tally.plus(tag)
+            if (tokens := self._estimator.at_most(tally)) <= self._always_whole:
+                self.add_whole(document, label, tally, text.size)
+                return
+            if tokens <= self.capacity:
+                self._better_whole[document] = tally
+        entry, waiting = tag.plus(header), deque(offsets)
+        self._divisible[document] = _Divisible(text.digest, tag, entry)
+        for start, end, line, tally in self._texts.blocks(text.digest):
+            block = Block(
+                document, start, end, line, tally if start else tally.plus(tag), entry if start else None, False
+            )
+            while waiting and waiting[0] < end:
+                if (offset := waiting.popleft()) > block.start:
+                    head = self._texts.read(text.digest, block.start, offset)
+                    head_tally = Tally.of(head) if block.start else Tally.of(head).plus(tag)
+                    first, block = _halves(block, len(head), head.count(b"\n"), head_tally, entry)
+                    self.blocks.append(first)
+                block = block._replace(was_cut=True)
+            self.blocks.append(block)
 
     def chunks(self) -> list[Sequence[Block]]:
         blocks = self.blocks
@@ -150,37 +158,22 @@ class Cutter:
         newline = text.find(b"\n", max(low - 1, 0))
         return newline + 1 if at_line or newline >= 0 else character_start(text, low, step=1)
 
-    def _blocks_of(
-        self, document: int, text: bytes, cuts: set[int], tag: Tally, header: Tally, *, huge: bool = False
-    ) -> list[Block]:
-        blocks, entry, line = [], tag.plus(header), 1
-        longest_line = FILL * self._capacity - self.overlap_tokens - self._estimator.at_most(entry)
-        # Each cut wastes up to a block, which over many chunks adds up to a request.
-        size = self._block_bytes // 2 if huge and self._may_cut_files else self._block_bytes
-        for low, high in pairwise(sorted(cuts | {0, len(text)})):
-            for start, end in self._runs(text, low, high, size, longest_line):
-                run = text[start:end]
-                tally = Tally.of(run) if start else Tally.of(run).plus(tag)
-                blocks.append(Block(document, start, end, line, tally, entry if start else None, start in cuts))
-                line += run.count(b"\n")
-        return blocks
-
     def _tokens(self, tally: Tally, first: Block) -> int:
         tokens = self._estimator.at_most(tally) + (self.overlap_tokens if first.entry else 0)
         # Scale the media limits to the capacity, so that one number covers all. Half a video makes up for FILL.
         shares = (tally.media / self._most_media_tokens, tally.videos / (self.media.most_videos + 0.5))
-        return max(tokens, int(max(shares) * self._capacity))
+        return max(tokens, int(max(shares) * self.capacity))
 
     def _refit(self, blocks: Sequence[Block], *, last: bool) -> list[Sequence[Block]]:
         tally = self.tally(blocks)
         tokens = self._tokens(tally, blocks[0])
-        if tokens <= self._capacity or tally in self._unchanged:
+        if tokens <= self.capacity or tally in self._unchanged:
             return [blocks]
-        full = self._pack(blocks, FILL * self._capacity)
+        full = self._pack(blocks, FILL * self.capacity)
         if last:
             return full
         # A chunk that has outgrown its place becomes even ones, which both have room for the next edit.
-        even = self._pack(blocks, min(1.15 * tokens / len(full), FILL * self._capacity))
+        even = self._pack(blocks, min(1.15 * tokens / len(full), FILL * self.capacity))
         return even if len(even) <= len(full) else full
 
     def _pack(self, blocks: Sequence[Block], capacity: float) -> list[Sequence[Block]]:
@@ -190,20 +183,54 @@ class Cutter:
         return tight if len(tight) < (1 - LEAST_SAVING) * len(whole) else whole
 
     def _fill(self, blocks: Sequence[Block], capacity: float, uncut: Mapping[int, Tally]) -> list[Sequence[Block]]:
-        starts, total = [0], self.tally(blocks[:1])
-        for index, block in enumerate(blocks[1:], 1):
-            may_begin = not (block.start and block.document in uncut)
-            needs = total.plus(uncut.get(block.document, block.tally))
-            if may_begin and self._tokens(needs, blocks[starts[-1]]) > capacity:
-                starts.append(index)
-                total = self.tally([block])
-            else:
+        chunks: list[list[Block]] = [[]]
+        waiting, total = deque(blocks), Tally()
+        while waiting:
+            block, chunk = waiting.popleft(), chunks[-1]
+            total = total if chunk else block.entry or Tally()
+            first, whole = chunk[0] if chunk else block, uncut.get(block.document)
+            may_begin = not (block.joined or (block.start and whole))
+            needs = total.plus(whole or block.tally)
+            if waiting and waiting[0].joined:
+                needs = reduce(Tally.plus, (one.tally for one in takewhile(attrgetter("joined"), waiting)), needs)
+            if not may_begin or self._tokens(needs, first) <= capacity:
+                chunk.append(block)
                 total = total.plus(block.tally)
-        return [blocks[low:high] for low, high in pairwise([*starts, len(blocks)])]
+                continue
+            halves = None if whole else self._divide(block, total, first, capacity, at_least_one=not chunk)
+            if halves:
+                chunk.append(halves[0])
+                waiting.appendleft(halves[1])
+            elif chunk:
+                waiting.appendleft(block)
+            else:
+                chunk.append(block)
+                total = total.plus(block.tally)
+                continue
+            chunks.append([])
+        return [*chunks]
 
-    def _runs(self, text: bytes, start: int, stop: int, size: int, longest_line: float) -> Iterator[tuple[int, int]]:
+    def _divide(
+        self, block: Block, total: Tally, first: Block, capacity: float, *, at_least_one: bool
+    ) -> tuple[Block, Block] | None:
+        """The runs of its lines that still fit a chunk of `total`, and the rest. None if either would be empty."""
+        if not (document := self._divisible.get(block.document)):
+            return None
+        text = self._texts.read(document.digest, block.start, block.end)
+        longest_line = FILL * self.capacity - self.overlap_tokens - self._estimator.at_most(document.entry)
+        size, tally = 0, Tally() if block.start else document.tag
+        for start, end in self._runs(text, longest_line):
+            more = tally.plus(Tally.of(text[start:end]))
+            is_needed = at_least_one and not size
+            if end == len(text) or (self._tokens(total.plus(more), first) > capacity and not is_needed):
+                break
+            size, tally = end, more
+        return _halves(block, size, text.count(b"\n", 0, size), tally, document.entry) if size else None
+
+    def _runs(self, text: bytes, longest_line: float) -> Iterator[tuple[int, int]]:
+        start, stop = 0, len(text)
         while start < stop:
-            reach = start + size
+            reach = start + self._run_bytes
             end = stop if reach >= stop else text.rfind(b"\n", start, reach) + 1
             if not end:
                 end = text.find(b"\n", start, stop) + 1 or stop
@@ -217,34 +244,15 @@ class Cutter:
     def _words(self, text: bytes, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Runs of a line that no chunk could hold."""
         while start < stop:
-            end = break_before(text, start, min(start + self._block_bytes, stop), stop)
+            end = break_before(text, start, min(start + 2 * self._run_bytes, stop), stop)
             yield start, end
             start = end
 
 
-def _relocate(cuts: Iterable[Cut], text: bytes) -> Iterator[int]:
-    """Where each cut is now. Most have moved as far as the one before, or as far as the file has grown."""
-    shift = 0
-    for cut in cuts:
-        if cut.offset == 0:
-            yield 0
-            continue
-        before, after = bytes.fromhex(cut.before), bytes.fromhex(cut.after)
-        guesses = [at for at in (cut.offset + shift, cut.offset + len(text) - cut.file_size) if 0 < at < len(text)]
-        found = next((at for at in guesses if text.endswith(before, 0, at) and text.startswith(after, at)), None)
-        if found is None and (start := _nearest(text, before + after, cut.offset + shift)) is not None:
-            found = start + len(before)
-        if found is None:
-            found = next((at for at in guesses if text.endswith(before, 0, at) or text.startswith(after, at)), None)
-        if found is not None:
-            shift = found - cut.offset
-            yield character_start(text, found)
-
-
-def _nearest(text: bytes, anchor: bytes, near: int) -> int | None:
-    # Bounded, so that a file that is wholly new does not cost a search of all of it for each cut.
-    low, high = max(near - (1 << 20), 0), near + (1 << 20)
-    found = [
-        at for at in (text.find(anchor, max(near, 0), high), text.rfind(anchor, low, near + len(anchor))) if at >= 0
-    ]
-    return min(found, key=lambda at: abs(at - near), default=None)
+def _halves(block: Block, size: int, line_ends: int, tally: Tally, entry: Tally) -> tuple[Block, Block]:
+    """Its first `size` bytes, which have that tally, and the rest."""
+    rest = Tally._make(map(int.__sub__, block.tally, tally))
+    return (
+        block._replace(end=block.start + size, tally=tally),
+        Block(block.document, block.start + size, block.end, block.line + line_ends, rest, entry, False),
+    )

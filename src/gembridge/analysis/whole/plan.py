@@ -1,35 +1,34 @@
-"""The first step of an analysis: read, screen and cut the input, and say what it will cost. Nothing is sent."""
+"""The first step of an analysis: cut the corpus into chunks, and say what it will cost. Nothing is sent."""
 
-import hashlib
 import math
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from anyio import from_thread
 from pydantic import TypeAdapter
 
 from gembridge.analysis.options import digest_of
 from gembridge.analysis.whole import prompts
+from gembridge.analysis.whole.chunking import Chunker
 from gembridge.analysis.whole.chunks import Chunk
 from gembridge.analysis.whole.cutting import ChunkLayout, Cutter
 from gembridge.analysis.whole.question import Question
-from gembridge.analysis.whole.snapshot import SnapshotWriter, writing_snapshot
+from gembridge.corpus.documents import Corpus, content_of
+from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
 from gembridge.models.tokens import Estimator
 from gembridge.routing import days
 from gembridge.routing.budget import Budget
 from gembridge.settings import Settings
-from gembridge.sources.documents import Document, EncodingDoubt, Skipped, TextDocument
-from gembridge.store import blobs, cache, calls
+from gembridge.sources.documents import Document, Skipped, condensed
+from gembridge.store import cache, calls
 from gembridge.store.database import Store, Transaction
 from gembridge.store.prune import DAY
 
 SMALLEST_CHUNK_TOKENS = 100
 # What a chunk's notes are expected to weigh in a merge.
 NOTE_TOKENS = 1500
-SPOOL_IN_MEMORY_BYTES = 4 << 20
 _LAYOUT = TypeAdapter(ChunkLayout)
 
 
@@ -56,6 +55,15 @@ class Plan:
     @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys(part.label for chunk in self.chunks for part in chunk.parts))
+
+    @property
+    def texts(self) -> set[str]:
+        return {span.digest for chunk in self.chunks for span in chunk.spans}
+
+    @property
+    def blobs(self) -> set[str]:
+        """Its media, and the text of its PDFs."""
+        return {blob for chunk in self.chunks for blob in chunk.blobs}
 
     def cache_key(self, chunk: Chunk, *, whole: bool) -> str:
         return digest_of(prompts.VERSION, self.question.task, self.question.options.shape, whole, chunk.digest)
@@ -89,8 +97,8 @@ class Forecast:
 class Planner:
     """Its methods block; call them in a thread."""
 
-    def __init__(self, settings: Settings, store: Store, estimator: Estimator, budget: Budget, question: Question):
-        self._settings = settings
+    def __init__(self, store: Store, texts: Texts, estimator: Estimator, budget: Budget, question: Question):
+        self._texts = texts
         self._store = store
         self._estimator = estimator
         self._budget = budget
@@ -108,68 +116,54 @@ class Planner:
     def max_pdf_pages(self) -> int:
         return max((self._room - SMALLEST_CHUNK_TOKENS) // self._budget.profile.media.pdf_page_tokens, 1)
 
-    def plan(
-        self, names: Iterable[str], documents: Iterable[Document | Skipped], redactions: int, dry: bool = False
-    ) -> Plan:
-        """`names` tell this input from others, so that its cuts are found again when its content has changed.
-
-        A `dry` plan stores no snapshot, so it can be shown but not carried out.
-        """
-        question = self._question
+    def plan(self, names: Iterable[str], corpus: Corpus, redactions: int) -> Plan:
+        """`names` tell this input from others, so that its cuts are found again when its content has changed."""
+        question, documents = self._question, corpus.documents
+        if not documents:
+            raise _nothing_readable(corpus.skipped)
         asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
+        content = digest_of([(document.label, content_of(document).digest) for document in documents])
         by_name = digest_of(sorted(names), asked, self._budget.configured_request_limits)
-        summary, remembered = _InputSummary(redactions), self._recall(by_name)
-        with self._snapshot(remembered, dry) as snapshot:
-            snapshot.add_all(summary.documents_in(documents))
-            # Every `body` and every pipe has the same name, so prefer a layout that was made for this very content.
-            by_content = digest_of(summary.content.hexdigest(), asked, self._budget.configured_request_limits)
-            if (exact := self._recall(by_content)).tallies and exact != remembered:
-                snapshot.start_over(self._cutter(remembered := exact))
-            chunks, layout = snapshot.finish()
+        # Every `body` and every pipe has the same name, so prefer a layout that was made for this very content.
+        by_content = digest_of(content, asked, self._budget.configured_request_limits)
+        remembered = self._recall(by_content) or self._recall(by_name) or ChunkLayout()
+        chunks, layout = self.cut(remembered, documents)
         if set(layout.tallies) & set(remembered.tallies):
             layout = replace(layout, recut=remembered.recut)
         if remembered.tallies or len(chunks) > 1 or chunks[0].weight > self.capacity / 4:
             self._store.run(partial(remember_layout, keys=(by_name, by_content), layout=layout), write=True)
+        doubts = corpus.doubts
         return Plan(
             question=question,
-            chunks=tuple(chunks),
+            chunks=chunks,
             layout=layout,
             layout_keys=(by_name, by_content),
             request_limit=self._budget.request_limit,
-            fingerprint=digest_of(asked, summary.content.hexdigest(), *summary.doubts),
-            skipped=tuple(sorted(summary.skipped, key=lambda skip: not (skip.withheld or skip.lost))),
-            redactions=summary.redactions,
-            warnings=tuple(dict.fromkeys(summary.warnings)),
-            partly_read=summary.partly_read,
-            guessed_encoding=tuple(label for label, doubt in summary.doubts.items() if doubt.guessed),
-            undecodable=tuple(label for label, doubt in summary.doubts.items() if doubt.undecoded),
+            fingerprint=digest_of(asked, content, *doubts),
+            skipped=tuple(sorted(condensed(corpus.skipped), key=lambda skip: not (skip.withheld or skip.lost))),
+            redactions=redactions + corpus.redactions,
+            warnings=corpus.warnings,
+            partly_read=sum(document.partly_read for document in documents),
+            guessed_encoding=tuple(label for label, doubt in doubts.items() if doubt.guessed),
+            undecodable=tuple(label for label, doubt in doubts.items() if doubt.undecoded),
         )
 
-    def cut(self, remembered: ChunkLayout, documents: Iterable[Document]) -> tuple[tuple[Chunk, ...], ChunkLayout]:
-        with self._snapshot(remembered, dry=False) as snapshot:
-            snapshot.add_all(documents)
-            chunks, layout = snapshot.finish()
-        return tuple(chunks), layout
-
-    def _recall(self, key: str) -> ChunkLayout:
-        return self._store.run(partial(recall_layout, key=key), write=False) or ChunkLayout()
-
-    def _cutter(self, remembered: ChunkLayout) -> Cutter:
-        overlap_ratio, may_cut_files = self._question.overlap_ratio, not self._question.chunk_tokens
-        return Cutter(
+    def cut(
+        self, remembered: ChunkLayout, documents: Sequence[Document[Stored]]
+    ) -> tuple[tuple[Chunk, ...], ChunkLayout]:
+        cutter = Cutter(
+            self._texts,
             self._estimator,
             self._budget.profile.media,
             self.capacity,
-            overlap_ratio,
+            self._question.overlap_ratio,
             remembered,
-            may_cut_files=may_cut_files,
+            may_cut_files=not self._question.chunk_tokens,
         )
+        return Chunker(self._texts, cutter, from_thread.check_cancelled).cut(documents)
 
-    @contextmanager
-    def _snapshot(self, remembered: ChunkLayout, dry: bool) -> Iterator[SnapshotWriter]:
-        keep, home = blobs.digest_of if dry else partial(blobs.put, self._store), str(self._settings.make_home())
-        with writing_snapshot(self._settings), tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES, dir=home) as spool:
-            yield SnapshotWriter(keep, self._cutter(remembered), self.capacity, spool)
+    def _recall(self, key: str) -> ChunkLayout | None:
+        return self._store.run(partial(recall_layout, key=key), write=False)
 
 
 def recall_layout(tx: Transaction, key: str) -> ChunkLayout | None:
@@ -181,39 +175,6 @@ def remember_layout(tx: Transaction, keys: Iterable[str], layout: ChunkLayout) -
     body = _LAYOUT.dump_json(layout).decode()
     for key in keys:
         cache.put_cuts(tx, key, body)
-
-
-class _InputSummary:
-    """Collects the counts, the warnings and the hash of an input while its documents are read."""
-
-    def __init__(self, redactions: int) -> None:
-        self.redactions = redactions
-        self.skipped: list[Skipped] = []
-        self.warnings: list[str] = []
-        self.partly_read = 0
-        self.doubts: dict[str, EncodingDoubt] = {}
-        # Identifies the input, however it is cut.
-        self.content = hashlib.sha256()
-
-    def documents_in(self, items: Iterable[Document | Skipped]) -> Iterator[Document]:
-        readable = False
-        for item in items:
-            if isinstance(item, Skipped):
-                self.skipped.append(item)
-                continue
-            readable, data = True, item.text if isinstance(item, TextDocument) else item.data
-            self.warnings += item.warnings
-            self.partly_read += item.partly_read
-            if isinstance(item, TextDocument) and item.doubt:
-                self.doubts[item.label] = item.doubt
-                self.warnings.append(f"{item.label}: {item.doubt.warning}.")
-            self.redactions += item.redactions if isinstance(item, TextDocument) else 0
-            self.content.update(f"{item.label}\0{len(data)}\0".encode())
-            self.content.update(data)
-            yield item
-            del item, data
-        if not readable:
-            raise _nothing_readable(self.skipped)
 
 
 @dataclass(frozen=True)
@@ -270,7 +231,7 @@ def _merges(notes: int, request_limit: int) -> int:
     return merges
 
 
-def _nothing_readable(skipped: list[Skipped]) -> UsageError:
+def _nothing_readable(skipped: Sequence[Skipped]) -> UsageError:
     reasons = "; ".join(f"{skip.path}: {skip.reason}" for skip in skipped[:5])
     return UsageError(
         "nothing_readable",

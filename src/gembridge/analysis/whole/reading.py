@@ -13,7 +13,7 @@ from gembridge.analysis.job import Step
 from gembridge.analysis.notes import Note
 from gembridge.analysis.replies import Defect, StoredReply, check_note, no_answer
 from gembridge.analysis.run import AnalysisRun
-from gembridge.analysis.whole import prompts, snapshot
+from gembridge.analysis.whole import chunking, prompts
 from gembridge.analysis.whole.abridging import share_kept, source_of
 from gembridge.analysis.whole.chunks import Chunk
 from gembridge.analysis.whole.measuring import measured, too_long
@@ -122,7 +122,7 @@ class Reader:
         """Once most notes show that the task is a rewrite, check that the others are not mere summaries."""
         run = self._run
         for key, chunk, reply in self._answers:
-            text = await to_thread.run_sync(blobs.get, run.store, chunk.blob)
+            text = await to_thread.run_sync(run.texts.join, chunk.spans)
             source = source_of(chunk, text, await self._pdf_texts(chunk))
             if not reply.defect and await to_thread.run_sync(share_kept, source, reply.note.answer) < 1:
                 run.account.replace(reply, replace(reply, content_defect=Defect.ABRIDGED))
@@ -146,7 +146,7 @@ class Reader:
     ) -> list[ChunkResult]:
         run, key = self._run, self.plan.cache_key(chunk, whole=position is None)
         try:
-            text = await to_thread.run_sync(blobs.get, run.store, chunk.blob) if text is None else text
+            text = await to_thread.run_sync(run.texts.join, chunk.spans) if text is None else text
             our_refusal = False
             try:
                 reply = await self._ask(key, chunk, text, position, name, split)
@@ -198,7 +198,7 @@ class Reader:
     async def _split(self, chunk: Chunk, text: bytes, pieces: int) -> list[Chunk]:
         run, overlap_ratio = self._run, self.plan.question.overlap_ratio
         return await to_thread.run_sync(
-            snapshot.split, run.store, run.profile.media, chunk, text, pieces, overlap_ratio
+            chunking.split, run.store, run.profile.media, chunk, text, pieces, overlap_ratio
         )
 
     async def _ask(

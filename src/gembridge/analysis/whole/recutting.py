@@ -4,7 +4,6 @@ A first plan needs a wide margin, which would cost every later request a tenth o
 margin allows would have each chunk refused and halved. The job is waiting for its next minute then, so this is free.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -12,11 +11,10 @@ from anyio import to_thread
 
 from gembridge.analysis.options import digest_of
 from gembridge.analysis.run import AnalysisRun
-from gembridge.analysis.whole.chunks import Chunk, TextPart
 from gembridge.analysis.whole.plan import Plan, Planner, recall_layout, remember_layout
+from gembridge.corpus.texts import Stored, Texts
 from gembridge.sources.documents import TextDocument
-from gembridge.store import blobs
-from gembridge.store.database import Store, Transaction
+from gembridge.store.database import Transaction
 
 
 async def chunks_before_recut(run: AnalysisRun, plan: Plan) -> int:
@@ -43,7 +41,7 @@ async def recut(run: AnalysisRun, plan: Plan, kept: int, *, measured: bool) -> P
     store, estimator = run.store, run.estimator
     async with run.cache.claimed(_key(plan)):
         budget = await store.read(run.budget)
-        planner = Planner(run.settings, store, estimator, budget, plan.question)
+        planner = Planner(store, run.texts, estimator, budget, plan.question)
         if earlier := await store.read(recall_layout, _key(plan)):
             layout = earlier
         elif not measured:
@@ -55,14 +53,9 @@ async def recut(run: AnalysisRun, plan: Plan, kept: int, *, measured: bool) -> P
             layout = replace(plan.layout.beginning(kept) if worthwhile else plan.layout, recut=kept)
         chunks = plan.chunks
         if layout.tallies != plan.layout.tallies:
-            chunks, cut = await to_thread.run_sync(planner.cut, layout, _documents(store, plan))
+            chunks, cut = await to_thread.run_sync(lambda: planner.cut(layout, _documents(run.texts, plan)))
             layout = replace(cut, recut=layout.recut)
-
-        def save(tx: Transaction) -> None:
-            remember_layout(tx, (_key(plan), *plan.layout_keys), layout)
-            blobs.hold(tx, run.job.id, (chunk.blob for chunk in chunks))
-
-        await store.write(save)
+        await store.write(remember_layout, (_key(plan), *plan.layout_keys), layout)
     return replace(plan, chunks=chunks, layout=layout, request_limit=budget.request_limit)
 
 
@@ -70,20 +63,18 @@ def _key(plan: Plan) -> str:
     return digest_of("recut", plan.merged_key)
 
 
-def _documents(store: Store, plan: Plan) -> Iterator[TextDocument]:
+def _documents(texts: Texts, plan: Plan) -> list[TextDocument[Stored]]:
     """The documents that the chunks were cut from."""
-    pieces = (piece for chunk in plan.chunks for piece in _pieces(store, chunk))
+    pieces = (piece for chunk in plan.chunks for piece in zip(chunk.texts, chunk.spans, strict=True))
+    documents = []
     for _, grouped in groupby(pieces, key=lambda piece: piece[0].label):
-        parts, texts = zip(*grouped, strict=True)
-        yield TextDocument(
+        parts, spans = zip(*grouped, strict=True)
+        document = TextDocument(
             label=parts[0].label,
             origin=parts[0].origin,
-            text=b"".join(texts),
+            text=texts.describe(spans[0].digest),
             landmarks=tuple(dict.fromkeys(mark for part in parts for mark in part.landmarks)),
             header=parts[0].header.encode(),
         )
-
-
-def _pieces(store: Store, chunk: Chunk) -> list[tuple[TextPart, bytes]]:
-    text = blobs.get(store, chunk.blob)
-    return [(part, text[part.start + part.repeated : part.end]) for part in chunk.texts]
+        documents.append(document)
+    return documents

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gembridge.app.receive import receive
+from gembridge.app.receive import limits, receive
 from gembridge.bridge.backend import Backend
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.intake.arguments import CallQuery, Result, TicketRequest, parse
@@ -34,6 +34,7 @@ class _Prompt(Completion):
 def routes(backend: Backend) -> list[Route]:
     return [
         route(backend, "POST", ANALYSES_PATH, _start_analysis),
+        route(backend, "GET", "/v1/limits", _limits),
         route(backend, "POST", "/v1/generations", _start_generation),
         route(backend, "GET", "/v1/job", _wait),
         route(backend, "DELETE", "/v1/job", _cancel),
@@ -47,6 +48,10 @@ def routes(backend: Backend) -> list[Route]:
 async def _start_analysis(backend: Backend, request: Request) -> Response:
     async with spooled(backend.services, request) as file:
         return await _start(backend, request, partial(receive, backend.services, file))
+
+
+async def _limits(backend: Backend, _request: Request) -> Response:
+    return json_reply(asdict(limits(backend.services.settings)))
 
 
 async def _start_generation(backend: Backend, request: Request) -> Response:

@@ -43,7 +43,7 @@ class Guard:
         self._app = app
         self._token = settings.token
         self._limit_mb = settings.config.serve.max_body_mb
-        self._larger = {UPLOAD_PATH: settings.config.input.max_file_mb, **(larger or {})}
+        self._larger = {UPLOAD_PATH: settings.config.input.document_bytes / MIB, **(larger or {})}
         serve = settings.config.serve
         public = [urlsplit(serve.public_url)] if serve.public_url else []
         self._hosts = [*_LOOPBACK, *serve.allowed_hosts, *(url.netloc for url in public)]

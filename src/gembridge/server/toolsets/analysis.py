@@ -10,6 +10,7 @@ from gembridge.intake.arguments import (
     ConfirmableArguments,
     Generate,
 )
+from gembridge.intake.caller import Caller
 from gembridge.server.tool import ServerOptions, Tool, ToolCall, ToolResult, Toolset, flat_schema, typed
 from gembridge.services.shared import Services
 
@@ -73,10 +74,18 @@ async def _analyze(
     upload_ids: Sequence[str] = (),
     body: str | None = None,
 ) -> ToolResult:
-    from gembridge.intake.inputs import Inputs
+    from gembridge.jobs.job import new_id
 
-    inputs = Inputs(sources=await call.caller.locate(call.services.settings, paths), upload_ids=upload_ids, body=body)
-    return await call.result_of(await call.backend.analyse(given, inputs, call.caller), given.wait_seconds)
+    job_id = given.request_id or new_id("ask")
+
+    async def start(caller: Caller) -> str:
+        from gembridge.intake.inputs import Inputs
+
+        inputs = Inputs(sources=await caller.locate(call.services.settings, paths), upload_ids=upload_ids, body=body)
+        return await call.backend.analyse(given.model_copy(update={"request_id": job_id}), inputs, caller)
+
+    arguments = given.model_dump(exclude={"wait_seconds", "confirm_send_to_gemini", "body"})
+    return await call.read_and_answer(job_id, (arguments, hash(body)), start, given.wait_seconds)
 
 
 async def _generate(call: ToolCall, given: Generate) -> ToolResult:

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -99,9 +100,10 @@ class _Commands:
         if not checked.tool.ask:
             return ToolResult.of_json(await run(checked))
         from gembridge.app.run_tool import run_tool
+        from gembridge.jobs.job import new_id
 
-        seconds = wait_seconds(checked.tool, given)
-        return await call.result_of(await run_tool(call.services, checked, call.caller), seconds)
+        seconds, job_id = wait_seconds(checked.tool, given), new_id("tool" if checked.tool.command else "ask")
+        return await call.read_and_answer(job_id, (), partial(run_tool, call.services, checked, job_id), seconds)
 
 
 def _problems(served: ActiveTools) -> list[str]:

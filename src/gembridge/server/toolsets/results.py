@@ -11,8 +11,13 @@ async def _analyze_result(call: ToolCall, given: Result) -> ToolResult:
     from gembridge.server.toolsets.agent import in_agent_shape
 
     job_id, _, field = given.request_id.strip().partition("/")
+    pending = call.backend.pending.by_id.get(job_id)
     try:
+        if pending and not given.cancel:
+            return await call.result_of_pending(pending, given.wait_seconds)
         if given.cancel:
+            if pending:
+                await call.backend.pending.cancel(pending)
             outcome = await call.backend.jobs.cancel(job_id)
             reply = ToolResult.of_outcome(job_id, outcome)
             if outcome.state == "cancelled":

@@ -171,7 +171,9 @@ class _Download:
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
             reason = f"it is larger than the limit of {self.max_bytes / MIB:.4g} MiB"
-            fix = "Send a smaller one, or raise `input.max_file_mb` (for the vision tools, GEMINI_VISION_MAX_IMAGE_MB)."
+            fix = (
+                "Save it and name the file, or raise `input.max_document_mb` (for vision, GEMINI_VISION_MAX_IMAGE_MB)."
+            )
             raise self._failed("file_too_large", reason, fix, max_bytes=self.max_bytes)
 
     def _failed(self, code: str, reason: str, fix: str, **details: int) -> GembridgeError:

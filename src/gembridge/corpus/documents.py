@@ -1,0 +1,67 @@
+"""A corpus: the documents of one input, each a label and the digest of its content."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from gembridge.corpus.texts import Stored
+from gembridge.sources.documents import Content, Document, EncodingDoubt, MediaDocument, Skipped, TextDocument
+
+Item: TypeAlias = Document[Stored] | Skipped
+
+
+@dataclass(frozen=True)
+class Corpus:
+    # In the order named. The parts of a split PDF share a label.
+    documents: tuple[Document[Stored], ...]
+    skipped: tuple[Skipped, ...]
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(document.label for document in self.documents))
+
+    @property
+    def redactions(self) -> int:
+        return sum(document.redactions for document in self.documents if isinstance(document, TextDocument))
+
+    @property
+    def doubts(self) -> dict[str, EncodingDoubt]:
+        """By label."""
+        return {one.label: one.doubt for one in self.documents if isinstance(one, TextDocument) and one.doubt}
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        warnings = [warning for document in self.documents for warning in document.warnings]
+        return tuple(dict.fromkeys(warnings + [f"{label}: {doubt.warning}." for label, doubt in self.doubts.items()]))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Of all that it points to, by digest."""
+        return {stored.digest: stored.size for stored in stored_in(self.documents)}
+
+    def followed_by(self, other: "Corpus") -> "Corpus":
+        return Corpus(self.documents + other.documents, self.skipped + other.skipped)
+
+
+def content_of(document: Document[Stored]) -> Stored:
+    """What is sent of it."""
+    return document.data if isinstance(document, MediaDocument) else document.text
+
+
+def stored_in(items: Iterable[Item]) -> Iterator[Stored]:
+    for item in items:
+        if isinstance(item, MediaDocument):
+            yield item.data
+        if not isinstance(item, Skipped) and item.text is not None:
+            yield item.text
+
+
+def relabelled(item: Document[Content] | Skipped, old: str, new: str) -> Document[Content] | Skipped:
+    """What an input gave, for that input under another label. An archive's members keep their own names."""
+
+    def swapped(text: str) -> str:
+        return new + text.removeprefix(old) if text.startswith(old) else text
+
+    if isinstance(item, Skipped):
+        return replace(item, path=swapped(item.path))
+    return replace(item, label=swapped(item.label), warnings=tuple(map(swapped, item.warnings)))

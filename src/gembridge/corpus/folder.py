@@ -1,0 +1,98 @@
+"""The corpus on this machine: a folder in the home that only its owner can read."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gembridge.corpus.texts import Texts, no_room
+from gembridge.corpus.workers import WorkerPool
+from gembridge.processes import without_secrets
+from gembridge.progress import Progress
+from gembridge.settings import Settings
+from gembridge.store.corpus_index import CorpusIndex
+from gembridge.store.owners import has_died, new_owner
+
+# These would load every file reader for a job that only needs stored text.
+if TYPE_CHECKING:
+    from gembridge.corpus.documents import Corpus
+    from gembridge.sources.read import Listing
+
+FOLDER = "corpus"
+# A call whose process cannot be asked, as in another container, is taken to have ended after this long.
+_LONGEST_CALL_SECONDS = 86_400
+
+
+class CorpusFolder:
+    """Its methods block."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.path = settings.home / FOLDER
+        self.texts = Texts(os.fspath(self.path / "texts"))
+        self.index = CorpusIndex(self.path / "index.db")
+        # What this process has added since it last pruned.
+        self.new_bytes = 0
+        self._settings = settings
+
+    @cached_property
+    def _pool(self) -> WorkerPool:
+        return WorkerPool(without_secrets(os.environ))
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """No text that is read or recalled inside the block is pruned before the block ends."""
+        mark = self.path / "calls" / secrets.token_hex(8)
+        try:
+            try:
+                for name in ("texts", "calls"):
+                    self._settings.make_home(FOLDER, name)
+                mark.touch(0o600)
+                mark.write_text(new_owner())
+            except OSError as error:
+                raise no_room(f"Cannot write in {self.path}: {error.strerror}.") from error
+            yield
+        finally:
+            with suppress(OSError):
+                mark.unlink()
+
+    def in_use_since(self) -> float:
+        """When the oldest open call began, by the clock that gives the texts their times."""
+        since = float("inf")
+        for mark in Path(self.path, "calls").glob("*"):
+            with suppress(FileNotFoundError):
+                began, owner = mark.stat().st_mtime, mark.read_text()
+                # It is empty for a moment, or for good if its process was killed just then.
+                if time.time() - began > (_LONGEST_CALL_SECONDS if owner else 60) or (owner and has_died(owner)):
+                    mark.unlink()
+                else:
+                    since = min(since, began)
+        return since
+
+    def read(
+        self, listing: "Listing", check_cancelled: Callable[[], None], report: Callable[[Progress], None]
+    ) -> "Corpus":
+        """Only inside `in_use`."""
+        from gembridge.corpus.reading import Reading
+
+        texts = self.texts.for_one_reading()
+        try:
+            with self._pool.for_one_reading(check_cancelled) as workers:
+                reading = Reading(listing, texts, self.index, workers, report)
+                try:
+                    return reading.run()
+                finally:
+                    self.new_bytes += reading.new_bytes
+        except BaseException:
+            texts.remove_drafts()
+            raise
+
+    def keep(self, corpus: "Corpus") -> None:
+        """Keep the text of its files for `text_days`. Any other text goes after an hour."""
+        from gembridge.corpus.documents import stored_in
+
+        files = (document for document in corpus.documents if os.path.isabs(document.origin))
+        self.index.mark_asked({stored.digest for stored in stored_in(files)}, time.time())
