@@ -48,7 +48,7 @@ class Parser:
         yield from extracted.attachments
 
     def page(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
-        return self.whole(item, read_page(Extracted(text, doubt=doubt)))
+        return self.whole(item, read_page(Extracted(text, doubt=doubt), include_hidden=self.limits.include_hidden))
 
     def document(self, item: Input, kind: FileKind, data: bytes) -> Iterator[Parsed]:
         if kind == "pdf":
@@ -72,10 +72,10 @@ class Parser:
 
     def _extract(self, kind: FileKind, data: bytes) -> Extracted:
         if kind == "zip":
-            return office.read_zip(data, self._max_unpacked)
+            return office.read_zip(data, self._max_unpacked, include_hidden=self.limits.include_hidden)
         if kind == "ole":
-            return office.read_ole(data, self._max_unpacked)
-        return read_rtf(data)
+            return office.read_ole(data, self._max_unpacked, include_hidden=self.limits.include_hidden)
+        return read_rtf(data, include_hidden=self.limits.include_hidden)
 
     def _pdf(self, item: Input, data: bytes) -> Iterator[Document]:
         clean = clean_pdf(data, self.screener.knowing(item.secrets))

@@ -74,7 +74,8 @@ def test_slides_come_in_the_order_shown_with_their_notes_and_charts():
     read = read_bytes(saved(deck.save))
     assert read.text.decode().splitlines() == [
         *("[slide 1]", "Made second"),
-        *("[slide 2]", "Made first", "[chart]", "Sales | May | 42", "[speaker notes]", "Say this"),
+        *("[slide 2]", "Made first", "[chart]", "Category | Sales", "May | 42"),
+        *("[speaker notes]", "Say this"),
     ]
     assert read.landmarks == (Landmark(1, "slide", 1), Landmark(3, "slide", 2))
 
@@ -147,7 +148,7 @@ def test_the_words_of_a_web_page_stay_on_their_lines():
     read = read_bytes(PAGE.encode())
     lines = {number: line for number, line in enumerate(read.text.decode().split("\n"), 1) if line}
     assert lines == {7: "Fish & chips here. <https://example.org/>", 8: "12 | 34", 9: "  indented"}
-    assert "scripts were left out" in read.warnings[0]
+    assert "scripts and styles were left out" in read.warnings[0] and read.partly_read
 
 
 def test_html_in_a_folder_is_source_code(tmp_path):
@@ -157,7 +158,7 @@ def test_html_in_a_folder_is_source_code(tmp_path):
 
 def test_rtf_takes_its_code_page_and_passes_over_binary_pictures():
     source = b"{\\rtf1\\ansi\\ansicpg1251 \\'cf\xf0\xe8{\\pict\\bin4 }\xff{\\}\\'e2\\'e5\\'f2 C:\\\\header}"
-    assert text_of(source) == "Привет C:\\header"
+    assert text_of(source) == "Привет C:\\header\n"
 
 
 LOCKED_CHAPTER = {"META-INF/encryption.xml": '<e><CipherReference URI="book/text/part%200.xhtml"/></e>'}

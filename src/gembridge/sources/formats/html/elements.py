@@ -1,0 +1,100 @@
+"""What HTML's elements are, and how each one shows."""
+
+import re
+
+from gembridge.sources.formats.prose.paragraph import Format
+from gembridge.sources.formats.prose.symbols import check_box
+from gembridge.sources.formats.xml_tree import integer
+
+HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+CELLS = {"td", "th"}
+ROW_GROUPS = {"thead", "tbody", "tfoot"}
+LISTS = {"ol", "ul", "menu"}
+# Each of these also ends a paragraph that was left open.
+BLOCKS = {
+    *("address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog", "div", "dl", "dt"),
+    *("fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main", "nav", "p", "pre"),
+    *("section", "summary", "table", "title", "tr", *HEADINGS, *LISTS, *CELLS),
+}
+# Side by side on the page, but no part of each other's words.
+BOXES = {"button", "label", "option", "select", "textarea", "text"}
+VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
+# An element's end tag has no effect from inside one of these.
+SCOPES = {"table", "template", *CELLS}
+# For an element whose end tag may be left out: the open ones that its start ends, and those that shield them.
+ENDED_BY = {
+    "li": ({"li"}, LISTS | SCOPES),
+    **dict.fromkeys(("dd", "dt"), ({"dd", "dt"}, {"dl", *SCOPES})),
+    **dict.fromkeys(CELLS, (CELLS | {"caption"}, {"table", "template"})),
+    "tr": ({"tr", "caption", *CELLS}, {"table", "template"}),
+    **dict.fromkeys(ROW_GROUPS, ({"tr", "caption", "colgroup", *CELLS, *ROW_GROUPS}, {"table", "template"})),
+    "option": ({"option"}, {"select", *SCOPES}),
+    "a": ({"a"}, BLOCKS),
+    "body": ({"head"}, set()),
+}
+LIST_STYLES = {"decimal": "1", "decimal-leading-zero": "01", "lower-roman": "i", "upper-roman": "I", "none": ""}
+LIST_STYLES |= {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "lower-greek": "α"}
+LIST_STYLES |= dict.fromkeys(("disc", "circle", "square"), "-")
+_SPACER_PIXELS = 4
+_SCRIPTS = {"sup": "^", "super": "^", "sub": "_"}
+_ZERO = re.compile(r"0*\.?0+[a-z%]*")
+
+
+def is_removed(tag: str, attributes: dict[str, str], style: dict[str, str]) -> bool:
+    """Whether it is hidden with all that is in it."""
+    if tag in ("html", "body"):  # Only until a script has run.
+        return False
+    by_default = "hidden" in attributes or tag in ("template", "datalist")
+    by_default |= tag == "dialog" and "open" not in attributes
+    has_no_room = any(_ZERO.fullmatch(style.get(name, "")) for name in ("height", "max-height"))
+    return (
+        style.get("display", "none" if by_default else "") == "none"
+        or (has_no_room and style.get("overflow") == "hidden")
+        # In a style sheet it is how something starts that fades in.
+        or ("opacity" in attributes.get("style", "").lower() and bool(_ZERO.fullmatch(style.get("opacity", ""))))
+    )
+
+
+def invisibility(tag: str, style: dict[str, str], inherited: frozenset[str]) -> frozenset[str]:
+    """The properties that keep its text from being seen. An element inside it can set them back."""
+    if tag in ("html", "body") or not style:
+        return inherited
+    hiding = {
+        "visibility": style.get("visibility") in ("hidden", "collapse"),
+        "font-size": bool(_ZERO.fullmatch(style.get("font-size", ""))),
+    }
+    return frozenset(name for name, hides in hiding.items() if (hides if name in style else name in inherited))
+
+
+def format_of(tag: str, attributes: dict[str, str], style: dict[str, str], outer: Format) -> Format:
+    decoration = style.get("text-decoration", "line-through" if tag in ("s", "strike", "del") else "")
+    return Format(
+        struck=outer.struck or "line-through" in decoration,
+        script=_SCRIPTS.get(style.get("vertical-align", "")) or _SCRIPTS.get(tag, outer.script),
+        font=style.get("font-family") or attributes.get("face") or outer.font,
+        link=attributes.get("href", outer.link) if tag == "a" else outer.link,
+    )
+
+
+def is_unread_picture(attributes: dict[str, str]) -> bool:
+    """Not a spacer, nor a mail's attachment, nor another file for which the page gives a text."""
+    source = attributes.get("src", "").lstrip().lower()
+    if any(0 <= integer(attributes.get(side, ""), -1) <= _SPACER_PIXELS for side in ("width", "height")):
+        return False
+    return source.startswith("data:") or not ("alt" in attributes or source.startswith("cid:"))
+
+
+def stand_in(tag: str, attributes: dict[str, str]) -> str:
+    """The text for what an element shows besides its content."""
+    kind = attributes.get("type", "").lower()
+    if tag == "input" and kind in ("checkbox", "radio"):
+        return check_box("checked" in attributes)
+    if attributes.get("aria-checked") in ("true", "false"):
+        return check_box(attributes["aria-checked"] == "true")
+    if tag == "input" and kind not in ("hidden", "password") and attributes.get("value"):
+        return f"[{attributes['value']}]"
+    if tag == "option" and "selected" in attributes:
+        return "[selected]"
+    if tag == "img" and attributes.get("alt"):
+        return f"[image: {attributes['alt']}]"
+    return ""

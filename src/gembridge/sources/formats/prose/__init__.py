@@ -1,0 +1,1 @@
+"""What documents of every format share: how their formatting, tables, lists and equations are written as text."""
