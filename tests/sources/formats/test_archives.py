@@ -23,7 +23,7 @@ from tests.sources.samples import pdf, picture, policy, read_bytes, read_paths, 
 from tests.support.daemons import sent, upload
 
 PACKERS = {
-    "gz": gzip.compress,
+    "gz": lambda data: gzip.compress(data, mtime=0),
     "bz2": lambda data: bz2.compress(data, 1),
     "xz": lambda data: lzma.compress(data, preset=0),
     "zst": zstd.compress,
@@ -212,6 +212,12 @@ def test_members_have_the_limits_of_files_and_their_archive_has_its_own(form):
     for _ in range(4):
         nested = pack({"in": nested})
     assert inside(nested) == {"a/in/in/in": "packed inside too many others"}
+
+
+def test_a_member_that_is_named_by_itself_points_to_its_archive(tmp_path):
+    with pytest.raises(UsageError) as refused:
+        read_paths(write(tmp_path, {"b.zip": zipped({"db.log": "x"})}), "b.zip/db.log")
+    assert "b.zip is a file" in refused.value.fix
 
 
 def test_a_full_disk_is_named(monkeypatch):

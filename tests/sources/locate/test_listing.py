@@ -97,7 +97,9 @@ def test_rotations_that_a_shell_expanded_are_put_in_order_and_those_typed_are_no
     names = [*(f"app.log.{number}" for number in range(11, 0, -1)), "app.log"]
     write(tmp_path, dict.fromkeys([*names, "z", "a"], "x"))
     assert labels(tmp_path, "z", *sorted(names), "a") == ["z", *names, "a"]
-    assert labels(tmp_path, *names[::-1]) == names[::-1]
+    assert labels(tmp_path, "app.log", "app.log.1", "app.log.2") == names[-3:]
+    for typed in (names[::-1], ["app.log", "app.log.1"], ["app.log.1", "app.log.2", "app.log.3"]):
+        assert labels(tmp_path, *typed) == typed
 
 
 @pytest.mark.parametrize(

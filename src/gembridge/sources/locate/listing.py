@@ -15,7 +15,7 @@ from gembridge.sources.locate.files import open_regular as open_regular
 from gembridge.sources.locate.found import Found, Reach
 from gembridge.sources.locate.globs import Glob
 from gembridge.sources.locate.ignored import Ignored
-from gembridge.sources.locate.order import in_order, is_from_a_shell, natural, rotation_of
+from gembridge.sources.locate.order import in_order, is_from_a_shell, natural, rotated_logs, rotation_of
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, real_path
 from gembridge.sources.locate.walk import entries
@@ -90,7 +90,7 @@ def _with_rotations_in_order(files: list[Found]) -> list[Found]:
 
     for log, group in groupby(files, log_of):
         parts = {os.path.basename(file.real): file for file in group} if log else {}
-        if is_from_a_shell(list(parts)):
+        if is_from_a_shell(list(parts)) and rotated_logs(list(parts)):
             for file, position in zip(_in_order(parts), [file.source for file in parts.values()], strict=True):
                 file.source = position
     return files

@@ -98,7 +98,9 @@ def _oldest_first(parts: dict[str, Rotation], modified: Mapping[str, float]) -> 
 
 
 def is_from_a_shell(names: Sequence[str]) -> bool:
-    """Whether they are one log's parts as a shell expands `app.log*`: 1, 10, 11, 2. Nobody means that order."""
+    """Whether they are one log's parts as a shell expands `app.log*`: the newest first, or 1, 10, 11, 2."""
+    if len(names) > 2 and list(names) == sorted(names) and rotation_of(names[0]).log == names[0]:
+        return True
     numbers = [number for name in names if (number := rotation_of(name).number) is not None]
     first_digits = [str(number)[0] for number in numbers]
     return first_digits == sorted(first_digits) and numbers not in (sorted(numbers), sorted(numbers, reverse=True))

@@ -141,6 +141,8 @@ def _path(name: str, path: Path, roots: Roots | None) -> Source:
         mode = path.stat().st_mode
     except (FileNotFoundError, NotADirectoryError):
         fix = "Check its spelling." + ("" if Path(name).is_absolute() else f" It was looked for at {printable(real)}.")
+        if holder := next(filter(os.path.isfile, path.parents), None):
+            fix = f"{printable(holder.name)} is a file. If it is an archive, name that: all its members are read."
         raise UsageError("path_not_found", f"{shown} does not exist.", fix, path=shown) from None
     except OSError as error:
         message = f"{shown} cannot be read: {error.strerror}."
