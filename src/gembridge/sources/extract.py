@@ -19,6 +19,7 @@ from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
 from gembridge.sources.inputs import Input as Input
 from gembridge.sources.labels import Labels
+from gembridge.sources.locate.found import Reach
 from gembridge.sources.parse import Parsed, Parser
 from gembridge.sources.screened import labelled
 from gembridge.sources.unreadable import (
@@ -83,7 +84,7 @@ class Extractor:
         for parsed in self._content(item, file, nesting):
             if isinstance(parsed, Attachment):
                 member = Member(parsed.name, len(parsed.data), partial(iter, [parsed.data]))
-                yield from self._members(item, [member], nesting)
+                yield from self._members(item, [member], nesting, "walked" if item.reach == "walked" else "matched")
             else:
                 yield parsed
 
@@ -149,17 +150,19 @@ class Extractor:
     def _archive(self, item: Input, packed: BinaryIO, kind: FileKind, nesting: Nesting) -> Iterator[Parsed]:
         # Inside an archive, whatever is unpacked has been counted already.
         with random_access(packed, None if nesting.containers else nesting.allowance.unpack) as file:
-            members = Tar(file) if kind == "tar" else zip_members(file)
+            members = Tar(file, self._workers.check_cancelled) if kind == "tar" else zip_members(file)
             if members is None:
                 yield from self._document(item, file, kind, file.seek(0, io.SEEK_END))
             elif not nesting.opens_archives:
                 yield _unopened(item, nesting)
             else:
-                yield from self._members(item, members, nesting)
+                yield from self._members(item, members, nesting, "walked")
                 if isinstance(members, Tar) and members.problem:
                     yield _ended_early(item, members.problem)
 
-    def _members(self, item: Input, members: Iterable[Member], nesting: Nesting) -> Iterator[Document | Skipped]:
+    def _members(
+        self, item: Input, members: Iterable[Member], nesting: Nesting, reach: Reach
+    ) -> Iterator[Document | Skipped]:
         if nesting.containers == _DEEPEST_ARCHIVE:
             raise nested_too_deeply()
         container = Container(item, nesting, self._limits, self._screener)
@@ -170,7 +173,7 @@ class Extractor:
             if isinstance(one, Skipped):
                 yield one
                 continue
-            member = replace(item, label=one.label, size=one.member.size, reach="walked", rule_files=one.rule_files)
+            member = replace(item, label=one.label, size=one.member.size, reach=reach, rule_files=one.rule_files)
             inside = replace(nesting, place=one.place, containers=nesting.containers + 1, compressions=0)
             try:
                 yield from reader._unpacked(member, Unpacked(one.member.pieces, partial(self._watch, inside)), inside)

@@ -14,10 +14,10 @@ from contextlib import suppress
 
 import pytest
 
+from gembridge.compression import zstd
 from gembridge.errors import UsageError
 from gembridge.sources.documents import Skipped, TextDocument
 from gembridge.sources.extract import Extractor, Input
-from gembridge.sources.formats.compression import zstd
 from gembridge.sources.read import read
 from tests.sources.samples import pdf, picture, policy, read_bytes, read_paths, stream, word, write, zipped
 from tests.support.daemons import sent, upload
@@ -218,6 +218,13 @@ def test_a_member_that_is_named_by_itself_points_to_its_archive(tmp_path):
     with pytest.raises(UsageError) as refused:
         read_paths(write(tmp_path, {"b.zip": zipped({"db.log": "x"})}), "b.zip/db.log")
     assert "b.zip is a file" in refused.value.fix
+
+
+def test_a_tar_header_that_would_take_long_to_parse_ends_the_list():
+    header = tarfile.TarInfo("extended")
+    header.type, header.size = tarfile.XHDTYPE, 30_208
+    data = tarred({"a": "x"})[:1024] + header.tobuf() + b"1" * header.size + tarred({"b": "y"})
+    assert inside(data) == {"a/a": b"x", "a": "the rest of it: it is damaged, and was read as far as it goes"}
 
 
 def test_a_full_disk_is_named(monkeypatch):

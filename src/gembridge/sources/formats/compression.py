@@ -10,14 +10,10 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import IO, BinaryIO, Protocol, cast
 
+from gembridge.compression import zstd
 from gembridge.sources.formats.kinds import compression_of
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.unreadable import Unreadable
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _PACKED_PIECE = 1 << 14
 # The header says how much memory unpacking takes. `xz -9` asks for 65 MiB, and zstd has a limit of 128 by itself.

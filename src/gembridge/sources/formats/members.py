@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 import stat
 import struct
 import tarfile
@@ -26,6 +27,7 @@ _ZIP_METHODS = {zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "xz", 93: "zstd", 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _LARGEST_ZIP_DIRECTORY = 32 << 20
 _LARGEST_TAR_HEADER = 1 << 15
+_MANY_DIGITS = re.compile(rb"(?<!\d)\d{256}")
 _IN_MEMORY_BYTES = 8 << 20
 _LINK = "link, pipe or device in an archive"
 
@@ -78,6 +80,14 @@ class _Guarded:
 
     def seekable(self) -> bool:
         return True
+
+
+class _TarHeaders(_Guarded):
+    def read(self, size: int = -1) -> bytes:
+        # Before Python 3.11.10, `tarfile` takes quadratic time over a run of digits in an extended header.
+        if len(data := super().read(size)) > tarfile.BLOCKSIZE and _MANY_DIGITS.search(data):
+            raise OverflowError
+        return data
 
 
 def zip_members(file: BinaryIO) -> list[Member] | None:
@@ -141,17 +151,19 @@ def _lzma_header(part: IO[bytes], info: zipfile.ZipInfo) -> bytes:
 class Tar:
     """Iterate once, and then read `problem`."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, check_cancelled: Callable[[], None]) -> None:
         self._file = file
+        self._check_cancelled = check_cancelled
         # Why the list of members ended early.
         self.problem: str | None = None
 
     def __iter__(self) -> Iterator[Member]:
-        size, guarded, end = self._file.seek(0, io.SEEK_END), _Guarded(self._file, _LARGEST_TAR_HEADER), 0
+        size, guarded, end = self._file.seek(0, io.SEEK_END), _TarHeaders(self._file, _LARGEST_TAR_HEADER), 0
         self._file.seek(0)
         with suppress(*_BROKEN_HEADER), tarfile.open(fileobj=cast(BinaryIO, guarded), mode="r:") as archive:
             # A negative size would lead back to the same header for ever.
             while (info := archive.next()) and info.size >= 0 and archive.offset > end:
+                self._check_cancelled()
                 end = archive.offset
                 # Or every header would be kept, folders' too.
                 cast(Any, archive).members.clear()
