@@ -167,6 +167,7 @@ def test_exclusions_beside_an_archive_and_in_it_hold_for_its_members(tmp_path):
     assert "b.zip/staff" in found and "b.zip/staff/b.txt" not in found
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_member_is_cited_and_an_archive_in_a_folder_is_only_reported(world, gemini):
     world.limit()
@@ -183,6 +184,18 @@ async def test_a_member_is_cited_and_an_archive_in_a_folder_is_only_reported(wor
         [cited] = answer["meta"]["citations"]
         assert (cited["path"], cited["line"], cited["verified"]) == ("bundle.zip/db.log", 12, True)
         assert answer["report"].endswith("clean run")
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+async def test_a_new_exclusion_holds_for_an_archive_that_was_read_before(world, gemini):
+    world.limit()
+    write(world.project, {"b.zip": zipped({"a.txt": "open", "offer.txt": "FACT-pay"})})
+    async with world.connect() as agent:
+        await agent.answer("analyze_files", task="First?", paths=["b.zip"])
+        world.write(".aiexclude", "offer.txt")
+        await agent.answer("analyze_files", task="Second?", paths=["b.zip"])
+    assert ["FACT-pay" in request.text for request in gemini.generations] == [True, False]
 
 
 @pytest.mark.parametrize("form", ["tar", "tar.gz"])

@@ -19,6 +19,7 @@ def ignored(folder, *names):
     return [(item.count, item.lost) for item in read_paths(folder, *names) if getattr(item, "kind", "") == "ignored"]
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_the_report_counts_what_is_ignored_or_empty(world):
     world.limit()
