@@ -13,7 +13,7 @@ from gembridge.sources.containers import Allowance, Container, Nesting
 from gembridge.sources.documents import Document, Skipped, TextDocument
 from gembridge.sources.formats.compression import Unpacked
 from gembridge.sources.formats.html import is_page
-from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, kind_of, padded_text_start
+from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, is_named_as_text, kind_of, padded_text_start
 from gembridge.sources.formats.members import Member, Tar, random_access, zip_members
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
@@ -23,6 +23,7 @@ from gembridge.sources.locate.found import Reach
 from gembridge.sources.parse import Parsed, Parser
 from gembridge.sources.screened import labelled
 from gembridge.sources.unreadable import (
+    NOT_TEXT,
     Unreadable,
     already_decoded,
     binary,
@@ -94,7 +95,7 @@ class Extractor:
         kind = "image" if item.image_only else kind_of(head, self._encoding.name if self._encoding else None)
         start = 0 if item.image_only else padded_text_start(head, file, self._max_file, self._workers.check_cancelled)
         if kind in _REFUSALS and not start:
-            raise _REFUSALS[kind]()
+            raise binary(NOT_TEXT) if kind == "unknown" and is_named_as_text(item.label) else _REFUSALS[kind]()
         if kind in ("image", "audio", "video") and item.reach == "walked":
             how = (
                 "inside another file: save it, and name it"

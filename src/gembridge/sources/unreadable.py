@@ -8,6 +8,7 @@ from gembridge.errors import UsageError
 
 OLD_OFFICE = "Word or PowerPoint 97-2003 file"
 APPLE_OFFICE = "Pages, Numbers or Keynote file"
+NOT_TEXT = "binary file, though it is named as text"
 _PARQUET = "Parquet file: export it as CSV"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -29,7 +30,12 @@ class Unreadable(Exception):
     @property
     def lost(self) -> bool:
         """Nobody expects a plain binary to be read."""
-        return self.code != "binary_file_needs_conversion" or self.reason in (OLD_OFFICE, APPLE_OFFICE, _PARQUET)
+        return self.code != "binary_file_needs_conversion" or self.reason in (
+            OLD_OFFICE,
+            APPLE_OFFICE,
+            _PARQUET,
+            NOT_TEXT,
+        )
 
     def about(self, label: str) -> UsageError:
         return UsageError(self.code, f"{label} cannot be read: {self.reason}.", self.fix, path=label, **self.details)

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from gembridge.errors import UsageError
+from gembridge.sources.documents import Skipped
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.line_ends import with_line_feeds
 from gembridge.sources.formats.text import PIECE, decode
@@ -53,6 +54,20 @@ def test_a_log_that_was_added_to_in_another_encoding_is_read_and_is_not_clean(fi
     extracted = decode(io.BytesIO(data), len(data))
     assert kind_of(data[:HEAD_BYTES]) == "text" and "mixed with" in extracted.doubt.warning
     assert extracted.text.decode() == "".join(text for text, _ in parts)
+
+
+@pytest.mark.parametrize("before", [2, 9000])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("added", ["Ошибка\n", "磁盘已满\r\n", "no line end at all", "ERROR disk full\n" * 20], ids=len)
+@pytest.mark.parametrize("ending", ["", "unfinished "])
+def test_no_added_utf16_is_lost_quietly(tmp_path, before, ending, added, encoding):
+    [item] = read_paths(write(tmp_path, {"a.log": (LINE * before + ending).encode() + added.encode(encoding)}), ".")
+    assert item.lost if isinstance(item, Skipped) else item.doubt or added.replace("\r", "") in item.text.decode()
+
+
+def test_a_log_that_is_too_damaged_to_pass_for_text_is_a_loss(tmp_path):
+    data = LINE.encode() * 9 + random.Random(1).randbytes(900)
+    assert [skip.lost for skip in read_paths(write(tmp_path, {"app.log.1": data, "blob": data}), ".")] == [True, False]
 
 
 def test_a_secret_that_was_added_to_a_utf16_log_is_masked():

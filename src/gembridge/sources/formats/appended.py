@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 WIDE = "utf-16-le"
-_WIDE_LETTERS = re.compile(rb"(?:[\t-~]\0){6}|\r\0\n\0")
+# ASCII, a line end after a letter of any alphabet, or a byte-order mark that begins a line.
+_WIDE_LETTERS = re.compile(rb"(?:[\t-~]\0){6}|[^\0][\0-\6]\n\0(?!\0\0)|[\3-\6].\0\n|\n\xff\xfe")
 # Three NULs after a line end are padding, and not the rest of a wide one.
 _LINE = re.compile(rb"[^\n]*+\n(?:\0(?!\0\0))?|[^\n]++")
 _NARROW_START = re.compile(rb"[^\0\n]{2,}+(?:\n(?!\0)|\n\0\0\0)|[\t -~]{24}")

@@ -53,6 +53,7 @@ _SIGNATURES: dict[FileKind, re.Pattern[bytes]] = {
 _IN_TEXT = bytes([*range(7, 14), 26, 27, *range(32, 256)])
 # A crash, or a log that was emptied while it was being written, leaves a run of NULs.
 _PADDING = re.compile(rb"\0{8,}")
+_TEXT_NAME = re.compile(r"\.(log|txt|csv|tsv|jsonl?|md|sql)([.-][\d.-]+)?(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 _ZEROS = bytes(HEAD_BYTES)
 _WORDS = re.compile(rb"[ -~]{4}|(?:[ -~]\0){4}|[^\0]{4}\n")
 _WIDE_START = re.compile(rb"(\xff\xfe)?([\t-~]\0){4}")
@@ -96,6 +97,11 @@ def kind_of(head: bytes, encoding: str | None = None) -> FileKind:
     if _is_narrow_text(head) or wide_encoding(head) or _is_padded_text(head) or _is_mixed_text(head):
         return "text"
     return "text" if encoding and _is_printable(head.decode(without_bom(encoding), "replace")) else "unknown"
+
+
+def is_named_as_text(name: str) -> bool:
+    """The person expects such a file to be read, so it must not be left out as quietly as a binary is."""
+    return bool(_TEXT_NAME.search(name))
 
 
 def compression_of(head: bytes) -> str | None:
