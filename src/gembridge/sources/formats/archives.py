@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import IO
 from urllib.parse import unquote
 
-from gembridge.sources.formats.text import PIECE
 from gembridge.sources.unreadable import damaged, encrypted, unpacks_too_large
 
 _ENCRYPTED = 0x1
@@ -31,9 +30,6 @@ class Package:
     def unpacked_size(self) -> int:
         return sum(part.file_size for part in self._parts.values())
 
-    def count(self, *suffixes: str) -> int:
-        return sum(name.endswith(suffixes) and "thumbnail" not in name for name in self._parts)
-
     def open(self, name: str) -> IO[bytes]:
         part = self._parts[name.lower()]
         if part.flag_bits & _ENCRYPTED:
@@ -50,15 +46,6 @@ class Package:
     def read(self, name: str, most: int | None = None) -> bytes:
         with self.open(name) as part:
             return part.read(self._parts[name.lower()].file_size if most is None else most)
-
-    def pieces(self, name: str, *, ending: bytes) -> Iterator[bytes]:
-        """A part a piece at a time, cut after an `ending` wherever a piece has one."""
-        rest = b""
-        with self.open(name) as part:
-            while piece := part.read(PIECE):
-                whole, found, following = (rest + piece).rpartition(ending)
-                yield whole + found if found else following
-                rest = following if found else b""
 
 
 def part_name(source: str, link: str) -> str:
