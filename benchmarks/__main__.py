@@ -13,7 +13,7 @@ from benchmarks.bench import Bench
 from benchmarks.figures import as_text
 
 MEASURES = (
-    *("startup", "calls", "windows", "parallel", "packing", "planning", "screening"),
+    *("startup", "calls", "windows", "parallel", "packing", "planning", "reading", "screening"),
     *("memory", "agent", "daemon", "fleet"),
 )
 

@@ -29,7 +29,7 @@ class Bench:
     def folder(self):
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def connect(self, program, api):
+    def connect(self, program, api, **config):
         """A new stdio server in a fresh home."""
         home = self.folder()
-        return StdioClient(program.command("stdio"), program.environment(home, api), home)
+        return StdioClient(program.command("stdio"), program.environment(home, api, **config), home)

@@ -5,8 +5,12 @@ import json
 import re
 import shutil
 import subprocess
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 
@@ -18,6 +22,38 @@ class ServerError(Exception):
 def memory_mb(pid, field="VmRSS"):
     """Resident memory now, or with `VmHWM` at its peak."""
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def cpu_seconds(pid):
+    """With that of the children that it has waited for."""
+    return sum(psutil.Process(pid).cpu_times()[:4])
+
+
+class PeakMemory:
+    """The most that a process and its children hold at once, looked at 50 times a second during a `with` block."""
+
+    def __init__(self, pid):
+        self.megabytes = 0
+        self._process = psutil.Process(pid)
+        self._ended = threading.Event()
+        self._watcher = threading.Thread(target=self._watch)
+
+    def __enter__(self):
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_):
+        self._ended.set()
+        self._watcher.join()
+
+    def _watch(self):
+        while not self._ended.wait(0.02):
+            with suppress(psutil.Error):
+                # A child that has not yet started its own program shares all its memory with its parent.
+                own = self._process.cmdline()
+                children = [child for child in self._process.children(recursive=True) if child.cmdline() != own]
+                total = sum(process.memory_info().rss for process in (self._process, *children))
+                self.megabytes = max(self.megabytes, total / 1e6)
 
 
 def timed(function, *arguments, **keywords):

@@ -52,10 +52,10 @@ def log(scratch, *, tokens=None, size=None, first_line="service started"):
 
 
 @functools.cache
-def source_tree(scratch, *, tokens=None, size=None):
+def source_tree(scratch, *, tokens=None, size=None, files=None):
     """Real Python: the standard library, then this environment's packages, and then further copies of both."""
 
-    def files():
+    def sources():
         for copy in itertools.count():
             for name in ("stdlib", "purelib"):
                 root = Path(sysconfig.get_path(name))
@@ -64,7 +64,9 @@ def source_tree(scratch, *, tokens=None, size=None):
                     if "site-packages" not in relative.parts and (text := path.read_text("utf-8", "ignore")):
                         yield f"{name}-{copy}/{relative}", f"{text}\n# Copy {copy}.\n"
 
-    return _write(Path(tempfile.mkdtemp(dir=scratch)), files(), tokens, size)
+    if files:
+        size = sum(len(text.encode()) for _, text in itertools.islice(sources(), files))
+    return _write(Path(tempfile.mkdtemp(dir=scratch)), sources(), tokens, size)
 
 
 def markdown_files(scratch, *, count, tokens):

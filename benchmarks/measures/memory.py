@@ -1,7 +1,7 @@
 """The server's peak memory over a whole job on a big input."""
 
 from benchmarks import corpus
-from benchmarks.clients import memory_mb
+from benchmarks.clients import PeakMemory, memory_mb
 from benchmarks.figures import Figure, under
 from benchmarks.stand_in import stand_in
 
@@ -24,5 +24,6 @@ def measure(bench):
 
 
 def peak(client, source, tool, **arguments):
-    source.require_facts(client.call(tool, task=corpus.TASK, **arguments))
-    return memory_mb(client.process.pid, "VmHWM")
+    with PeakMemory(client.process.pid) as with_workers:
+        source.require_facts(client.call(tool, task=corpus.TASK, **arguments))
+    return max(with_workers.megabytes, memory_mb(client.process.pid, "VmHWM"))

@@ -1,4 +1,4 @@
-"""`ask --plan` on a folder of source: walk, decode, screen and cut."""
+"""`ask --plan` on a folder of source: walk, decode, screen, store and cut."""
 
 import shutil
 import subprocess
@@ -14,36 +14,30 @@ def measure(bench):
     megabytes = bench.size(50, 5)
     sizes = (1, megabytes * 10**6, megabytes * 10**7)
     tiny, small, large = (corpus.source_tree(bench.scratch, size=size) for size in sizes)
-    startups, smalls, kept, larges = [], [], [], []
+    startups, smalls, larges = [], [], []
     with stand_in() as api:
         for _ in range(bench.size(3, 1)):
             for _ in range(bench.size(5, 1)):
                 startups.append(plan(bench, api, tiny))
                 smalls.append(plan(bench, api, small))
-            kept.append(plan(bench, api, small, snapshot=True))
             larges.append(plan(bench, api, large))
         assert not api.calls(), "Planning sent something."
     fixed = median(startups)
-    speed, kept_speed = (small.bytes / 1e6 / (median(times) - fixed) for times in (smalls, kept))
+    speed = small.bytes / 1e6 / (median(smalls) - fixed)
     # Means, since a long run cannot escape the machine's slow moments as the median of short ones does.
     growth = (mean(larges) - mean(startups)) / (mean(smalls) - mean(startups))
     yield Figure(name="Planning one file, start-up included", unit="s", ours=fixed)
     yield Figure(name=f"Planning a {megabytes} MB folder", unit="MB/s", ours=speed, target=at_least(20))
-    yield Figure(name="The same, storing its snapshot", unit="MB/s", ours=kept_speed)
     yield Figure(name="Time for ten times the input", unit="×", ours=growth, target=at_most(11))
 
 
-def plan(bench, api, tree, *, snapshot=False):
+def plan(bench, api, tree):
     home = bench.folder()
     command, env = bench.ours.command("ask", "--plan", corpus.TASK, tree.path), bench.ours.environment(home, api)
-    if snapshot:
-        # With no key, a real question is planned and then refused.
-        command.remove("--plan")
-        env = {name: value for name, value in env.items() if not name.startswith("GEMINI_API_KEY")}
     # Or only the small tree, which is planned more often, might still be in the page cache.
     for file in tree.path.rglob("*.py"):
         file.read_bytes()
     seconds, done = timed(subprocess.run, command, env=env, cwd=home, input="", capture_output=True, text=True)
-    assert done.returncode == (2 if snapshot else 0) and "Chunks" in done.stdout, done.stderr
+    assert done.returncode == 0 and "Chunks" in done.stdout, done.stderr
     shutil.rmtree(home)
     return seconds
