@@ -255,7 +255,7 @@ def test_each_failure_of_gemini_has_chinese_words_of_its_own():
 
 
 async def test_a_scan_whose_later_pages_went_unsent_is_no_clean_run(world):
-    world.write("fax.tiff", picture("TIFF", save_all=True, append_images=[Image.new("RGB", (24, 16))]))
+    world.write("fax.tiff", picture("TIFF", save_all=True, append_images=[Image.new("RGB", (24, 16))] * 32))
     async with world.connect() as agent:
         looked = await agent.answer(ONE, image_source="fax.tiff")
         asked = await agent.answer("analyze_files", task="What is owed?", paths=["fax.tiff", "shot.png"])

@@ -19,7 +19,9 @@ class Citation(_Frozen):
     page: int | None = _optional()
     sheet: str | None = _optional()
     slide: int | None = _optional()
-    # The file's other lines, pages, sheets or slides that hold the quote, when it cannot be told which was meant.
+    cell: int | None = _optional()
+    message: int | None = _optional()
+    # The file's other lines, pages or such places that hold the quote, when it cannot be told which was meant.
     also: list[int | str] | None = _optional()
     quote: str
     # A line above the quote, by which the model tells one place from another.
@@ -31,7 +33,7 @@ class Citation(_Frozen):
     @property
     def place(self) -> str:
         others = "".join(f", {other}" for other in self.also or ())
-        for kind in ("page", "sheet", "slide"):
+        for kind in ("page", "sheet", "slide", "cell", "message"):
             if (name := getattr(self, kind)) is not None:
                 return f"{self.path}, {kind} {name}{others}"
         return self.path if self.line is None else f"{self.path}:{self.line}{others}"

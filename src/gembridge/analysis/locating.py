@@ -36,7 +36,7 @@ class SearchedText:
 
 class QuoteLocation(NamedTuple):
     order: int
-    # `line`, `page`, `sheet` or `slide`.
+    # `line`, `page`, `sheet`, `slide`, `cell` or `message`.
     unit: str
     name: int | str
 
@@ -107,7 +107,7 @@ def _lines(spans: Sequence[tuple[int, int]], searched: SearchedText) -> list[int
 
 def _place(searched: SearchedText, line: int) -> QuoteLocation:
     index = bisect_right(searched.landmarks, line, key=lambda landmark: landmark.line)
-    if not index:
+    if not index or searched.landmarks[index - 1].kind == "table":
         return QuoteLocation(line, "line", line)
     landmark = searched.landmarks[index - 1]
     if landmark.kind == "sheet":

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from gembridge.models.messages import Media
 from gembridge.models.profile import MediaRules
 from gembridge.models.registry import default_profile
-from gembridge.sources.documents import Landmark, MediaDocument
+from gembridge.sources.documents import Landmark, MediaDocument, Piece
 
 C = TypeVar("C", bound=Sized)
 
@@ -25,6 +25,7 @@ class MediaPart:
     text_blob: str | None = None
     landmarks: tuple[Landmark, ...] = ()
     checkable: bool = False
+    piece: Piece | None = None
 
 
 def store_media(
@@ -50,4 +51,5 @@ def store_media(
         text_blob=store_blob(document.text) if document.text else None,
         landmarks=document.landmarks,
         checkable=bool(document.text) and not document.scanned_pages,
+        piece=document.piece,
     )

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from typing import TypeAlias
 
 import anyio
 from anyio import to_thread
@@ -30,7 +32,7 @@ from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
-from gembridge.sources.documents import MediaDocument, Skipped
+from gembridge.sources.documents import MediaDocument, Piece, Skipped
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.read import Stream, read
 from gembridge.sources.unreadable import too_large
@@ -38,6 +40,8 @@ from gembridge.sources.web.fetch import download
 from gembridge.store import blobs
 
 SILENCE_SECONDS = 60
+# One image, or its tiles or frames.
+Picture: TypeAlias = list[MediaDocument]
 _SYSTEM = (
     "Do the task using only what the images show, in the task's language, and say plainly what you cannot make out. "
     f"Several images are numbered from 1, in the order given. {DATA_NOT_ORDERS}"
@@ -58,7 +62,7 @@ async def describe_images(
         silence_seconds=SILENCE_SECONDS,
     )
     sources: list[Source] = []
-    images: dict[int, MediaDocument] = {}
+    images: dict[int, Picture] = {}
     # Check and read the local images first, so that nobody is asked to agree to a call that would then fail.
     for index, name in enumerate(names):
         with _naming(index, len(names)):
@@ -68,11 +72,11 @@ async def describe_images(
     settings.require_keys()
 
     sending = Sending(sources)
-    for image in images.values():
+    for image in chain.from_iterable(images.values()):
         sending.files.add(image)
     await require_consent(services, caller, sending, wording.notice(sources, images))
     images |= await _fetch_images(settings, sources, caller)
-    ordered = [images[index] for index in range(len(sources))]
+    ordered = _in_order([images[index] for index in range(len(sources))])
     keep = partial(blobs.put, services.store)
     generation = Generation(
         prompt=task,
@@ -84,6 +88,17 @@ async def describe_images(
         partly_read=sum(image.partly_read for image in ordered),
     )
     return await submit_generation(services, generation, caller, JobKind.IMAGES, new_id("images"))
+
+
+def _in_order(pictures: list[Picture]) -> list[MediaDocument]:
+    """Once one of several is in pieces, the model cannot number them by counting, so each is told its number."""
+    if len(pictures) == 1 or not any(picture[0].piece for picture in pictures):
+        return list(chain.from_iterable(pictures))
+    return [
+        replace(image, piece=Piece(place, f"Image {number}" + (f", {image.piece.caption}" if image.piece else "")))
+        for number, picture in enumerate(pictures, 1)
+        for place, image in enumerate(picture, 1)
+    ]
 
 
 def _default_model(settings: Settings) -> str | None:
@@ -131,9 +146,9 @@ def _local_files_disabled() -> UsageError:
     return UsageError("local_files_disabled", "GEMINI_VISION_ALLOW_LOCAL_FILE is false.", "Give the image's URL.")
 
 
-async def _fetch_images(settings: Settings, sources: Sequence[Source], caller: Caller) -> dict[int, MediaDocument]:
+async def _fetch_images(settings: Settings, sources: Sequence[Source], caller: Caller) -> dict[int, Picture]:
     """Side by side, so that one deadline covers a batch. The first failure stops the rest."""
-    images: dict[int, MediaDocument] = {}
+    images: dict[int, Picture] = {}
     failures: list[GembridgeError] = []
     get = partial(download, settings=settings, max_bytes=_max_bytes(settings), accept="image/*")
 
@@ -156,16 +171,15 @@ async def _fetch_images(settings: Settings, sources: Sequence[Source], caller: C
     return images
 
 
-def _read_image(settings: Settings, source: Source | Stream) -> MediaDocument:
+def _read_image(settings: Settings, source: Source | Stream) -> Picture:
     limit = _max_bytes(settings)
     if isinstance(source, Source) and (size := os.path.getsize(source.name)) > limit:
         raise too_large(size, limit, "GEMINI_VISION_MAX_IMAGE_MB").about(source.shown)
-    [image] = read([source], replace(read_policy(settings, None, max_pdf_pages=1), images_only=True))
-    if isinstance(image, Skipped):
+    pieces = list(read([source], replace(read_policy(settings, None, max_pdf_pages=1), images_only=True)))
+    if isinstance(image := pieces[0], Skipped):
         message = f"{image.path} is withheld: {image.reason}."
         raise UsageError("file_withheld", message, "Name an image that is not kept among credentials.", path=image.path)
-    assert isinstance(image, MediaDocument)
-    return image
+    return [piece for piece in pieces if isinstance(piece, MediaDocument)]
 
 
 def _max_bytes(settings: Settings) -> int:

@@ -20,7 +20,7 @@ from gembridge.intake.arguments import AnalysisArguments, Name
 from gembridge.screening import Screener
 from gembridge.screening.credentials import is_credential_file
 from gembridge.settings.config import MIB, Count
-from gembridge.sources.documents import Document, EncodingDoubt, Landmark, MediaDocument, Skipped, TextDocument
+from gembridge.sources.documents import Document, EncodingDoubt, Landmark, MediaDocument, Piece, Skipped, TextDocument
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.locate.roots import printable
@@ -73,6 +73,7 @@ class _Media:
     size: Count
     # A PDF beyond Google's own limits comes in parts.
     pages_before: Count
+    piece: Piece | None = None
     warnings: tuple[str, ...]
     partly_read: bool = False
 
@@ -86,6 +87,7 @@ class _Skip:
 _Record: TypeAlias = Annotated[_Text | _Media | _Skip, Field(discriminator="kind")]
 _RECORD: TypeAdapter[_Record] = TypeAdapter(_Record)
 _HEADER = TypeAdapter(Header)
+_LONGEST_CAPTION = 300
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,8 @@ def read_documents(file: BinaryIO, policy: ReadPolicy) -> Iterator[Document | Sk
         elif record.size > limits.document_bytes:
             raise too_large(record.size, limits.document_bytes, limits.document_setting).about(label)
         else:
-            yield from _media(record, label, b"".join(content), extractor)
+            piece = record.piece and _screened_piece(record.piece, policy.screener)
+            yield from _media(replace(record, piece=piece), label, b"".join(content), extractor)
 
 
 def _content(file: BinaryIO, size: int) -> Iterator[bytes]:
@@ -163,6 +166,7 @@ def _record(item: Document[Stored]) -> _Record:
             label=item.label,
             size=len(item.data),
             pages_before=item.pages[0] - 1 if item.pages else 0,
+            piece=item.piece,
             warnings=item.warnings,
             partly_read=item.partly_read,
         )
@@ -201,6 +205,10 @@ def _screened(mark: Landmark, label: str, screener: Screener) -> Landmark:
     return replace(mark, name=name, header=screener.mask_text(mark.header, label)[0])
 
 
+def _screened_piece(piece: Piece, screener: Screener) -> Piece:
+    return replace(piece, caption=screener.mask_text(printable(piece.caption))[0][:_LONGEST_CAPTION])
+
+
 def _checked_as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
@@ -221,6 +229,7 @@ def _media(record: _Media, label: str, data: bytes, extractor: Extractor) -> Ite
                     part,
                     pages=part.pages and (part.pages[0] + before, part.pages[1] + before),
                     landmarks=tuple(replace(mark, name=int(mark.name) + before) for mark in part.landmarks),
+                    piece=part.piece or record.piece,
                     warnings=record.warnings or part.warnings,
                     partly_read=record.partly_read or part.partly_read,
                 )

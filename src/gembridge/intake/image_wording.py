@@ -20,11 +20,11 @@ class Wording:
     risks: str
     next_step: str
 
-    def notice(self, sources: Sequence[Source], loaded: Mapping[int, MediaDocument]) -> Notice:
+    def notice(self, sources: Sequence[Source], loaded: Mapping[int, Sequence[MediaDocument]]) -> Notice:
         """A URL's type and size are unknown, since it has not been fetched."""
         images: list[JsonObject] = [{"source": source.shown, "kind": source.kind} for source in sources]
-        for index, image in loaded.items():
-            images[index] |= {"mime_type": image.mime_type, "bytes": len(image.data)}
+        for index, pieces in loaded.items():
+            images[index] |= {"mime_type": pieces[0].mime_type, "bytes": sum(len(piece.data) for piece in pieces)}
         sending = self.sending.format(", ".join(source.shown for source in sources))
         text = " ".join([sending, *([self.fetching] if len(loaded) < len(sources) else []), self.risks])
         return Notice(text=text, plan={"images": images, "requests": 1}, next_step=self.next_step)

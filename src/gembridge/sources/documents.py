@@ -8,15 +8,17 @@ from typing_extensions import TypeVar
 
 # A document's content: bytes while it is being read, and then its place in the corpus.
 Content = TypeVar("Content", default=bytes)
+# A `table` is never cited. It only gives the header that holds from its line on, which is empty where a table ends.
+LandmarkKind: TypeAlias = Literal["page", "sheet", "slide", "cell", "message", "table"]
 _EMPTY_LISTED = 3
 
 
 @dataclass(frozen=True)
 class Landmark:
-    """Where a page, sheet or slide begins in extracted text."""
+    """Where a page, a sheet, a slide, a notebook's cell or a mailbox's message begins in extracted text."""
 
     line: int
-    kind: Literal["page", "sheet", "slide"]
+    kind: LandmarkKind
     name: int | str
     # The lines to repeat in a part that begins inside it: its name, and a sheet's column names.
     header: str = field(default="", compare=False)
@@ -61,6 +63,16 @@ class TextDocument(Generic[Content]):
     more: bool = False
 
 
+@dataclass(frozen=True)
+class Piece:
+    """A tile or a frame. Those of one picture are consecutive documents that share a label, and go in one request."""
+
+    # From 1.
+    number: int
+    # Tells the model what it is.
+    caption: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class MediaDocument(Generic[Content]):
     label: str
@@ -74,6 +86,7 @@ class MediaDocument(Generic[Content]):
     landmarks: tuple[Landmark, ...] = ()
     # The pages that have no text to check a quote against.
     scanned_pages: int = 0
+    piece: Piece | None = None
     warnings: tuple[str, ...] = ()
     partly_read: bool = False
 

@@ -14,7 +14,9 @@ from gembridge.sources.documents import Document, Skipped, TextDocument
 from gembridge.sources.formats.compression import Unpacked
 from gembridge.sources.formats.html import is_page
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, is_named_as_text, kind_of, padded_text_start
+from gembridge.sources.formats.mail.mailbox import is_mail
 from gembridge.sources.formats.members import Member, Tar, random_access, zip_members
+from gembridge.sources.formats.notebooks import is_notebook
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
 from gembridge.sources.inputs import Input as Input
@@ -190,11 +192,25 @@ class Extractor:
         decoder = Decoder(file, size, self._encoding)
         rest = iter(decoder)
         pieces = chain([first := next(rest)], rest)
+        if is_notebook(first, item.label):
+            return self._parsed(item, end, Parser.notebook, lambda: (self._joined(pieces), decoder.doubt))
+        if is_mail(first, item.label):
+            return self._mail(item, file, start, size, pieces)
         # In a folder or a repository, HTML is somebody's source code, and its tags and scripts matter.
         if item.reach != "walked" and not item.in_repository and is_page(first):
             return self._parsed(item, end, Parser.page, lambda: (self._joined(pieces), decoder.doubt))
         screener = self._parser.text_screener(item, self._workers)
         return screener.streamed(pieces, lambda: Extracted(b"", doubt=decoder.doubt))
+
+    def _mail(self, item: Input, file: BinaryIO, start: int, size: int, decoded: Iterator[bytes]) -> Iterator[Parsed]:
+        """Each part of a message names its own encoding, so the file is decoded first only if it is UTF-16."""
+        head, position = next(decoded), file.tell()
+        file.seek(start)
+        if is_mail(raw := file.read(min(size, HEAD_BYTES)), item.label):
+            rest = iter(lambda: file.read(min(PIECE, start + size - file.tell())), b"")
+            return self._parser.mail(item, raw, chain([raw], rest), self._workers)
+        file.seek(position)
+        return self._parser.mail(item, head, chain([head], decoded), self._workers)
 
     def _document(self, item: Input, file: BinaryIO, kind: FileKind, size: int | None) -> Iterator[Parsed]:
         file.seek(0)

@@ -1,6 +1,7 @@
 """The formats that cannot stream, parsed in memory. This may run in another process."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,6 +14,8 @@ from gembridge.sources.formats.cleaning.recordings import clean_recording
 from gembridge.sources.formats.html import read_page
 from gembridge.sources.formats.images import clean_image
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, media_type, pdf_start
+from gembridge.sources.formats.mail.mailbox import Mailbox
+from gembridge.sources.formats.notebooks import read_notebook
 from gembridge.sources.formats.pdf import pdf_parts
 from gembridge.sources.formats.rtf import read_rtf
 from gembridge.sources.formats.text import Attachment, Extracted, Lines
@@ -22,6 +25,7 @@ from gembridge.sources.workers import IN_THIS_THREAD, Workers
 
 # The extractor reads each `Attachment` as it does an archive's member.
 Parsed: TypeAlias = Document | Skipped | Attachment
+_ATTACHMENTS_IN_MEMORY = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,20 @@ class Parser:
         )
 
     def whole(self, item: Input, extracted: Extracted) -> Iterator[Parsed]:
-        yield from self.text_screener(item).whole(extracted)
-        yield from extracted.attachments
+        return self.text_screener(item).whole(extracted)
+
+    def notebook(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
+        source = Extracted(text, doubt=doubt)
+        return self.whole(item, read_notebook(source, self._max_unpacked, include_hidden=self.limits.include_hidden))
+
+    def mail(self, item: Input, head: bytes, pieces: Iterable[bytes], workers: Workers) -> Iterator[Parsed]:
+        """A mailbox may be of any size, so this streams, in the caller's process."""
+        with tempfile.SpooledTemporaryFile(_ATTACHMENTS_IN_MEMORY) as spool:
+            largest, include_hidden = self.limits.document_bytes, self.limits.include_hidden
+            box = Mailbox(head, spool, largest=largest, include_hidden=include_hidden)
+            text = box.text(pieces, with_pictures=item.reach != "walked" and not box.is_mbox)
+            yield from self.text_screener(item, workers).streamed(text, box.ending)
+            yield from box.attachments()
 
     def page(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
         return self.whole(item, read_page(Extracted(text, doubt=doubt), include_hidden=self.limits.include_hidden))
@@ -54,16 +70,7 @@ class Parser:
         if kind == "pdf":
             return self._pdf(item, data[pdf_start(data) :])
         if kind == "image":
-            image = clean_image(data, max_unpacked=self._max_unpacked)
-            picture = MediaDocument(
-                label=item.label,
-                origin=item.origin,
-                mime_type=image.mime_type,
-                data=image.data,
-                warnings=labelled(item.label, image.losses),
-                partly_read=bool(image.losses),
-            )
-            return iter([picture])
+            return clean_image(data, max_unpacked=self._max_unpacked).documents(item.label, item.origin)
         if kind in ("audio", "video"):
             mime_type = media_type(data[:HEAD_BYTES])
             data = clean_recording(data, mime_type)

@@ -9,8 +9,9 @@ from functools import partial
 from gembridge.screening import Screener
 from gembridge.screening.credentials import is_private_key
 from gembridge.screening.windows import Screened, Window, screen, windows
-from gembridge.sources.documents import Skipped, TextDocument
+from gembridge.sources.documents import Landmark, Skipped, TextDocument
 from gembridge.sources.formats import tables
+from gembridge.sources.formats.embedded import LeftOut, without_base64
 from gembridge.sources.formats.text import Extracted
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
@@ -37,7 +38,8 @@ class TextScreener:
             return
         screened = screen(self.screener, self.label, Window(extracted.text), b"")
         if _is_blank(screened.text):
-            reason = "no text, only pictures" if extracted.losses else "empty"
+            reason = "; ".join(extracted.losses or extracted.warnings)
+            reason = "no text, only pictures" if "picture(s)" in reason else reason or "empty"
             yield Skipped(self.label, reason, lost=bool(extracted.losses))
             return
         yield from self._withheld(screened.withheld)
@@ -48,32 +50,50 @@ class TextScreener:
     ) -> Iterator[TextDocument | Skipped]:
         """`pieces` is UTF-8, cut anywhere. After the last, `ending` gives all that is known of it but the text."""
         withheld: dict[str, None] = {}
-        is_first = True
-        for window, screened in self._screened(pieces):
+        ruled, left_out, header = tables.RuledTables(), LeftOut(), None
+        for window, screened, left_out_here in self._screened(pieces):
             withheld |= dict.fromkeys(screened.withheld)
-            more = bool(window.after)
-            if is_first and not more and (self._is_key(window.text) or _is_blank(screened.text)):
+            more, left_out = bool(window.after), left_out + left_out_here
+            if header is None and not more and (self._is_key(window.text) or _is_blank(screened.text)):
                 yield from self.whole(replace(ending(), text=window.text))
                 return
-            if is_first and not more:
+            if header is None and not more:
                 yield from self._withheld(withheld)
-                yield self.document(replace(ending(), text=screened.text), screened.redactions)
+                yield self._document(self._told(ending(), left_out), screened.text, screened.redactions)
                 return
-            about = Extracted(b"") if more else ending()
+            ruled.feed(screened.text)
+            about = Extracted(b"") if more else self._told(ending(), left_out)
             part = self._part(screened.text, about, screened.redactions)
-            header = self._header(screened.text) if is_first else b""
-            yield replace(part, header=header, landmarks=about.landmarks, more=more)
-            is_first = False
+            if header is None:
+                part = replace(part, header=(header := self._header(screened.text)))
+            landmarks = () if more else about.landmarks or self._tables(ruled)
+            yield replace(part, landmarks=landmarks, more=more)
         yield from self._withheld(withheld)
 
     def document(self, screened: Extracted, redactions: int) -> TextDocument:
         """Of a text that has been screened."""
-        landmarks = tuple(tables.with_headers(screened.landmarks, screened.text))
+        text, left_out = without_base64(screened.text)
+        return self._document(self._told(screened, left_out), text, redactions)
+
+    def _document(self, about: Extracted, text: bytes, redactions: int) -> TextDocument:
+        # A gateway is given the landmarks of tables too, and finds their headers again in what it has screened.
+        landmarks = tuple(tables.with_headers([mark for mark in about.landmarks if mark.kind != "table"], text))
         if landmarks:
             header = landmarks[0].header.encode() if len(landmarks) == 1 else b""
         else:
-            header = self._header(screened.text)
-        return replace(self._part(screened.text, screened, redactions), landmarks=landmarks, header=header)
+            ruled = tables.RuledTables()
+            ruled.feed(text)
+            landmarks = self._tables(ruled)
+            header = b"" if landmarks else self._header(text)
+        return replace(self._part(text, about, redactions), landmarks=landmarks, header=header)
+
+    def _told(self, about: Extracted, left_out: LeftOut) -> Extracted:
+        if left_out.is_loss(self.label):
+            return replace(about, losses=(*about.losses, left_out.message))
+        return replace(about, warnings=(*about.warnings, left_out.message)) if left_out.runs else about
+
+    def _tables(self, ruled: tables.RuledTables) -> tuple[Landmark, ...]:
+        return () if tables.is_named_as_table(self.label) else ruled.landmarks()
 
     def _part(self, text: bytes, about: Extracted, redactions: int) -> TextDocument:
         return TextDocument(
@@ -86,17 +106,18 @@ class TextScreener:
             doubt=about.doubt,
         )
 
-    def _screened(self, pieces: Iterable[bytes]) -> Iterator[tuple[Window, Screened]]:
+    def _screened(self, pieces: Iterable[bytes]) -> Iterator[tuple[Window, Screened, LeftOut]]:
         """Windows are screened side by side, on the guess that no table or diff begins or ends among them."""
-        under_way: deque[tuple[Window, bytes, Future[Screened]]] = deque()
-        task, workers, open_header = partial(screen, self.screener, self.label), self.workers, b""
+        under_way: deque[tuple[Window, bytes, Future[tuple[Screened, LeftOut]]]] = deque()
+        task, workers, open_header = partial(_sendable, self.screener, self.label), self.workers, b""
 
-        def oldest() -> tuple[Window, Screened]:
+        def oldest() -> tuple[Window, Screened, LeftOut]:
             nonlocal open_header
             window, guess, future = under_way.popleft()
-            screened = workers.result(future if guess == open_header else workers.submit(task, window, open_header))
+            future = future if guess == open_header else workers.submit(task, window, open_header)
+            screened, left_out = workers.result(future)
             open_header = screened.open_header
-            return window, screened
+            return window, screened, left_out
 
         for number, window in enumerate(windows(pieces)):
             is_early = number < _WINDOWS_SCREENED_HERE
@@ -109,7 +130,7 @@ class TextScreener:
             yield oldest()
 
     def _header(self, text: bytes) -> bytes:
-        named_as_table = self.label.lower().removesuffix(".gz").endswith(tables.SUFFIXES)
+        named_as_table = tables.is_named_as_table(self.label)
         return tables.header_of(text, named_as_table=named_as_table) if named_as_table or self.maybe_table else b""
 
     def _is_key(self, text: bytes) -> bool:
@@ -118,6 +139,12 @@ class TextScreener:
     def _withheld(self, names: Iterable[str]) -> Iterator[Skipped]:
         """The credential files whose lines were masked, as in a diff."""
         return (Skipped(f"{self.label}: {printable(name)}", "credential file", withheld=True) for name in names)
+
+
+def _sendable(screener: Screener, label: str, window: Window, open_header: bytes) -> tuple[Screened, LeftOut]:
+    screened = screen(screener, label, window, open_header)
+    text, left_out = without_base64(screened.text, window.before, window.after)
+    return replace(screened, text=text), left_out
 
 
 def labelled(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:

@@ -75,13 +75,6 @@ def test_light_artwork_on_transparency_gets_a_dark_ground():
     assert opened(read_bytes(saved(lambda file: image.save(file, "PNG")))).tobytes() == bytes([0, 0, 255, 255])
 
 
-def test_an_animation_says_that_only_its_first_frame_went():
-    frames = [Image.new("RGB", (8, 8), color) for color in ("red", "blue")]
-    document = read_bytes(saved(lambda file: frames[0].save(file, "GIF", save_all=True, append_images=frames[1:])))
-    assert opened(document).convert("RGB").getpixel((0, 0)) == (255, 0, 0)
-    assert "first frame" in document.warnings[0]
-
-
 def test_a_small_file_of_too_many_pixels_is_refused():
     with pytest.raises(UsageError, match="unpacks to more than"):
         read_bytes(picture(size=(2000, 2000), mode="1"), max_unpacked_mb=1)

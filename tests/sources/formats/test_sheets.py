@@ -48,7 +48,7 @@ def test_every_format_gives_what_a_person_sees_and_counts_the_rest(form):
         ",in ~~ninety~~ thirty days,,10^3",
         ",terms <https://example.org/terms>,,~~90~~ [comment: Should be 95]",
         ",[hidden row] old,,1",
-        ",ü,,",
+        ",✓,,",
     ]
     assert [warning[:17] for warning in read.warnings] == ["1 hidden sheet(s)"]
     assert sorted(loss[:13] for loss in read.losses) == ["its 1 chart(s", "its 1 picture"]
@@ -151,7 +151,7 @@ def test_what_lies_over_the_cells_is_read():
     read = read_here(edited(written(fill), "xl/drawings/vmlDrawing1.vml", b"</xml>", box))
     assert read.text.decode().splitlines()[1:] == [
         *("a,TRUE,", "here <https://example.org/>,https://example.org/b,"),
-        *(",[x] Paid & sent,[comment: On an empty cell]", "[text box] Prices are net"),
+        *(",☒ Paid & sent,[comment: On an empty cell]", "[text box] Prices are net"),
     ]
     assert not read.losses
 
@@ -166,7 +166,7 @@ def test_repeated_and_covered_cells_of_an_ods_keep_the_columns():
         '<table:table-row table:number-rows-repeated="1048000">'
         '<table:table-cell table:number-columns-repeated="16384"/></table:table-row>'
     )
-    assert read_here(ods(rows, forms)).text.decode().splitlines()[1:] == ["a b,a b,,1.800 € [=1800] [x] Paid"] * 2
+    assert read_here(ods(rows, forms)).text.decode().splitlines()[1:] == ["a b,a b,,1.800 € [=1800] ☒ Paid"] * 2
 
 
 def test_a_cell_repeated_without_end_is_refused():

@@ -188,6 +188,8 @@ class RequestScreen:
             if isinstance(document, TextDocument):
                 parts.append(({"text": document.text.decode()}, document.text.decode(), document.redactions))
                 continue
+            if document.piece:
+                parts.append(({"text": f"[{document.piece.caption}]"}, f"[{document.piece.caption}]", 0))
             pages, mime_type = document.pages, document.mime_type
             tokens = (pages[1] - pages[0] + 1) * PDF_PAGE_TOKENS if pages else IMAGE_TOKENS
             part = {"inlineData": {"mimeType": mime_type, "data": base64.b64encode(document.data).decode()}}

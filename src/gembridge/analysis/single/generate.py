@@ -11,7 +11,7 @@ from gembridge.analysis.replies import StoredReply
 from gembridge.analysis.report import AnswerDraft, finish
 from gembridge.analysis.run import AnalysisRun
 from gembridge.errors import UsageError
-from gembridge.models.messages import Message, Request
+from gembridge.models.messages import Media, Message, Request
 from gembridge.models.tokens import Tally
 from gembridge.progress import Progress
 from gembridge.routing.policy import TooLarge
@@ -30,8 +30,15 @@ class Generation:
     partly_read: int = 0
 
     @property
+    def shown(self) -> tuple[str | Media, ...]:
+        """The images, each after its caption if it is a tile or a frame."""
+        return tuple(
+            one for part in self.media for one in (part.piece and f"[{part.piece.caption}]", part.media) if one
+        )
+
+    @property
     def fingerprint(self) -> str:
-        blobs = [part.media.blob for part in self.media]
+        blobs = [piece if isinstance(piece, str) else piece.blob for piece in self.shown]
         return digest_of(self.prompt, self.system, blobs, self.session_id, self.options.shape)
 
 
@@ -87,7 +94,7 @@ async def _answer(
     """The reply, and how many earlier turns it was sent with."""
     request = _request(generation, history, system)
     key = digest_of("generate", request.texts, [part.blob for part in request.media], generation.options.shape)
-    step = Step("single", files=tuple(part.origin for part in generation.media), escaped=False)
+    step = Step("single", files=tuple(dict.fromkeys(part.origin for part in generation.media)), escaped=False)
     try:
         ask = run.asker.ask_for_json if generation.options.wants_json else run.asker.ask
         return await ask(key, request, step), len(history)
@@ -102,7 +109,7 @@ def _request(generation: Generation, history: list[Exchange], system: str | None
     options = generation.options
     earlier = (turn for one in history for turn in (Message("user", (one.prompt,)), Message("model", (one.reply,))))
     return Request(
-        turns=(*earlier, Message("user", (*(part.media for part in generation.media), generation.prompt))),
+        turns=(*earlier, Message("user", (*generation.shown, generation.prompt))),
         system=system,
         thinking_level=options.thinking_level,
         max_output_tokens=options.max_output_tokens,

@@ -45,7 +45,9 @@ class Chunker:
             return document
         part = store_media(attrgetter("digest"), document, self.cutter.media, guess_limit=self.cutter.capacity)
         is_video = part.media.mime_type.startswith("video/")
-        self.cutter.add_whole(number, _cut_label(part), tag.plus(Tally(media=part.media.tokens, videos=int(is_video))))
+        tally = tag.plus(Tally(media=part.media.tokens, videos=int(is_video)))
+        tally = tally.plus(Tally.of(part.piece.caption)) if part.piece else tally
+        self.cutter.add_whole(number, _cut_label(part), tally, joined=bool(part.piece and part.piece.number > 1))
         return part
 
     def _header(self, document: TextDocument[Stored]) -> str:

@@ -73,7 +73,8 @@ class Chunk:
     def digest(self) -> str:
         """Changes with what the model would read, but not with where the chunk lies in the input."""
         texts = [(p.label, p.start, p.end, p.repeated, p.continued, p.heading) for p in self.texts]
-        return digest_of(self.content, texts, [(part.label, part.media.blob) for part in self.media])
+        media = [(p.label, p.media.blob, *([p.piece.caption] if p.piece else [])) for p in self.media]
+        return digest_of(self.content, texts, media)
 
     @property
     def blobs(self) -> list[str]:

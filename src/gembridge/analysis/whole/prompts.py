@@ -117,7 +117,8 @@ def _text(part: TextPart, text: bytes) -> str:
 
 def _media_tag(part: MediaPart) -> str:
     pages = f' pages="{part.pages[0]}-{part.pages[1]}"' if part.pages else ""
-    return f"<file path={attribute(part.label)}{pages}>\n"
+    piece = f" shows={attribute(part.piece.caption)}" if part.piece else ""
+    return f"<file path={attribute(part.label)}{pages}{piece}>\n"
 
 
 def _joined(pieces: Sequence[str | Media]) -> tuple[str | Media, ...]:

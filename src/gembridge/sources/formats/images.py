@@ -1,14 +1,19 @@
 """An image is decoded and written anew, so that only its pixels leave the machine."""
 
 import io
+import json
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gembridge.sources.documents import MediaDocument, Piece
 from gembridge.sources.formats.isolated import run_isolated, serve
 from gembridge.sources.formats.kinds import HEAD_BYTES, is_heic, kind_of
+from gembridge.sources.formats.pieces import MOST_FRAMES, MOST_PIECES, spread, tile_caption, tiles
 from gembridge.sources.unreadable import Unreadable, damaged, unpacks_too_large
 
 if TYPE_CHECKING:
@@ -20,13 +25,39 @@ _TOO_LARGE = 5
 _PHOTOS = ("JPEG", "MPO", "HEIF", "AVIF")
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _BYTES_A_PIXEL = 4
+# An animation's frame is drawn on all those before it. This many take some seconds.
+_MOST_DECODED_PIXELS = 1 << 30
+_MOST_TIFF_PAGES = 2000
+_SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
 
 
 @dataclass(frozen=True)
 class CleanImage:
     mime_type: str
     data: bytes = field(repr=False)
-    losses: tuple[str, ...] = ()
+    # For a tile or a frame, what it is.
+    caption: str = ""
+
+
+@dataclass
+class CleanPicture:
+    """The whole picture, or its tiles and frames in order."""
+
+    images: list[CleanImage] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+
+    def documents(self, label: str, origin: str) -> Iterator[MediaDocument]:
+        for number, image in enumerate(self.images, 1):
+            losses = self.losses if number == 1 else []
+            yield MediaDocument(
+                label=label,
+                origin=origin,
+                mime_type=image.mime_type,
+                data=image.data,
+                piece=Piece(number, image.caption) if image.caption else None,
+                warnings=tuple(f"{label}: {loss}." for loss in losses),
+                partly_read=bool(losses),
+            )
 
 
 def is_image(path: Path) -> bool:
@@ -43,7 +74,7 @@ def is_image(path: Path) -> bool:
         return False
 
 
-def clean_image(data: bytes, *, max_unpacked: int) -> CleanImage:
+def clean_image(data: bytes, *, max_unpacked: int) -> CleanPicture:
     if kind_of(data[:HEAD_BYTES]) != "image":
         fix = "Give a PNG, JPEG, WebP, GIF, BMP, TIFF, HEIC or AVIF file. For a PDF or an SVG, use analyze_files."
         raise Unreadable("not_an_image", "not an image", fix)
@@ -55,43 +86,118 @@ def clean_image(data: bytes, *, max_unpacked: int) -> CleanImage:
     child = run_isolated(__name__, data, max_unpacked)
     if child.returncode:
         raise unpacks_too_large(max_unpacked) if child.returncode == _TOO_LARGE else damaged("image")
-    return CleanImage("image/png" if child.stdout.startswith(b"\x89PNG") else "image/jpeg", child.stdout)
+    written = io.BytesIO(child.stdout)
+    images, losses = json.loads(written.readline())
+    return CleanPicture([CleanImage(kind, written.read(size), caption) for kind, size, caption in images], losses)
 
 
-def _clean(data: bytes, max_unpacked: int, formats: tuple[str, ...]) -> CleanImage:
+def _clean(data: bytes, max_unpacked: int, formats: tuple[str, ...]) -> CleanPicture:
     from PIL import Image
 
     try:
         with Image.open(io.BytesIO(data), formats=formats) as image:
-            if image.width * image.height * _BYTES_A_PIXEL <= max_unpacked:
-                return _rewrite(image)
+            return _pieces(image, max_unpacked)
     except Image.DecompressionBombError:
         raise Unreadable("file_too_large", "too many pixels", "Scale it down.") from None
+    except Unreadable:
+        raise
     except Exception as error:  # Decoders raise all sorts.
         raise damaged("image") from error
-    raise unpacks_too_large(max_unpacked)
 
 
-def _rewrite(image: "Image") -> CleanImage:
+def _pieces(image: "Image", max_unpacked: int) -> CleanPicture:
     from PIL import ImageOps
 
-    photo = image.format in _PHOTOS
-    # A photo's further frames are previews and depth maps.
-    several = not photo and getattr(image, "is_animated", False)
-    ImageOps.exif_transpose(image, in_place=True)
-    as_jpeg = photo and image.mode in ("L", "RGB", "CMYK")
+    picture, left, is_photo = CleanPicture(), max_unpacked, image.format in _PHOTOS
+    _check_size(image, max_unpacked)
+    frames = _frames(image)
+    unit, sent = "page" if image.format == "TIFF" else "frame", 0
+    chosen = _chosen(image, len(frames))
+    for position in chosen:
+        if sent and (left < 0 or len(picture.images) >= MOST_PIECES):
+            break
+        try:
+            _seek(image, frames[position], max_unpacked)
+            # A copy, where further frames will be drawn on this one.
+            upright = image.copy() if len(frames) > 1 else image
+            ImageOps.exif_transpose(upright, in_place=True)
+        except (OSError, EOFError, ValueError, SyntaxError, IndexError):
+            if not sent:
+                raise
+            picture.losses.append("it is cut short or damaged")
+            break
+        name = f"{unit} {position + 1} of {len(frames)} of one {'document' if unit == 'page' else 'animation'}"
+        most = (MOST_PIECES - len(picture.images)) // (1 if unit == "page" else len(chosen) - sent)
+        before = len(picture.images)
+        _add_tiles(picture, upright, name if len(frames) > 1 else "", max(most, 1), is_photo)
+        left, sent = left - sum(len(piece.data) for piece in picture.images[before:]), sent + 1
+    picture.losses = list(dict.fromkeys(picture.losses))
+    if sent < len(frames):
+        which = "the first" if chosen[:sent] == list(range(sent)) else "a sample of"
+        picture.losses.append(f"only {which} {sent} of its {len(frames)} {unit}s were sent")
+    return picture
+
+
+def _check_size(image: "Image", max_unpacked: int) -> None:
+    if image.width * image.height * _BYTES_A_PIXEL > max_unpacked:
+        raise unpacks_too_large(max_unpacked)
+
+
+def _frames(image: "Image") -> list[int]:
+    """Those that a person sees. A photo's further frames are previews and depth maps, and a TIFF's may be."""
+    if image.format == "TIFF":
+        pages = [0]
+        with suppress(EOFError, OSError, TypeError):
+            for number in range(1, _MOST_TIFF_PAGES):
+                image.seek(number)
+                pages += [] if image.getexif().get(_SUBFILE_TYPE, 0) & _THUMBNAIL_OR_MASK else [number]
+        return pages
+    if image.format in ("JPEG", "MPO", "HEIF"):
+        return [image.tell()]
+    # An animated PNG may begin with a picture for the programs that cannot play it.
+    return list(range(bool(image.info.get("default_image")), min(getattr(image, "n_frames", 1), 1 << 20))) or [0]
+
+
+def _chosen(image: "Image", count: int) -> list[int]:
+    if image.format == "TIFF":
+        return list(range(count))
+    return spread(min(count, _MOST_DECODED_PIXELS // max(image.width * image.height, 1 << 16) + 1), MOST_FRAMES)
+
+
+def _seek(image: "Image", frame: int, max_unpacked: int) -> None:
+    """A frame at a time, since each may enlarge the picture."""
+    for number in [frame] if image.format == "TIFF" else range(image.tell() + 1, frame + 1):
+        image.seek(number)
+        _check_size(image, max_unpacked)
+
+
+def _add_tiles(picture: CleanPicture, image: "Image", frame: str, most: int, is_photo: bool) -> None:
+    boxes = tiles(image.width, image.height, most)
+    if len(boxes) > most:
+        boxes = boxes[:most]
+        reached = boxes[-1][3] if image.height > image.width else boxes[-1][2]
+        picture.losses.append(f"only the first {reached:,} of its {max(image.size):,} pixels in length were sent")
+    as_jpeg, pixels = is_photo and image.mode in ("L", "RGB", "CMYK"), _plain_pixels(image)
+    for number, box in enumerate(boxes, 1):
+        is_whole, written = box == (0, 0, *image.size), io.BytesIO()
+        tile = pixels if is_whole else pixels.crop(box)
+        if as_jpeg:
+            tile.save(written, "JPEG", quality=92, subsampling=0)
+        else:
+            tile.save(written, "PNG", compress_level=3)
+        caption = ", ".join(
+            filter(None, (frame, "" if is_whole else tile_caption(number, len(boxes), box, *image.size)))
+        )
+        picture.images.append(CleanImage("image/jpeg" if as_jpeg else "image/png", written.getvalue(), caption))
+
+
+def _plain_pixels(image: "Image") -> "Image":
     if image.mode in ("I", "I;16B"):
         image = image.convert("I").convert("I;16")
     pixels = image.convert(image.mode if image.mode in _PNG_MODES else "RGBA" if "A" in image.mode[-1] else "RGB")
     pixels = _without_hidden_colours(pixels)
     pixels.info = {key: value for key, value in pixels.info.items() if key == "transparency"}
-    written = io.BytesIO()
-    if as_jpeg:
-        pixels.save(written, "JPEG", quality=92, subsampling=0)
-    else:
-        pixels.save(written, "PNG", compress_level=3)
-    losses = ("only its first frame or page was sent",) if several else ()
-    return CleanImage("image/jpeg" if as_jpeg else "image/png", written.getvalue(), losses)
+    return pixels
 
 
 def _without_hidden_colours(image: "Image") -> "Image":
@@ -114,9 +220,12 @@ def _convert_heic(data: bytes, max_unpacked: int) -> int:
 
     pi_heif.register_heif_opener()
     try:
-        sys.stdout.buffer.write(_clean(data, max_unpacked, ("HEIF",)).data)
+        picture = _clean(data, max_unpacked, ("HEIF",))
     except Unreadable as problem:
         return _TOO_LARGE if problem.code == "file_too_large" else 1
+    listed = [(image.mime_type, len(image.data), image.caption) for image in picture.images]
+    sys.stdout.buffer.write(json.dumps([listed, picture.losses]).encode() + b"\n")
+    sys.stdout.buffer.writelines(image.data for image in picture.images)
     return 0
 
 

@@ -1,36 +1,52 @@
-"""Find the header of a CSV or TSV, so that every part of a long one can carry it."""
+"""Find the headers of tables in text, so that every part of a long one can carry its own."""
 
 import csv
 import io
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from gembridge.screening import MASK
 from gembridge.sources.documents import Landmark
+from gembridge.sources.formats.compression import without_compression
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
+_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _SAMPLE_BYTES = 1 << 16
-_SAMPLE_ROWS = 30
+_SAMPLE_ROWS = 60
 _MOST_HEADER_BYTES = 1 << 14
+_MOST_TITLE_ROWS = 8
+_NUMBER = re.compile(r"\s*[-+($€£]*\d")
+# The line under the names, in Markdown or in a database's output.
+_RULE = re.compile(rb"\n[ >]*+(?=[^\n]*?[|+])(?=[^\n]*?-)[-|:+][-|:+ \t]++(?=\n)")
+_NO_ROW = re.compile(rb"\n[^|\n]*+(?:\n|\Z)")
+# A shorter table is not worth a record: a cut seldom falls in it, and then the overlap mostly holds its header.
+_FEWEST_ROWS = 10
+# A row that is not blank: the line on which it ends, and its cells.
+_Row = tuple[int, list[str]]
+
+
+def is_named_as_table(name: str) -> bool:
+    return without_compression(name.lower()).endswith(_SUFFIXES)
 
 
 def header_of(text: bytes, *, named_as_table: bool) -> bytes:
-    """The lines down to the column names, with any title above them. Empty if the text has none."""
+    """Of a CSV or TSV: the lines down to the column names, with any title above them. Empty if the text has none."""
     sample = text[: text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1].decode(errors="replace")
     rows = max((_rows(sample, delimiter) for delimiter in "\t,;|"), key=_regularity)
     if not rows:
         return b""
-    width, alike = _usual_width(rows)
-    full = [(line, cells) for line, cells in rows if len(cells) == width]
-    # A spreadsheet pads its title to the table's width with empty cells.
-    line, names = next((row for row in full if 2 * sum(map(bool, row[1])) > width), full[0])
-    numeric = [name.strip()[:1].isdigit() for name in names]
-    is_table = named_as_table or (width > 1 and alike == len(rows) > 2 and all(names) and not any(numeric))
+    width, _ = _usual_width(rows)
+    line, names = _names(rows, width)
+    below = [cells for at, cells in rows if at > line]
+    is_regular = len(below) > 1 and all(len(cells) == width for cells in below)
+    # Two columns below some other lines may be prose with a comma in each line.
+    is_plain = len(rows) - len(below) <= (_MOST_TITLE_ROWS if width > 2 else 1)
+    is_table = named_as_table or (width > 1 and is_regular and is_plain and all(names[1:]) and not _numbers(names))
     header = "".join(islice(io.StringIO(sample), line)).encode()
     # A first row of data must not be repeated: it would be counted in every part.
-    return header if is_table and not numeric[0] and len(header) <= _MOST_HEADER_BYTES else b""
+    return header if is_table and not _numbers(names[:1]) and len(header) <= _MOST_HEADER_BYTES else b""
 
 
 def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmark]:
@@ -38,7 +54,7 @@ def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmar
     lines = io.BytesIO(text)
     for landmark, following in zip_longest(landmarks, landmarks[1:]):
         own = islice(lines, following.line - landmark.line if following else None)
-        title, rows = next(own), b"".join(islice(own, 4 * _SAMPLE_ROWS))
+        title, rows = next(own, b""), b"".join(islice(own, 2 * _SAMPLE_ROWS))
         if following:
             deque(own, maxlen=0)
         columns = header_of(rows, named_as_table=True) if landmark.kind == "sheet" else b""
@@ -47,16 +63,91 @@ def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmar
         yield replace(landmark, name=name, header=(title + columns).decode())
 
 
-def _rows(sample: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each row that is not blank, with the line on which it ends."""
-    reader = csv.reader(io.StringIO(sample), delimiter=delimiter)
-    return [(reader.line_num, cells) for cells in islice(reader, _SAMPLE_ROWS) if any(cells)]
+class RuledTables:
+    """Finds the tables that have a rule under their names, as Markdown's do, in a text that comes in runs of lines."""
+
+    def __init__(self) -> None:
+        self._found: list[Landmark] = []
+        # The table that the text so far ends in.
+        self._open: Landmark | None = None
+        # The last line so far, which may be the names above a rule, and its number.
+        self._last, self._line = b"\n", 0
+
+    def feed(self, lines: bytes) -> None:
+        if self._open or b"|" in lines:
+            self._search(self._last + lines)
+        self._line += lines.count(b"\n")
+        self._last = lines[lines.rfind(b"\n", 0, -1) + 1 :] if lines.endswith(b"\n") else b"\n"
+
+    def landmarks(self) -> tuple[Landmark, ...]:
+        """One where each table begins, and one with no header where other text does."""
+        self._close(self._line + 1)
+        marks = [Landmark(1, "table", ""), *self._found] if self._found else []
+        return (*(mark for mark, following in pairwise(marks) if mark.line < following.line), *marks[-1:])
+
+    def _search(self, text: bytes) -> None:
+        at, line = 0, self._line
+        while found := (_NO_ROW if self._open else _RULE).search(text, at):
+            if found.start() + 1 == len(text):
+                return
+            line += text.count(b"\n", at, found.start())
+            at = found.start()
+            if self._open:
+                self._close(line + 1)
+                continue
+            header = text[text.rfind(b"\n", 0, at) + 1 : found.end() + 1]
+            if b"|" in header[: -len(found[0])] and len(header) <= _MOST_HEADER_BYTES:
+                self._open = Landmark(line, "table", "", header.decode(errors="replace"))
+            at, line = found.end(), line + 1
+
+    def _close(self, end: int) -> None:
+        if self._open and end - self._open.line - 2 >= _FEWEST_ROWS:
+            self._found += [self._open, Landmark(end, "table", "")]
+        self._open = None
 
 
-def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+def _names(rows: list[_Row], width: int) -> _Row:
+    """The row of column names, which may lie below a title, lines such as `Account:,123`, or names of groups."""
+    # Some programs end each row but the first with a separator.
+    full = [
+        row
+        for row in rows
+        if len(row[1]) == width or (len(row[1]) == width - 1 > 1 and row is rows[0] and not rows[-1][1][-1])
+    ]
+    # A spreadsheet pads its title to the table's width with empty cells.
+    first, *rest = [row for row in full if 2 * _filled(row[1]) > width or _has_groups(row[1])] or full
+    most, has_numbers = max(_filled(cells) for _, cells in full), any(_numbers(cells) for _, cells in rest)
+    for row in rest[:_MOST_TITLE_ROWS]:
+        is_names = _filled(row[1]) == most and not _numbers(row[1])
+        if is_names and (has_numbers or _numbers(first[1])) and (_filled(first[1]) < most or _has_groups(first[1])):
+            return row
+        if _filled(row[1]) == most:
+            break
+    return first
+
+
+def _filled(cells: list[str]) -> int:
+    """The corner above a column of row names is often empty."""
+    return sum(map(bool, cells[1:])) + 1
+
+
+def _has_groups(cells: list[str]) -> bool:
+    return any(cell and cell == following.removesuffix(" [merged]") for cell, following in pairwise(cells))
+
+
+def _numbers(cells: list[str]) -> bool:
+    return any(map(_NUMBER.match, cells))
+
+
+def _rows(sample: str, delimiter: str) -> list[_Row]:
+    reader = csv.reader(io.StringIO(sample.replace("\r", " ")), delimiter=delimiter)
+    return list(islice(((reader.line_num, cells) for cells in reader if any(map(str.strip, cells))), _SAMPLE_ROWS))
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, int]:
     return max(Counter(len(cells) for _, cells in rows).items(), key=lambda item: item[::-1], default=(0, 0))
 
 
-def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[bool, int, int]:
+def _regularity(rows: list[_Row]) -> tuple[bool, int, int]:
     width, alike = _usual_width(rows)
     return width > 1, alike, width

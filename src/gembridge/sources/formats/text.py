@@ -4,9 +4,9 @@ import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO, Literal, cast
+from typing import BinaryIO, cast
 
-from gembridge.sources.documents import EncodingDoubt, Landmark
+from gembridge.sources.documents import EncodingDoubt, Landmark, LandmarkKind
 from gembridge.sources.formats.appended import WIDE, Unmixer, turns_wide
 from gembridge.sources.formats.kinds import HEAD_BYTES, wide_encoding, without_bom
 from gembridge.sources.formats.line_ends import with_line_feeds
@@ -48,7 +48,6 @@ class Extracted:
     # Warnings too, each about content that is missing from `text`.
     losses: tuple[str, ...] = ()
     doubt: EncodingDoubt | None = None
-    attachments: tuple[Attachment, ...] = ()
 
 
 class Lines:
@@ -68,7 +67,7 @@ class Lines:
         if self._text.tell() > self._limit:
             raise unpacks_too_large(self._limit)
 
-    def begin(self, kind: Literal["page", "sheet", "slide"], name: int | str) -> None:
+    def begin(self, kind: LandmarkKind, name: int | str) -> None:
         self._landmarks.append(Landmark(self._line, kind, name))
         self.add(f"[{kind} {name}]")
 

@@ -4,8 +4,11 @@ import datetime
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import NamedTuple, TypeAlias
+
+from gembridge.sources.formats.prose import symbols
+from gembridge.sources.formats.prose.omissions import Omissions
+from gembridge.sources.formats.prose.paragraph import Format, Paragraph
 
 # A date, a time of day and a duration are stored as numbers, and are told apart by their format.
 Value: TypeAlias = str | float | bool | datetime.datetime | datetime.time | datetime.timedelta | None
@@ -13,9 +16,11 @@ Value: TypeAlias = str | float | bool | datetime.datetime | datetime.time | date
 Place: TypeAlias = tuple[int, int]
 
 MOST_ROWS, MOST_COLUMNS = 1 << 24, 1 << 14
+PLAIN = Format()
 # Keys of `Sheet.unread`.
 PICTURES = "its {} picture(s) were not read; export it as a PDF to include them"
 CHARTS = "its {} chart(s) or other embedded object(s) were not read; export it as a PDF to include them"
+SYMBOLS = "{} symbol(s) of a pictorial font were not recognised"
 UNCALCULATED = "{} formula(s) were saved without a result, and are flagged; recalculate and save it in a spreadsheet"
 
 
@@ -49,31 +54,19 @@ class Sheet:
     unread: Counter[str] = field(default_factory=Counter)
 
 
-class Font(NamedTuple):
-    struck: bool = False
-    raised: bool = False
-    name: str = ""
+def font(struck: bool, script: str, name: str) -> Format:
+    """The name is kept only for a font of symbols, so that plain text has the plain format."""
+    return Format(struck=struck, script=script, font=name if symbols.is_symbol_font(name) else "")
 
 
-def font(struck: bool, raised: bool, name: str) -> Font:
-    """The name is kept only for a font of symbols."""
-    return Font(struck, raised, name if name.lower().startswith(("symbol", "wingdings", "webdings")) else "")
-
-
-def marked(runs: Iterable[tuple[str, Font]]) -> str:
+def marked(runs: list[tuple[str, Format]]) -> str:
     """Runs of a cell's text, with what their fonts mean written out."""
-    pieces: list[str] = []
-    for struck, stretch in groupby(runs, key=lambda run: run[1].struck):
-        text = ""
-        for raised, same in groupby(stretch, key=lambda run: run[1].raised):
-            words = "".join(words for words, _ in same)
-            text += _around(words, *(("^(", ")") if " " in words.strip() else ("^", ""))) if raised else words
-        pieces.append(_around(text, "~~", "~~") if struck else text)
-    return "".join(pieces)
-
-
-def _around(text: str, before: str, after: str) -> str:
-    return text.replace(words, f"{before}{words}{after}", 1) if (words := text.strip()) else text
+    if all(form == PLAIN for _, form in runs):
+        return "".join(words for words, _ in runs)
+    paragraph = Paragraph(Omissions(include_hidden=False))
+    for words, form in runs:
+        paragraph.add(words, form)
+    return paragraph.take()
 
 
 def comment(text: str) -> str:
@@ -81,7 +74,7 @@ def comment(text: str) -> str:
 
 
 def check_box(ticked: bool, label: str) -> str:
-    return f" [{'x' if ticked else ' '}] {' '.join(label.split())}".rstrip()
+    return f" {symbols.check_box(ticked)} {' '.join(label.split())}".rstrip()
 
 
 def link(address: str) -> str:

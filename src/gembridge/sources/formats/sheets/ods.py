@@ -8,8 +8,9 @@ from itertools import takewhile
 from xml.etree.ElementTree import Element, iterparse
 
 from gembridge.sources.formats.archives import Package
+from gembridge.sources.formats.prose.paragraph import Format
 from gembridge.sources.formats.sheets import cells
-from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, MOST_ROWS, Cell, Font, Row, Sheet, Value, marked
+from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, MOST_ROWS, PLAIN, Cell, Row, Sheet, Value, marked
 from gembridge.sources.formats.sheets.numbers import unformatted
 from gembridge.sources.formats.sheets.parts import attributes, local, tree
 
@@ -101,13 +102,13 @@ class _Reader:
             is_filled = len(element) or "value-type" in about or "formula" in about
             if is_filled and local(element.tag) == "table-cell":
                 name = about.get("style-name") or style or (styles[column] if column < len(styles) else None)
-                cell = self._cell(element, about, self._font(name, Font()), sheet)
+                cell = self._cell(element, about, self._font(name, PLAIN), sheet)
                 found.update(dict.fromkeys(range(column, following) if cell != Cell() else (), cell))
             column = following
         return found
 
-    def _cell(self, element: Element, about: dict[str, str], font: Font, sheet: Sheet) -> Cell:
-        lines, note = list[list[tuple[str, Font]]](), ""
+    def _cell(self, element: Element, about: dict[str, str], font: Format, sheet: Sheet) -> Cell:
+        lines, note = list[list[tuple[str, Format]]](), ""
         for child in element:
             if local(child.tag) in ("p", "h"):
                 lines.append(list(self._runs(child, font)))
@@ -124,14 +125,16 @@ class _Reader:
             return cells.uncalculated(formula, "" if value is None else "0")._replace(note=note, span=span)
         return Cell(value, "\n".join(map(marked, lines)) if lines else unformatted(value), note, span)
 
-    def _font(self, name: str | None, outer: Font) -> Font:
+    def _font(self, name: str | None, outer: Format) -> Format:
         style = self.style(name)
         line = {style[key] for key in ("text-line-through-style", "text-line-through-type") if key in style}
         struck = "none" not in line if line else outer.struck
-        raised = bool(re.match("super|[1-9]", style["text-position"])) if "text-position" in style else outer.raised
-        return cells.font(struck, raised, style.get("font-name", outer.name))
+        script = outer.script
+        if position := style.get("text-position"):
+            script = "_" if position.startswith(("sub", "-")) else "" if position.startswith("0") else "^"
+        return cells.font(struck, script, style.get("font-name", outer.font))
 
-    def _runs(self, element: Element, font: Font) -> Iterator[tuple[str, Font]]:
+    def _runs(self, element: Element, font: Format) -> Iterator[tuple[str, Format]]:
         yield element.text or "", font
         for child in element:
             name, about = local(child.tag), attributes(child)
@@ -152,7 +155,7 @@ class _Reader:
         if inside & {"object", "object-ole", "image"}:
             sheet.unread[cells.CHARTS if inside & {"object", "object-ole"} else cells.PICTURES] += 1
             return ""
-        text = " ".join(marked(self._runs(line, Font())) for line in element.iterfind(".//{*}p")).strip()
+        text = " ".join(marked(list(self._runs(line, PLAIN))) for line in element.iterfind(".//{*}p")).strip()
         return cells.comment(text) if name == "annotation" else f" [text box] {text}" * bool(text)
 
 

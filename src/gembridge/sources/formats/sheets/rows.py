@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 
 from gembridge.screening.names import meaning_of
+from gembridge.sources.formats.prose.symbols import UNKNOWN
 from gembridge.sources.formats.sheets import too_many_cells
-from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, Cell, Row, Sheet, Value
+from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, SYMBOLS, Cell, Row, Sheet, Value
 from gembridge.sources.formats.sheets.dates import iso
 from gembridge.sources.formats.sheets.numbers import general, unformatted
 
@@ -50,8 +51,13 @@ class _Table:
         if not cells:
             return
         repeated = self._fill_merged(row.number, cells)
-        texts = {column: _text(cell) for column, cell in sorted(cells.items())}
-        secret_names = _secret_names(cells) if _MAYBE_SECRET.search("".join(texts.values())) else set()
+        texts = {column: cell_text(cell) for column, cell in sorted(cells.items())}
+        whole = "".join(texts.values())
+        if UNKNOWN in whole:
+            self._sheet.unread[SYMBOLS] += sum(
+                UNKNOWN in one.shown and UNKNOWN not in str(one.value) for one in cells.values()
+            )
+        secret_names = _secret_names(cells) if _MAYBE_SECRET.search(whole) else set()
         if secret_names and self._repeated_above and not self._secret_columns:
             # Screening takes a name below a full row for a value.
             self._append(b"", 0)
@@ -103,7 +109,7 @@ class _Table:
         return len(cells) > before
 
     def _bare(self, number: int, column: int, cell: Cell) -> str:
-        text = cell.value if isinstance(cell.value, str) else _text(cell._replace(note=""))
+        text = cell.value if isinstance(cell.value, str) else cell_text(cell._replace(note=""))
         if marks := " [struck]" * ("~~" in cell.shown and "~~" not in text) + cell.note:
             self._deferred.append(f"[cell {_letters(column)}{number + 1}]{marks}")
         return text
@@ -148,7 +154,7 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + chr(65 + column % 26)
 
 
-def _text(cell: Cell) -> str:
+def cell_text(cell: Cell) -> str:
     value, shown, note, _ = cell
     if type(value) is str and shown and not note:
         return shown

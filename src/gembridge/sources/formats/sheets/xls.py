@@ -10,8 +10,9 @@ from typing import Any
 import xlrd
 from xlrd.compdoc import CompDoc
 
+from gembridge.sources.formats.prose.paragraph import Format
 from gembridge.sources.formats.sheets import cells
-from gembridge.sources.formats.sheets.cells import Cell, Font, Place, Row, Sheet, marked
+from gembridge.sources.formats.sheets.cells import Cell, Place, Row, Sheet, marked
 from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
 from gembridge.sources.unreadable import encrypted
 
@@ -75,7 +76,10 @@ def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place]) -> Ite
     for place, note in source.cell_note_map.items():
         notes[place] += cells.comment(note.text)
     spans = {(top, left): (bottom - top, right - left) for top, bottom, left, right in source.merged_cells}
-    fonts = [cells.font(bool(font.struck_out), font.escapement == 1, font.name) for font in book.font_list]
+    fonts = [
+        cells.font(bool(font.struck_out), {1: "^", 2: "_"}.get(font.escapement, ""), font.name)
+        for font in book.font_list
+    ]
 
     def stored() -> Iterator[Row]:
         for number in range(source.nrows):
@@ -91,7 +95,7 @@ def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place]) -> Ite
     yield from cells.annotated(stored(), notes, spans)
 
 
-def _cell(book: Any, cell: Any, fonts: list[Font], changes: list[tuple[int, int]]) -> Cell:
+def _cell(book: Any, cell: Any, fonts: list[Format], changes: list[tuple[int, int]]) -> Cell:
     style, value = book.xf_list[cell.xf_index], cell.value
     written = book.format_map[style.format_key].format_str if style.format_key in book.format_map else None
     # xlrd fills in the American forms of the formats that follow the reader's country.
@@ -102,11 +106,11 @@ def _cell(book: Any, cell: Any, fonts: list[Font], changes: list[tuple[int, int]
     )
     if cell.ctype == xlrd.XL_CELL_TEXT:
         starts = [(0, style.font_index), *changes, (len(value), 0)]
-        runs = ((value[start:end], fonts[font]) for (start, font), (end, _) in pairwise(starts))
+        runs = [(value[start:end], fonts[font]) for (start, font), (end, _) in pairwise(starts)]
         return Cell(value, text_shown(marked(runs), code))
     if cell.ctype == xlrd.XL_CELL_ERROR:
         return Cell(*[xlrd.error_text_from_code.get(value, "#ERROR")] * 2)
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
         return Cell(bool(value), str(bool(value)).upper())
     read = number_cell(float(value), code, from_1904=bool(book.datemode))
-    return read._replace(shown=marked([(read.shown, Font(fonts[style.font_index].struck))]))
+    return read._replace(shown=marked([(read.shown, Format(struck=fonts[style.font_index].struck))]))

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, fromstring
 
 from gembridge.sources.formats.archives import Package
+from gembridge.sources.formats.prose.paragraph import Format
 from gembridge.sources.formats.sheets import cells
-from gembridge.sources.formats.sheets.cells import Cell, Font, Row, Sheet, marked
+from gembridge.sources.formats.sheets.cells import PLAIN, Cell, Row, Sheet, marked
 from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
 from gembridge.sources.formats.sheets.overlays import column_of, overlays, spans
 from gembridge.sources.formats.sheets.parts import attributes, each, is_on, links, local, tree
@@ -16,9 +17,8 @@ from gembridge.sources.formats.sheets.parts import attributes, each, is_on, link
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _ROWS_BEGIN = re.compile(rb"<(\w+:)?sheetData>")
 _LINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"([^"]+)"', re.IGNORECASE)
-_PLAIN = Font()
 # A string, or its runs. A run without a font of its own has the cell's.
-_Text = str | list[tuple[str, Font | None]]
+_Text = str | list[tuple[str, Format | None]]
 
 
 def xlsx_sheets(package: Package) -> Iterator[Sheet]:
@@ -47,7 +47,7 @@ class _Reader:
         codes = BUILT_IN | {int(form.get("numFmtId", 0)): form.get("formatCode", "") for form in written}
         fonts = dict(enumerate(map(_font, styles.iterfind("{*}fonts/{*}font"))))
         self._styles = {
-            str(index): (codes.get(int(style.get("numFmtId", 0)), ""), fonts.get(int(style.get("fontId", 0)), _PLAIN))
+            str(index): (codes.get(int(style.get("numFmtId", 0)), ""), fonts.get(int(style.get("fontId", 0)), PLAIN))
             for index, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
         }
 
@@ -76,7 +76,7 @@ class _Reader:
             yield Row(number, found, is_on(row.get("hidden")) or row.get("ht") == "0")
 
     def _cell(self, cell: Element, sheet: Sheet) -> Cell:
-        kind, (code, font) = cell.get("t", "n"), self._styles.get(cell.get("s", "0"), ("", _PLAIN))
+        kind, (code, font) = cell.get("t", "n"), self._styles.get(cell.get("s", "0"), ("", PLAIN))
         stored, formula, text = "", None, None
         for child in cell:
             if child.tag.endswith("v"):
@@ -99,7 +99,7 @@ class _Reader:
         address = _LINK_FORMULA.match(formula) if formula else None
         return read._replace(note=cells.link(address[1])) if address else read
 
-    def _value(self, kind: str, stored: str, code: str, font: Font) -> Cell:
+    def _value(self, kind: str, stored: str, code: str, font: Format) -> Cell:
         if kind == "b":
             read = Cell(is_on(stored), str(is_on(stored)).upper())
         elif kind == "d" and stored[4:5] == "-":
@@ -113,19 +113,19 @@ class _Reader:
             if number is None:
                 return _text_cell(_unescaped(stored), "" if kind == "e" else code, font)
             read = number_cell(number, code, from_1904=self._from_1904)
-        return read._replace(shown=marked([(read.shown, font)])) if font.struck else read
+        return read._replace(shown=marked([(read.shown, Format(struck=True))])) if font.struck else read
 
 
-def _text_cell(text: _Text, code: str, font: Font) -> Cell:
+def _text_cell(text: _Text, code: str, font: Format) -> Cell:
     if isinstance(text, str):
-        return Cell(text, text_shown(text if font == _PLAIN else marked([(text, font)]), code) if text else "")
-    shown = marked((words, own or font) for words, own in text)
+        return Cell(text, text_shown(text if font == PLAIN else marked([(text, font)]), code) if text else "")
+    shown = marked([(words, own or font) for words, own in text])
     return Cell("".join(words for words, _ in text), text_shown(shown, code))
 
 
 def _text(item: Element) -> _Text:
     """Without the `rPh` elements, which only say how to pronounce it."""
-    runs: list[tuple[str, Font | None]] = []
+    runs: list[tuple[str, Format | None]] = []
     for child in item:
         if (name := local(child.tag)) == "t":
             runs.append((_unescaped(child.text or ""), None))
@@ -135,10 +135,11 @@ def _text(item: Element) -> _Text:
     return runs if any(font for _, font in runs) else "".join(words for words, _ in runs)
 
 
-def _font(element: Element) -> Font:
+def _font(element: Element) -> Format:
     values = {local(child.tag): child.get("val", "1") for child in element}
     name = values.get("name", values.get("rFont", ""))
-    return cells.font(is_on(values.get("strike")), values.get("vertAlign") == "superscript", name)
+    script = {"superscript": "^", "subscript": "_"}.get(values.get("vertAlign", ""), "")
+    return cells.font(is_on(values.get("strike")), script, name)
 
 
 def _unescaped(text: str) -> str:
