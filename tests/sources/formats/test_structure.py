@@ -245,3 +245,18 @@ def test_a_slide_has_the_numbering_and_the_words_of_its_layout():
         shown(pptx(shape(f"<a:p>{slide_run('x')}</a:p>" * 2, place), slideLayout=layout))
         == "A) x\nB) x\n[slide master]\nDraft"
     )
+
+
+def test_a_chart_gives_its_numbers_as_it_shows_them():
+    days, shares = "<c:formatCode>yyyy-mm-dd</c:formatCode>" + points(46023), "<c:formatCode>0.0%</c:formatCode>"
+    data = pptx('<c:chart r:id="chart"/>', chart=chart(("A", days, shares + points(0.035))))
+    assert shown(data).endswith("\n2026-01-01 | 3.5%")
+
+
+def test_a_page_that_numbers_and_lays_out_by_css():
+    style = "ol { list-style-type: none } .a > li:before { content: '' counter(a, upper-roman) '. ' }"
+    style += '.b > li::before { content: counter(a, decimal) "." counter(b, decimal) " "; display: none }'
+    lists = '<ol class="a" start="4"><li>x</ol><ol class="b"><li>y<li>z</ol>'
+    assert shown(html(lists, style)) == "IV. x\n4.1 y\n4.2 z"
+    assert shown(html("<ol><li>x<ol><li>y</ol></ol>", 'li:before { content: counters(n, ".") }')) == "1 x\n1.1 y"
+    assert shown(html('<div style="display:flex"><span>12</span><span>34</span></div>')) == "12\n34"

@@ -12,6 +12,7 @@ _APPLIED = {
 }
 # What these say is in the text, so nothing is lost with them.
 _KEPT = re.compile(r"display:none|visibility:hidden|text-decoration(-line)?:line-through|vertical-align:su|list-style")
+_CONTENT = re.compile(r"(?<![\w-])content\s*:([^;]{1,200})")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|<!\[CDATA\[|\]\]>", re.DOTALL)
 _PIECE = re.compile(r"""((?:[^{}"']++|"[^"\n]*+"?|'[^'\n]*+'?)*+)([{}]|\Z)""")
 _NAME = r"(?:[\w-]|\\.)+"
@@ -21,7 +22,7 @@ _WIDTH = re.compile(r"\((min|max)-width:\s*(\d{1,5})(?:\.\d+)?(px|r?em)\)")
 # A page is read as a laptop would show it.
 _SCREEN_PIXELS = 1280
 _LONGEST_SELECTOR = 300
-_MOST_STEPS = 10_000_000
+_MOST_STEPS = 4_000_000
 
 
 class _Compound(NamedTuple):
@@ -56,8 +57,12 @@ class StyleSheet:
 
     def add(self, source: str) -> None:
         for selectors, body in _rules(source):
-            declarations = self._declarations(body)
-            for selector in selectors.split(",") if declarations else ():
+            own, content = self._declarations(body), _CONTENT.search(body)
+            for selector in selectors.split(",") if own or content else ():
+                declarations = own
+                if selector.rstrip().endswith(":before"):
+                    selector = selector.rstrip().removesuffix("before").rstrip(":")
+                    declarations = {"before": content[1]} if content else {}
                 chains = _chains(selector)
                 compounds = [part for chain in chains for part in chain]
                 self.lost_some |= not compounds
@@ -71,6 +76,8 @@ class StyleSheet:
 
     def style(self, path: Sequence[frozenset[str]], inline: str) -> dict[str, str]:
         """For the last element of `path`, which begins with its outermost ancestor."""
+        if not (self._rules or inline):
+            return {}
         if self._steps > _MOST_STEPS:
             self._rules.clear()
             self.lost_some = True

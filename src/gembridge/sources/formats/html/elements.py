@@ -32,9 +32,6 @@ ENDED_BY = {
     "a": ({"a"}, BLOCKS),
     "body": ({"head"}, set()),
 }
-LIST_STYLES = {"decimal": "1", "decimal-leading-zero": "01", "lower-roman": "i", "upper-roman": "I", "none": ""}
-LIST_STYLES |= {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "lower-greek": "α"}
-LIST_STYLES |= dict.fromkeys(("disc", "circle", "square"), "-")
 _SPACER_PIXELS = 4
 _SCRIPTS = {"sup": "^", "super": "^", "sub": "_"}
 _ZERO = re.compile(r"0*\.?0+[a-z%]*")

@@ -12,7 +12,7 @@ _BLANKS = re.compile(r"\s+")
 _SPACES = re.compile(" {2,}")
 # Stands for a blank that is not run together with others.
 _KEPT_BLANK = "\0"
-_RESERVED = dict.fromkeys(range(3))
+_RESERVED = re.compile("[\0-\2]")
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Flow:
         self._keep_lines = keep_lines
         self._paragraph = Paragraph(omissions)
         self._pieces: list[str] = []
+        self._is_empty = True
         self._tables: list[_OpenTable] = []
         self._text = io.BytesIO()
         # The line of the file that text was last taken from, and the one that is being written.
@@ -39,17 +40,22 @@ class Flow:
         self.label = ""
 
     def add(self, text: str, form: Format, line: int, *, preformatted: bool = False) -> None:
-        text = text.translate(_RESERVED)
+        if self._is_empty and not preformatted and text.isspace():
+            return
+        self._is_empty = False
+        text = _RESERVED.sub("", text)
         for offset, piece in enumerate(text.split("\n") if preformatted or self._keep_lines else [text]):
             if offset and preformatted:
                 self.end_paragraph()
+                self._is_empty = False
             piece = piece.expandtabs(4).replace(" ", _KEPT_BLANK) if preformatted else piece
             self._begin(piece, form, line + offset)
             self._paragraph.add(_BLANKS.sub(" ", " " * bool(offset) + piece), form)
 
     def add_equation(self, text: str, form: Format, line: int) -> None:
         self._begin(text, form, line)
-        self._paragraph.add(text.translate(_RESERVED), form, is_equation=True)
+        self._is_empty = False
+        self._paragraph.add(_RESERVED.sub("", text), form, is_equation=True)
 
     def _begin(self, text: str, form: Format, line: int) -> None:
         if not text.strip() or (form.hidden and not self._omissions.include_hidden):
@@ -63,6 +69,9 @@ class Flow:
             self.label = ""
 
     def end_paragraph(self) -> None:
+        if self._is_empty:
+            return
+        self._is_empty = True
         text = _SPACES.sub(" ", "".join((*self._pieces, self._paragraph.take()))).strip()
         self._pieces = []
         if text:

@@ -12,7 +12,6 @@ from gembridge.sources.formats.html.elements import (
     BOXES,
     CELLS,
     ENDED_BY,
-    LIST_STYLES,
     LISTS,
     ROW_GROUPS,
     SCOPES,
@@ -24,8 +23,8 @@ from gembridge.sources.formats.html.elements import (
     stand_in,
 )
 from gembridge.sources.formats.html.flow import Flow
+from gembridge.sources.formats.html.lists import Lists, OpenList
 from gembridge.sources.formats.prose.equations import from_mathml
-from gembridge.sources.formats.prose.numbering import spelled
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format
 from gembridge.sources.formats.text import PIECE
@@ -36,18 +35,11 @@ _STYLE = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(script|noscript)\b[^<>]*+(?<!/)>.*?(?:</\1|\Z)|<style\b([^<>]*+)(?<!/)>(.*?)(?:</style|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
-_LIST_TAG = re.compile(rb"<(/?)(ol|ul|li)\b([^<>]*+)", re.IGNORECASE)
 _LONG_REFERENCE = re.compile(rb"&#([0-9]{12})[0-9]+")
 _NO_TEXT = ("script", "style", "rp", "desc", "metadata", "iframe", "video", "audio", "canvas", "object")
 _EMBEDDED = ("iframe", "video", "audio", "canvas", "object", "embed")
+_BLOCK_DISPLAYS = ("block", "flex", "grid", "list-item", "table-row", "table-cell")
 _TALLEST_SPAN = 65534
-
-
-@dataclass
-class _List:
-    next: int
-    step: int
-    style: str
 
 
 @dataclass
@@ -59,7 +51,8 @@ class _Element:
     is_block: bool = False
     has_text: bool = True
     preformatted: bool = False
-    in_list: _List | None = None
+    in_list: OpenList | None = None
+    display: str = ""
     # Inside MathML, which is gathered and then written as a whole.
     math: Node | None = None
 
@@ -77,14 +70,13 @@ class Parser(HTMLParser):
         self._open = [_Element()]
         self._path: list[frozenset[str]] = []
         self._open_tags: Counter[str] = Counter()
-        self._reversed_lengths: list[int] = []
+        self._lists = Lists(b"")
 
     def read(self, source: bytes) -> bytes:
         for found in _STYLE.finditer(source):
             if found[3] and not re.search(rb"""media=["']?print""", found[2]):
                 self.styles.add(found[3].decode(errors="replace"))
-        if b"reversed" in source:
-            self._reversed_lengths = _reversed_lengths(source)
+        self._lists = Lists(source)
         # Python refuses to convert a number of thousands of digits.
         source = _LONG_REFERENCE.sub(rb"&#\1", source)
         decoder, start = codecs.getincrementaldecoder("utf-8")("replace"), 0
@@ -158,12 +150,15 @@ class Parser(HTMLParser):
         form = format_of(tag, attributes, style, outer.format)
         is_inner_link = self._in_book and ":" not in form.link
         form = form._replace(hidden="hidden" * bool(removed or unseen), link="" if is_inner_link else form.link)
-        is_block = tag in BLOCKS or tag == "br" or style.get("display") in ("block", "flex", "grid")
+        display = style.get("display", "")
+        is_block = (
+            tag in BLOCKS or tag == "br" or display in _BLOCK_DISPLAYS or outer.display.endswith(("flex", "grid"))
+        )
         preformatted = outer.preformatted or tag in ("pre", "textarea") or style.get("white-space") == "pre"
         # KaTeX draws each equation a second time, beside its MathML.
         has_text = outer.has_text and tag not in _NO_TEXT and "katex-html" not in attributes.get("class", "")
         has_text &= not (self._in_book and tag == "title")
-        return _Element(tag, form, removed, unseen, is_block, has_text, preformatted, outer.in_list)
+        return _Element(tag, form, removed, unseen, is_block, has_text, preformatted, outer.in_list, display)
 
     def _begin(self, element: _Element, attributes: dict[str, str], style: dict[str, str], outer: _Element) -> None:
         tag, flow, line = element.tag, self._flow, self.getpos()[0]
@@ -178,14 +173,9 @@ class Parser(HTMLParser):
             rows = integer(attributes.get("rowspan", "").strip(), 1) or _TALLEST_SPAN
             flow.begin_cell(integer(attributes.get("colspan", "").strip(), 1), rows)
         elif tag in LISTS:
-            step = -1 if "reversed" in attributes and tag == "ol" else 1
-            first = self._reversed_lengths.pop() if step < 0 and self._reversed_lengths else 1
-            written = _list_style(attributes, style, "1" if tag == "ol" else "-")
-            element.in_list = _List(integer(attributes.get("start", "").strip(), first), step, written)
-        elif tag == "li" and not element.is_removed and (items := element.in_list):
-            number = integer(attributes.get("value", "").strip(), items.next)
-            items.next, written = number + items.step, _list_style(attributes, style, items.style)
-            flow.label = written if written in ("", "-") else f"{spelled(number, written)}."
+            element.in_list = self._lists.begin(tag, attributes, style, element.in_list)
+        elif tag == "li" and not element.is_removed and element.in_list:
+            flow.label = self._lists.next_label(element.in_list, attributes, style)
         if not outer.has_text:
             return
         if shown := stand_in(tag, attributes):
@@ -230,26 +220,3 @@ class Parser(HTMLParser):
                 flow.label = ""
             elif element.tag in BOXES or element.tag == "rt":
                 flow.add(")" if element.tag == "rt" else " ", element.format, line)
-
-
-def _list_style(attributes: dict[str, str], style: dict[str, str], default: str) -> str:
-    named = (LIST_STYLES[word] for word in style.get("list-style", "").split() if word in LIST_STYLES)
-    return next(named, attributes["type"] if attributes.get("type") in ("1", "a", "A", "i", "I") else default)
-
-
-def _reversed_lengths(source: bytes) -> list[int]:
-    """How many items each list has that counts down, the last list first."""
-    lengths: list[int] = []
-    # For each open list, its place in `lengths` if it has one.
-    places: list[int | None] = []
-    for found in _LIST_TAG.finditer(source):
-        is_item = found[2].lower() == b"li"
-        if found[1]:
-            del places[len(places) - (not is_item) :]
-        elif not is_item:
-            is_reversed = found[2].lower() == b"ol" and b"reversed" in found[3]
-            places.append(len(lengths) if is_reversed else None)
-            lengths += [0] * is_reversed
-        elif places and places[-1] is not None:
-            lengths[places[-1]] += 1
-    return lengths[::-1]

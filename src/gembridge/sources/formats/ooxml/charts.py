@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.table import row_of
+from gembridge.sources.formats.sheets.numbers import number_cell
+from gembridge.sources.formats.sheets.rows import cell_text
 from gembridge.sources.formats.xml_tree import Node, integer
 
 
@@ -31,7 +33,21 @@ def chart_rows(chart: Node, omissions: Omissions) -> Iterator[str]:
 
 def _points(data: Node) -> dict[int, str]:
     """By their index: a gap has no point."""
-    return {integer(point.get("idx")): " ".join(point.find("v").text.split()) for point in data.descendants("pt")}
+    code = next(data.descendants("formatCode"), Node()).text
+    return {
+        integer(point.get("idx")): _shown(" ".join(point.find("v").text.split()), point.get("formatCode", code))
+        for point in data.descendants("pt")
+    }
+
+
+def _shown(stored: str, code: str) -> str:
+    """A date is stored as a count of days, and 3.5% as 0.035."""
+    if code in ("", "General"):
+        return stored
+    try:
+        return cell_text(number_cell(float(stored), code))
+    except ValueError:
+        return stored
 
 
 def _categories(data: Node, omissions: Omissions) -> dict[int, str]:

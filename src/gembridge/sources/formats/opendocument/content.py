@@ -170,7 +170,7 @@ class Content:
                 case "change":
                     deleted = self._deletions.pop(node.get("change-id"), Node())
                     for block in deleted.all("p", "h", "list", "table"):
-                        paragraph.add(" ".join(self.lines([block], Format())), Format("deleted"))
+                        paragraph.add(_BLANKS.sub(" ", block.text), Format("deleted"))
                 case "change-start" if self._deletions.get(node.get("change-id")):
                     self._deleting.add(node.get("change-id"))
                 case "change-end":

@@ -30,6 +30,11 @@ class _Run(NamedTuple):
     format: Format
     is_equation: bool = False
 
+    @property
+    def is_plain(self) -> bool:
+        hidden, struck, script, _, link = self.format
+        return not (hidden or struck or script or link or self.is_equation)
+
 
 class Paragraph:
     def __init__(self, omissions: Omissions) -> None:
@@ -62,6 +67,8 @@ class Paragraph:
     def take(self) -> str:
         """The text so far, with its links' addresses at the end."""
         runs, self._runs = self._runs, []
+        if all(run.is_plain for run in runs):
+            return "".join(run.text for run in runs)
         pieces = []
         for hidden, alike in groupby(runs, lambda run: run.format.hidden):
             text = "".join(_struck(list(alike)))
