@@ -244,6 +244,7 @@ SAVED_ELSEWHERE = {
     "TextEdit": b"{\\rtf1\\ansi\\cocoartf2761\n{\\fonttbl\\f0\\fswiss\\fcharset0 Helvetica;\\f1\\fnil Symbol;}\n"
     b"{\\*\\expandedcolortbl;;}\n\\f0 \\uc0\\u1044 \\u1072 \\\n\\u1085 \\u1077 \\u1090 }",
     "two bytes a letter": b"{\\rtf1\\ansicpg932 \\'84\\'44\\'84p\\par\\uc2\\u1085\\'84\\'7e\\'84\r\n\\'75\\'84\\'84}",
+    "a script, in UTF-8": "{\\rtf1\\ansi Да\\par нет}".encode(),
     "with a copy for old readers": rtf(r"{\upr{??}{\*\ud{\u1044?\u1072?}}}\par\u1085?\u1077?\u1090?"),
 }
 

@@ -1,6 +1,7 @@
 """The words of a web page. Each stays on its line of the file, so that a citation opens at the right place."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gembridge.sources.formats.html.parser import Parser
@@ -40,11 +41,25 @@ def read_page(source: Extracted, *, include_hidden: bool = False) -> Extracted:
     if not text.strip() and (parser.code or not omissions.hidden):
         # An application's shell: its tags and scripts are all there is.
         return source
-    lost = f"its {' and '.join(sorted(parser.code))} were left out; name its folder to send it as source code"
-    return omissions.reported(replace(source, text=text, losses=source.losses + (lost,) * bool(parser.code)))
+    losses = _lost_code(parser, "name its folder to send it as source code")
+    return omissions.reported(replace(source, text=text, losses=source.losses + losses))
+
+
+def read_archived_page(source: bytes, style_sheets: Iterable[bytes], *, include_hidden: bool = False) -> Extracted:
+    """Of an MHTML file, in which a browser moves every style sheet to a part of its own."""
+    omissions = Omissions(include_hidden)
+    parser = Parser(omissions, keep_lines=False)
+    for sheet in style_sheets:
+        parser.styles.add(sheet.decode("utf-8-sig", "replace"))
+    text = parser.read(source)
+    return omissions.reported(Extracted(text, losses=_lost_code(parser, "save it as HTML to send its source code")))
 
 
 def read_html(source: bytes, *, include_hidden: bool = False) -> Extracted:
     """For HTML in UTF-8 whose own line numbers nobody sees, such as a mail's body: a line to a paragraph or row."""
     omissions = Omissions(include_hidden)
     return omissions.reported(Extracted(Parser(omissions, keep_lines=False).read(source)))
+
+
+def _lost_code(parser: Parser, fix: str) -> tuple[str, ...]:
+    return (f"its {' and '.join(sorted(parser.code))} were left out; {fix}",) if parser.code else ()

@@ -66,6 +66,8 @@ class Tokens:
         self._fonts: dict[str, _Font] = {}
         self._default_font = ""
         self._codec = "cp1252"
+        # Scripts write their text into RTF as it is, whatever code page the heading names.
+        self._is_utf8 = not data.isascii() and _is_utf8(data)
         self._to_skip = 0
         # The first bytes of a character, or the first half of an emoji.
         self._partial, self._surrogate = b"", ""
@@ -201,6 +203,8 @@ class Tokens:
         raw, self._to_skip = self._partial + raw[self._to_skip :], max(0, self._to_skip - len(raw))
         if raw.isascii():
             return raw.decode()
+        if self._is_utf8 and not text.isascii() and _is_utf8(raw):
+            return raw.decode()
         font = self._scopes[-1].font
         decoder = codecs.getincrementaldecoder("latin-1" if is_symbol_font(font.name) else font.codec or self._codec)
         characters = decoder("replace")
@@ -208,6 +212,10 @@ class Tokens:
         self._partial = characters.getstate()[0]
         self.undecoded += decoded.count("\ufffd")
         return decoded
+
+
+def _is_utf8(data: bytes) -> bool:
+    return len(data.decode(errors="ignore").encode()) == len(data)
 
 
 def _codec(page: int) -> str:
