@@ -370,3 +370,21 @@ async def test_a_gateway_whose_answers_have_an_older_form_is_named(world, server
         async with world.connect() as agent:
             failure = await agent.failure("gemini_generate", prompt="hello")
     assert (failure["error"], "Upgrade the gateway" in failure["fix"]) == ("server_version", True)
+
+
+@pytest.mark.parametrize(
+    ("limit", "code"),
+    [
+        ({"max_total_mb": 0.02}, "input_too_large"),
+        ({"max_file_mb": 0.01}, "file_too_large"),
+        ({"max_document_mb": 0.00001}, "file_too_large"),
+        ({"max_files": 2}, "too_many_files"),
+    ],
+)
+async def test_what_the_gateway_would_not_take_is_refused_before_it_is_uploaded(world, server, received, limit, code):
+    paths = [world.write(f"{name}.log", log_text(250)) for name in "ab"] + [world.write("c.png", samples.picture())]
+    server.configure(input=limit)
+    async with serve(server) as served, Bridge(environ=use(world, served).env) as bridge:
+        with pytest.raises(GembridgeError, match="Nothing was uploaded") as refused:
+            await bridge.analyze_files("What?", paths)
+    assert (refused.value.code, received) == (code, []) and next(iter(limit)) in refused.value.fix

@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import select
 
-from gembridge.errors import UsageError
+from gembridge.errors import GembridgeError, UsageError
 from gembridge.settings.config import MIB, Retention
 from gembridge.store import blobs, cache, calls, conversations, jobs, schema
+from gembridge.store import prune as pruning
 from gembridge.store.database import Store
 from gembridge.store.prune import DAY, prune
 
@@ -123,3 +124,22 @@ def test_a_deleted_conversation_is_known_as_expired_for_good(store):
     with pytest.raises(UsageError, match="expired"):
         store.run(lambda tx: conversations.history(tx, "one", "next"), write=False)
     assert store.run(lambda tx: conversations.history(tx, "two", "next"), write=False) == []
+
+
+def test_on_a_full_disk_it_gives_up_its_reserve_and_removes_a_little_at_a_time(world, monkeypatch):
+    store, removed, remove = Store.open(world.settings()), [], pruning._remove
+    for number in range(40):
+        Past(store).answer(8, f"old{number}")
+    Past(store).answer(0, "new")
+    reserve = world.home / "state.db-reserve"
+
+    def with_room_for_as_much_as_was_freed(tx, removal, most):
+        count = remove(tx, removal, most)
+        if count > (0 if reserve.exists() else 1 + sum(removed)):
+            raise GembridgeError("store_full", "The disk is full.", "Free some space.")
+        removed.append(count)
+        return count
+
+    monkeypatch.setattr(pruning, "_remove", with_room_for_as_much_as_was_freed)
+    assert prune(store, Retention()).answers == 40
+    assert Past(store).left(schema.answers.c.key) == {"new"} and reserve.exists()

@@ -50,7 +50,7 @@ class AskCommand:
 def run_ask(settings: Settings, command: AskCommand) -> None:
     paths = command.paths
     sources = run(partial(_locate, settings, command))
-    with stdin_streams(paths) as streams:
+    with stdin_streams(paths, settings.config.input) as streams:
         inputs = Inputs(sources=sources, streams=streams, streams_at=paths.index("-") if "-" in paths else None)
         if command.only_plan:
             with_backend(partial(_print_plan, command, inputs), settings)

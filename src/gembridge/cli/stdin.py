@@ -1,7 +1,6 @@
 """Standard input: read it when `-` names it, and notice when something was piped in that nothing will read."""
 
 import os
-import shutil
 import stat
 import sys
 import tempfile
@@ -10,21 +9,37 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO
 
-from gembridge.errors import UsageError
+from gembridge.errors import GembridgeError, UsageError
+from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.read import Stream
+from gembridge.sources.unreadable import too_large
 
 
 @contextmanager
-def stdin_streams(paths: Iterable[str]) -> Iterator[list[Stream]]:
+def stdin_streams(paths: Iterable[str], limits: InputLimits) -> Iterator[list[Stream]]:
     if "-" not in paths:
         yield []
         return
     if sys.stdin is None:
         raise UsageError("missing_input", "`-` names stdin, which is closed.", "Pipe the text in, or name a file.")
-    with tempfile.TemporaryFile() as file:
-        shutil.copyfileobj(sys.stdin.buffer, file)
-        file.flush()
+    with tempfile.TemporaryFile(buffering=0) as file:
+        _copy(sys.stdin.buffer, file, int(limits.max_file_mb * MIB))
         yield [Stream("stdin", "stdin", partial(_reopen, file.fileno()), file.tell())]
+
+
+def _copy(source: BinaryIO, file: BinaryIO, most: int) -> None:
+    """An endless pipe is refused at the limit."""
+    while piece := source.read(MIB):
+        if file.tell() + len(piece) > most:
+            raise too_large(file.tell() + len(piece), most).about("stdin")
+        try:
+            while piece:
+                piece = piece[file.write(piece) :]
+        except OSError as error:
+            fix = "Free some space there, set TMPDIR to another folder, or name a file."
+            raise GembridgeError(
+                "store_full", f"Cannot keep stdin in {tempfile.gettempdir()}: {error.strerror}.", fix
+            ) from error
 
 
 def _reopen(descriptor: int) -> BinaryIO:

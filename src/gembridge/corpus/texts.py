@@ -28,9 +28,9 @@ from gembridge.sources.workers import IN_THIS_THREAD, Workers
 BLOCK_BYTES = 1 << 16
 # Only a longer line than this is split between blocks.
 _MOST_BLOCK_BYTES = 1 << 20
-_BLOCKS_A_TASK = 32
+_BLOCKS_A_TASK = 16
 # Starting another process takes longer than this many tasks.
-_TASKS_DONE_HERE = 2
+_TASKS_DONE_HERE = 5
 DRAFT = "draft-"
 # Where the block ends in the text and in the file, its line ends, and its tally.
 _ROW = struct.Struct(f"<QQI{len(Tally._fields)}I")
@@ -134,10 +134,11 @@ class Texts:
     def touch(self, digest: str) -> bool:
         """Note that a text is in use. False if it is not here."""
         try:
-            os.utime(self._path(digest))
+            os.utime(path := self._path(digest))
+            # A power cut can leave a new file empty.
+            return os.path.getsize(path) > 0
         except FileNotFoundError:
             return False
-        return True
 
     def read(self, digest: str, start: int = 0, end: int | None = None) -> bytes:
         return b"".join(self.pieces(digest, start, end))

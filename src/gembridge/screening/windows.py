@@ -8,11 +8,11 @@ from gembridge.screening.screener import Screener
 from gembridge.screening.spans import break_before, line_end, masked
 from gembridge.screening.terminal import as_shown
 
-WINDOW_BYTES = 2 << 20
+WINDOW_BYTES = 1 << 20
 # How much of its neighbours a window sees, for a secret that is some lines from its name.
 MARGIN_BYTES = 1 << 16
 # A Kubernetes Secret may be a megabyte long, and says what it is after its values.
-_WIDE_MARGIN_BYTES, _NEEDS_WIDE_MARGIN = 5 << 18, b"kind: Secret"
+_WIDE_MARGIN_BYTES, _NEEDS_WIDE_MARGIN = 1 << 20, b"kind: Secret"
 _LETTER = re.compile(rb"[A-Za-z]")
 
 

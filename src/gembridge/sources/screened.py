@@ -17,7 +17,7 @@ from gembridge.sources.locate.roots import printable
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
 
 # Starting another process takes as long as screening this many windows.
-_WINDOWS_SCREENED_HERE = 2
+_WINDOWS_SCREENED_HERE = 5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,8 @@ from gembridge.server.tool import ServerOptions
 from gembridge.services.shared import Services
 from tests.fake_gemini import faults
 from tests.jobs.fleet.fleet import TASK, TOKEN, holds_all, question
-from tests.support.world import until
+from tests.sources import samples
+from tests.support.world import log_text, until
 
 pytestmark = pytest.mark.slow
 
@@ -171,3 +172,22 @@ async def test_a_worker_exits_once_a_newer_release_has_upgraded_the_database(fle
     fleet.sql("INSERT INTO schema_version VALUES (99)")
     await until(lambda: worker.poll() is not None)
     assert (worker.returncode, "[store_too_new]" in worker.said(), "Traceback" in worker.said()) == (1, True, False)
+
+
+async def test_text_reaches_the_database_only_with_consent_and_a_worker_elsewhere_reads_it(fleet, world):
+    world.configure(consent="handshake")
+    world.write("src/long.log", log_text(3000, {2990: "long"}))
+    world.write("src/short.py", "# FACT-short\n")
+    world.write("src/paper.pdf", samples.pdf("FACT-page"))
+    arguments = {"task": "List every FACT.", "paths": ["src"]}
+    async with world.connect() as agent:
+        assert (await agent.call("analyze_files", **arguments))["status"] == "needs_confirmation"
+        # The list of the files that the notice showed.
+        assert fleet.sql("SELECT count(*) FROM blobs") == [(1,)]
+        fleet.start("worker")
+        answer = await agent.answer("analyze_files", **arguments, confirm_send_to_gemini=True)
+
+    assert holds_all(answer, ["FACT-long", "FACT-short", "FACT-page"])
+    assert all(cited["verified"] for cited in answer["meta"]["citations"])
+    [(stored, size)] = fleet.sql("SELECT sum(length(data)), (SELECT sum(size) FROM blobs) FROM blob_pieces")
+    assert stored < size / 3
