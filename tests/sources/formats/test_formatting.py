@@ -111,6 +111,9 @@ HIDING = {
     "docx deleted row": docx(
         f"<w:tbl><w:tr><w:trPr><w:del/></w:trPr><w:tc><w:p>{run('secret')}</w:p></w:tc></w:tr></w:tbl>"
     ),
+    "docx hidden row": docx(
+        f"<w:tbl><w:tr><w:trPr><w:hidden/></w:trPr><w:tc><w:p>{run('secret')}</w:p></w:tc></w:tr></w:tbl>"
+    ),
     "docx header that is switched off": docx(f"<w:p></w:p>{FIRST_PAGE}", header=f"<w:p>{run('secret')}</w:p>"),
     "rtf note of hidden text": rtf(r"{\v{\footnote\plain secret}}"),
     "html template": html("<template><p>secret</p></template>"),
@@ -156,6 +159,7 @@ def test_a_symbol_font_gives_the_characters_that_it_draws():
         html('<font face="Symbol">&#163;5 m</font>'),
     ]
     assert {shown(data) for data in files} == {"≤5 μ"}
+    assert shown(rtf(r"\f2 JLl\'d8\'e0\'f0\'fb\'fc\'fe")) == "☺☹●➢→⇨✗✓☑"
     unknown = extracted(docx('<w:r><w:sym w:font="Some Icons" w:char="F041"/></w:r>'))
     assert "1 symbol(s) were not read" in unknown.losses[0]
 

@@ -260,3 +260,8 @@ def test_a_page_that_numbers_and_lays_out_by_css():
     assert shown(html(lists, style)) == "IV. x\n4.1 y\n4.2 z"
     assert shown(html("<ol><li>x<ol><li>y</ol></ol>", 'li:before { content: counters(n, ".") }')) == "1 x\n1.1 y"
     assert shown(html('<div style="display:flex"><span>12</span><span>34</span></div>')) == "12\n34"
+
+
+def test_a_comment_on_a_slide_is_not_taken_for_its_text():
+    page = "<draw:page><officeooo:annotation><text:p>Check</text:p></officeooo:annotation></draw:page>"
+    assert shown(odt(page, kind="presentation")) == "[comments]\nCheck"

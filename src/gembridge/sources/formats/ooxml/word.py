@@ -101,6 +101,8 @@ class _Document:
     def _cells(self, row: Node, outer: Format) -> list[Cell]:
         if row.find("trPr", "del"):
             outer = outer._replace(hidden="deleted")
+        elif is_on(row.find("trPr", "hidden")):
+            outer = outer._replace(hidden=outer.hidden or "hidden")
         skipped = integer(row.value("trPr", "gridBefore"))
         cells = [Cell([], skipped)] if skipped > 0 else []
         for cell in row.descendants("tc"):

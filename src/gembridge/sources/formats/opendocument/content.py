@@ -77,6 +77,8 @@ class Content:
                     paragraph = Paragraph(self._omissions)
                     self._inline([node], form, paragraph)
                     yield from paragraph.lines()
+                case "annotation":
+                    yield from titled("comments", list(self.lines(node, form)))
                 case "notes":
                     yield from titled("speaker notes", list(self.lines(node, form)))
                 case tag if tag not in _NOT_TEXT:
