@@ -20,6 +20,7 @@ from gembridge.store.owners import has_died, new_owner
 # These would load every file reader for a job that only needs stored text.
 if TYPE_CHECKING:
     from gembridge.corpus.documents import Corpus
+    from gembridge.corpus.search import Search
     from gembridge.sources.read import Listing
 
 FOLDER = "corpus"
@@ -33,6 +34,7 @@ class CorpusFolder:
     def __init__(self, settings: Settings) -> None:
         self.path = settings.home / FOLDER
         self.texts = Texts(os.fspath(self.path / "texts"))
+        self.search_indexes = os.fspath(self.path / "search")
         self.index = CorpusIndex(self.path / "index.db")
         # What this process has added since it last pruned.
         self.new_bytes = 0
@@ -48,7 +50,7 @@ class CorpusFolder:
         mark = self.path / "calls" / secrets.token_hex(8)
         try:
             try:
-                for name in ("texts", "calls"):
+                for name in ("texts", "search", "calls"):
                     self._settings.make_home(FOLDER, name)
                 mark.touch(0o600)
                 mark.write_text(new_owner())
@@ -89,6 +91,19 @@ class CorpusFolder:
         except BaseException:
             texts.remove_drafts()
             raise
+
+    @contextmanager
+    def searching(
+        self, corpus: "Corpus", check_cancelled: Callable[[], None], report: Callable[[Progress], None]
+    ) -> Iterator["Search"]:
+        """Only inside `in_use`. It first indexes the texts that have no index yet."""
+        from gembridge.corpus.search import Search
+        from gembridge.corpus.search.indexes import Indexes
+        from gembridge.corpus.search.indexing import CorpusIndexes
+
+        indexes = CorpusIndexes(corpus, Indexes(self.search_indexes, self.texts).for_one_search(), check_cancelled)
+        self.new_bytes += indexes.complete(self._pool, report)
+        yield Search(corpus, indexes)
 
     def keep(self, corpus: "Corpus") -> None:
         """Keep the text of its files for `text_days`. Any other text goes after an hour."""

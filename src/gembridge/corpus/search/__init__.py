@@ -1,0 +1,6 @@
+"""Find the passages of a corpus that a question is about, and the definitions in it."""
+
+from gembridge.corpus.search.roles import Role
+from gembridge.corpus.search.search import Definition, Search
+
+__all__ = ["Definition", "Role", "Search"]

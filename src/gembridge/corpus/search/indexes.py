@@ -1,0 +1,265 @@
+"""The index of one text, in a file of its own that is named after the text. Everything here blocks.
+
+It lists the terms of each passage, and a query scans those lists. An inverted index would be shared between corpora,
+and with it the statistics that rank. It would also need locks, and would keep the words of a pruned text.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import struct
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import NamedTuple, Self
+from zlib import crc32
+
+from gembridge.compression import zstd
+from gembridge.corpus.search.cutting import cut
+from gembridge.corpus.search.outlines import VALUES, Entry, outline_of
+from gembridge.corpus.search.roles import Role, role_by_content
+from gembridge.corpus.search.terms import counted_terms, term, terms_in
+from gembridge.corpus.texts import DRAFT, Texts, no_room
+
+# A word in the name of a definition counts as this many more in its body.
+NAME_WEIGHT = 3
+# A checksum of the rest; the role that the content tells; and the numbers of passages, definitions and terms.
+_HEAD = struct.Struct("=5I")
+_ROLES = (None, *Role)
+_MOST_COUNTED = 255
+
+
+class Indexable(NamedTuple):
+    """All that decides an index."""
+
+    digest: str
+    size: int
+    language: str
+    # The line, kind and name of each page, slide, sheet, cell or message.
+    landmarks: tuple[tuple[int, str, str], ...]
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.digest}-{_variant(self.language, self.landmarks)}"
+
+
+class Row(NamedTuple):
+    """A definition, as it is stored."""
+
+    name: str
+    kind: str
+    signature: str
+    depth: int
+    start: int
+    end: int
+    line: int
+    last_line: int
+
+
+class Index:
+    """Its arrays are views of the file's bytes."""
+
+    __slots__ = ("_data", "_definitions", "_terms", "passages", "role")
+
+    def __init__(self, data: bytes) -> None:
+        head: tuple[int, ...] = _HEAD.unpack_from(data)
+        _, role, self.passages, self._definitions, self._terms = head
+        self.role: Role | None = _ROLES[role]
+        self._data = data
+
+    @property
+    def size(self) -> int:
+        return len(self._data)
+
+    def _numbers(self, before: int, count: int) -> Sequence[int]:
+        start = _HEAD.size + 4 * before
+        return memoryview(self._data)[start : start + 4 * count].cast("I")
+
+    @property
+    def ends(self) -> Sequence[int]:
+        return self._numbers(0, self.passages)
+
+    @property
+    def lines(self) -> Sequence[int]:
+        """Each passage's first and last."""
+        return self._numbers(self.passages, 2 * self.passages)
+
+    @property
+    def lengths(self) -> Sequence[int]:
+        """How many terms each passage has, with repeats."""
+        return self._numbers(3 * self.passages, self.passages)
+
+    @property
+    def term_ends(self) -> Sequence[int]:
+        """Where each passage's part of `terms` and `counts` ends."""
+        return self._numbers(4 * self.passages, self.passages)
+
+    @property
+    def names(self) -> Sequence[int]:
+        """The `name_key` of each definition."""
+        return self._numbers(5 * self.passages, self._definitions)
+
+    @property
+    def terms(self) -> Sequence[int]:
+        return self._numbers(5 * self.passages + self._definitions, self._terms)
+
+    @property
+    def counts(self) -> bytes:
+        return self._data[self._outline_start - self._terms : self._outline_start]
+
+    @property
+    def _outline_start(self) -> int:
+        return _HEAD.size + 4 * (5 * self.passages + self._definitions) + 5 * self._terms
+
+    def outline(self) -> list[Row]:
+        if not self._definitions:
+            return []
+        return list(map(Row._make, json.loads(zstd.decompress(self._data[self._outline_start :]))))
+
+
+def name_key(name: str, kind: str = "") -> int:
+    """Of a qualified name's last part, whatever its case."""
+    return term((name if kind == "heading" else name.rpartition(".")[2]).casefold())
+
+
+@dataclass(frozen=True)
+class Indexes:
+    folder: str
+    texts: Texts
+    # In the name of each file that is still being written.
+    writer: str = ""
+
+    def for_one_search(self) -> Self:
+        return type(self)(self.folder, self.texts, secrets.token_hex(4))
+
+    def load(self, source: Indexable) -> Index | None:
+        """None if it is missing or damaged."""
+        try:
+            with open(f"{self.folder}{os.sep}{source.file_name}", "rb", buffering=0) as file:
+                data = file.readall()
+        except OSError:
+            return None
+        is_whole = len(data) >= _HEAD.size and _HEAD.unpack_from(data)[0] == crc32(memoryview(data)[4:])
+        return Index(data) if is_whole else None
+
+    def build(self, source: Indexable) -> Index:
+        data = _packed(self.texts.read(source.digest), source)
+        draft = f"{self.folder}{os.sep}{DRAFT}{self.writer}-{secrets.token_hex(6)}"
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(data)
+            os.replace(draft, f"{self.folder}{os.sep}{source.file_name}")
+        except OSError as error:
+            with suppress(OSError):
+                os.unlink(draft)
+            # Windows does not replace a file that is being read, which then holds the same.
+            if not self.load(source):
+                raise no_room(f"Cannot write in {self.folder}: {error.strerror}.") from error
+        return Index(data)
+
+    def build_all(self, sources: Iterable[Indexable]) -> None:
+        for source in sources:
+            self.build(source)
+
+    def remove_drafts(self) -> None:
+        """Those that a killed worker has left."""
+        for draft in Path(self.folder).glob(f"{DRAFT}{self.writer}-*"):
+            draft.unlink(missing_ok=True)
+
+
+def _packed(text: bytes, source: Indexable) -> bytes:
+    role = role_by_content(text, source.language)
+    outline = [] if role is Role.MINIFIED else outline_of(text, source.language)
+    pages = _landmarks(text, source)
+    ends = cut(text, outline, [page.start for page in pages])
+    names: dict[int, list[str]] = {}
+    for entry in outline:
+        if entry.kind not in VALUES or not entry.depth:
+            own_name = entry.name if entry.kind == "heading" else entry.name.rpartition(".")[2]
+            names.setdefault(bisect_right(ends, entry.start), []).append(own_name)
+    terms, counts, lengths, term_ends = array("I"), bytearray(), [], []
+    around = _innermost(outline, [0, *ends])
+    for number, (start, end) in enumerate(pairwise([0, *ends])):
+        # A method is also about its class, and the rest of a long function about that function.
+        counted = counted_terms(b"%b %b" % (text[start:end], around[number].encode()))
+        lengths.append(counted.total())
+        for named in set(terms_in(" ".join(names.get(number, ())).encode())):
+            counted[named] += NAME_WEIGHT
+        terms.extend(counted)
+        try:
+            counts += bytes(counted.values())
+        except ValueError:
+            counts += bytes(min(count, _MOST_COUNTED) for count in counted.values())
+        term_ends.append(len(terms))
+    if pages and (source.landmarks[0][1] != "page" or not outline):
+        outline = pages
+    spans = [*pairwise([0, *ends]), *((entry.start, entry.end) for entry in outline)]
+    line_at = _lines_at(text, {offset for start, end in spans for offset in (start, end - 1)})
+    lines = [line_at[offset] for start, end in spans[: len(ends)] for offset in (start, end - 1)]
+    rows = [
+        (one.name, one.kind, one.signature, one.depth, one.start, one.end, line_at[one.start], line_at[one.end - 1])
+        for one in outline
+    ]
+    keys = [name_key(entry.name, entry.kind) for entry in outline]
+    numbers = array(
+        "I", [_ROLES.index(role), len(ends), len(rows), len(terms), *ends, *lines, *lengths, *term_ends, *keys]
+    )
+    body = b"".join([numbers, terms, counts, zstd.compress(json.dumps(rows).encode(), 1) if rows else b""])
+    return struct.pack("=I", crc32(body)) + body
+
+
+def _innermost(outline: Sequence[Entry], offsets: Sequence[int]) -> list[str]:
+    """The name of the definition that has begun before each offset and holds it."""
+    names, around, following = [], list[Entry](), 0
+    for offset in offsets:
+        while following < len(outline) and outline[following].start < offset:
+            around.append(outline[following])
+            following += 1
+        while around and around[-1].end <= offset:
+            around.pop()
+        names.append(around[-1].name if around else "")
+    return names
+
+
+def _landmarks(text: bytes, source: Indexable) -> list[Entry]:
+    starts, at, line = [], 0, 1
+    for wanted, _, _ in source.landmarks:
+        while line < wanted and at < len(text):
+            at, line = text.find(b"\n", at) + 1 or len(text), line + 1
+        starts.append(at)
+    return [
+        Entry(f"{kind} {name}", kind, f"{kind} {name}", 0, start, end)
+        for (_, kind, name), (start, end) in zip(source.landmarks, pairwise([*starts, len(text)]), strict=True)
+        if start < end
+    ]
+
+
+def _lines_at(text: bytes, offsets: Iterable[int]) -> dict[int, int]:
+    ordered = sorted(offsets)
+    between = (text.count(b"\n", start, end) for start, end in pairwise([0, *ordered]))
+    return {offset: line + 1 for offset, line in zip(ordered, accumulate(between), strict=True)}
+
+
+def _variant(language: str, landmarks: tuple[tuple[int, str, str], ...]) -> str:
+    plain = _variant_of_language(language)
+    return hashlib.sha256(ascii((plain, landmarks)).encode()).hexdigest()[:16] if landmarks else plain
+
+
+@cache
+def _variant_of_language(language: str) -> str:
+    return hashlib.sha256(_code_digest() + language.encode()).hexdigest()[:16]
+
+
+@cache
+def _code_digest() -> bytes:
+    """Of the code that builds an index, so that nobody has to remember to raise a number."""
+    modules = ("cutting", "indexes", "languages", "outlines", "roles", "terms")
+    code = b"".join(Path(__file__).with_name(f"{module}.py").read_bytes() for module in modules)
+    # With the machine's byte order.
+    return hashlib.sha256(code + struct.pack("=I", 1)).digest()

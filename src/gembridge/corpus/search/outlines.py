@@ -1,0 +1,189 @@
+"""Find a text's definitions, or its headings, with where each begins and ends."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from gembridge.corpus.search.languages import LANGUAGES, PLAIN, PROSE, Language, language_of_script
+
+_SIGNATURE_BYTES = 160
+_MOST_LEADING_LINES = 60
+# Data can look like a million settings.
+_MOST_ENTRIES = 20_000
+_HOLD_NO_CONSTANTS = ("function", "method", "macro")
+VALUES = ("constant", "setting", "property")
+# A line that is no deeper than a definition's first, and yet belongs to it.
+_CONTINUES = re.compile(
+    rb"[{)\]>]|- |(?:where|public:|private:|protected:|rescue|ensure|else|AS|as|BEGIN|begin|RETURNS|LANGUAGE)(?!\w| =)"
+    rb"|#\s{0,4}(?:if|el|endif|pragma)|\$\$"
+)
+_CLOSES = re.compile(rb"\}|(?:end|END)\b")
+_LABEL = re.compile(rb"\w{1,40}:\n")
+_STRING = re.compile(rb"\"(?:[^\"\\]|\\.)*+\"|'(?:[^'\\]|\\.)*+'")
+_RECEIVER = re.compile(r"\((?:\w+ )?\*?(\w+)[^)]*\) ?")
+_HEADING = re.compile(
+    rb"\n(?:(?P<fence>```|~~~)|(?P<marks>#{1,6}|={1,6}) (?P<title>[^\n]{1,200})(?=\n)"
+    rb"|\\(?P<latex>chapter|(?:sub){0,2}section)\*?\{(?P<braced>[^\n}]{1,200})"
+    rb"|(?P<over>[=~^*#-]{3,200}+\n ?)?(?P<line>[^\s][^\n]{0,200}+)\n(?P<under>[=~^*#+\"-])(?P=under){2,200}+(?=\n))"
+)
+_LATEX_LEVELS = (b"chapter", b"section", b"subsection", b"subsubsection")
+
+
+@dataclass(slots=True)
+class Entry:
+    # Qualified with the names of those around it, unless it is a heading.
+    name: str
+    kind: str
+    signature: str
+    depth: int
+    start: int
+    end: int
+
+
+def outline_of(text: bytes, language: str) -> list[Entry]:
+    """In order. Each lies wholly inside those that are around it."""
+    if language == PROSE:
+        language = language_of_script(text) or PROSE
+    if language == PLAIN:
+        return []
+    found = _headings(text) if language == PROSE else _definitions(text, LANGUAGES[language])
+    return [entry for entry, _ in zip(found, range(_MOST_ENTRIES), strict=False)]
+
+
+def _definitions(text: bytes, language: Language) -> Iterator[Entry]:
+    # With a line end in front, a match begins at the offset that its line has in `text`.
+    code = b"\n" + _without_long_quotes(text, language)
+    around: list[Entry] = []
+    floor = 0
+    for match in language.start.finditer(code):
+        at, group = match.start(), match.lastindex or 0
+        kind = language.rules[group - 2][0]
+        while around and around[-1].end <= at:
+            floor = max(floor, around.pop().end)
+        outer = around[-1] if around else None
+        if outer and (outer.kind in _HOLD_NO_CONSTANTS if kind in VALUES else False):
+            continue
+        if outer and outer.kind == "constant" and kind == "constant":
+            continue
+        name = match[group].decode(errors="replace")
+        if not name.isidentifier():
+            name = _plain_name(name)
+        if kind == "function" and ("." in name or (outer and outer.kind in ("class", "type", "impl"))):
+            kind = "method"
+        line_end = _line_end(text, at)
+        end = _section_end(code, at) if kind == "section" else _end(code, at, len(match[1]), language)
+        entry = Entry(
+            f"{outer.name[-200:]}.{name}" if outer else name,
+            kind,
+            text[at : min(line_end, at + _SIGNATURE_BYTES)].strip().decode(errors="ignore"),
+            len(around),
+            _start(text, at, floor, language),
+            min(max(end, line_end), outer.end if outer else len(text)),
+        )
+        floor = line_end
+        around.append(entry)
+        yield entry
+
+
+def _plain_name(name: str) -> str:
+    name = re.sub(r"<.*>|[\"`\[\]#]|^(?:module\.)?exports\.|^this\.|\bprototype\.", "", _RECEIVER.sub(r"\1.", name))
+    return name.replace("::", ".").replace(":", ".")
+
+
+def _line_end(text: bytes, at: int) -> int:
+    return text.find(b"\n", at) + 1 or len(text)
+
+
+def _without_long_quotes(text: bytes, language: Language) -> bytes:
+    """Of the same length. A string or a comment of several lines becomes the end of its first."""
+    pieces, done, at, closings = list[bytes](), 0, 0, dict(language.quotes)
+    while opening := language.opening_quote.search(text, at):
+        start, at = opening.span()
+        before = text[max(start - 200, 0) : start].rpartition(b"\n")[2].strip()
+        if before and (before := _STRING.sub(b"", before)):  # noqa: SIM102
+            if language.comment in before or b'"' in before or b"'" in before:
+                continue
+        if (close := text.find(closing := closings[opening[0]], at)) < 0:
+            break
+        at = close + len(closing)
+        if text.find(b"\n", start, at) >= 0:
+            mark = language.comment if opening[0] == b"/*" else b'"'
+            pieces += (text[done:start], mark.ljust(at - start, b'"'))
+            done = at
+    return b"".join([*pieces, text[done:]])
+
+
+@cache
+def _no_deeper(indent: int, comment: bytes) -> re.Pattern[bytes]:
+    return re.compile(rb"\n[ \t]{0,%d}+(?![ \t\n]|%b)" % (indent, re.escape(comment)))
+
+
+def _end(code: bytes, at: int, indent: int, language: Language) -> int:
+    following, end = _no_deeper(indent, language.comment), len(code) - 1
+    first = at = at + 1
+    while line := following.search(code, at):
+        at = line.end()
+        if _CLOSES.match(code, at):
+            # The brace of a literal, or of parameters that the body still follows.
+            if not code[at : (after := _line_end(code, at))].rstrip().endswith((b"{", b"(", b"[")):
+                return after - 1 if at - line.start() - 1 == indent else line.start()
+        elif not _CONTINUES.match(code, at) and not (language.comment == b"//" and _LABEL.match(code, at)):
+            end = line.start()
+            break
+    # Blank lines, and comments on what comes next, are not part of it.
+    while (above := code.rfind(b"\n", first, end)) > 0:
+        last = code[above + 1 : end + 1]
+        if (words := last.lstrip()) and not (words.startswith(language.comment) and len(last) - len(words) <= indent):
+            break
+        end = above
+    return end
+
+
+def _section_end(code: bytes, at: int) -> int:
+    return following if (following := code.find(b"\n[", at + 1)) > 0 else len(code) - 1
+
+
+def _start(text: bytes, at: int, floor: int, language: Language) -> int:
+    """Where the comments and decorators above a line begin."""
+    start, open_brackets = at, 0
+    for _ in range(_MOST_LEADING_LINES):
+        if at <= floor:
+            break
+        above = max(text.rfind(b"\n", floor, at - 1) + 1, floor)
+        line, at = text[above:at].strip(), above
+        if line.startswith(language.leading):
+            start, open_brackets = at, 0
+        # A decorator's arguments can take several lines.
+        elif not line or (open_brackets := open_brackets + line.count(b")") - line.count(b"(")) <= 0:
+            break
+    return start
+
+
+def _headings(text: bytes) -> list[Entry]:
+    entries: list[Entry] = []
+    around: list[tuple[int, Entry]] = []
+    # reStructuredText gives each kind of underline its level when it is first used.
+    underlines: dict[tuple[bytes, bool], int] = {}
+    fence = None
+    for match in _HEADING.finditer(b"\n" + text + b"\n"):
+        if match["fence"] or fence:
+            fence = None if match["fence"] == fence else fence or match["fence"]
+            continue
+        if match["marks"]:
+            level, title = len(match["marks"]), match["title"].rstrip(b"# ")
+        elif match["latex"]:
+            level, title = _LATEX_LEVELS.index(match["latex"]), match["braced"]
+        else:
+            level = underlines.setdefault((match["under"], bool(match["over"])), len(underlines) + 1)
+            title = match["line"]
+        if not any(map(str.isalnum, name := title.strip().decode(errors="ignore"))):
+            continue
+        while around and around[-1][0] >= level:
+            around.pop()[1].end = match.start()
+        signature = f"{match['marks'].decode()} {name}" if match["marks"] else name
+        entries.append(Entry(name, "heading", signature, len(around), match.start(), len(text)))
+        around.append((level, entries[-1]))
+        if len(entries) == _MOST_ENTRIES:
+            break
+    return entries
