@@ -15,8 +15,16 @@ from gembridge.errors import UsageError
 from gembridge.sources.formats import sheets
 from gembridge.sources.formats.sheets.child import convert
 from gembridge.sources.read import read
-from tests.sources.formats import test_embedded, test_mail, test_notebooks, test_pieces, test_tables, workbooks
-from tests.sources.samples import SAVED, picture, policy, stream, zipped
+from tests.sources.formats import (
+    test_embedded,
+    test_mail,
+    test_notebooks,
+    test_pieces,
+    test_recordings,
+    test_tables,
+    workbooks,
+)
+from tests.sources.samples import SAVED, pdf, picture, policy, stream, zipped
 
 NUMBERS = (b"0", b"-1", b"255", b"65536", b"999999999", b"9" * 30, b"1e999", b"nan", b"")
 SIGNS = [bytes([sign]) for sign in b'9xA-\0\xff\\{["<\n\r|=;:']
@@ -26,6 +34,7 @@ def samples():
     mail = test_mail.message(html="<table><tr><td colspan=2>a</table>", a_txt=b"words", b_png=picture())
     return {
         "a.xlsx": workbooks.written(workbooks.everything),
+        "a.xlsb": workbooks.binary(),
         "a.ods": (SAVED / "shown.ods").read_bytes(),
         "a.xls": (SAVED / "shown.xls").read_bytes(),
         "a.ipynb": test_notebooks.SAMPLE,
@@ -34,6 +43,8 @@ def samples():
         "a.md": test_tables.DOCUMENT.encode(),
         "a.csv": b'sep=;\nTitle;;\n\nid;"full\nname";n\n1;Ann;5,5\n2;Bob;6\n',
         "a.svg": "\n".join(map("".join, list(test_embedded.EMBEDDED.values())[:9])).encode(),
+        "a.pdf": pdf("one", "password: tulips"),
+        **{f"a.{form}": data for form, data in test_recordings.RECORDINGS.items()},
         "tall.png": picture(size=(2, 3000)),
         **{f"a.{form.lower()}": test_pieces.animation(form, 3) for form in ("GIF", "PNG", "WEBP", "TIFF")},
     }
@@ -45,7 +56,7 @@ def mutated(data, chance):
         with zipfile.ZipFile(io.BytesIO(data)) as package:
             parts = {name: package.read(name) for name in package.namelist()}
         names = [name for name in parts if parts[name]]
-        [name] = chance.choices(names, [9 if re.search("content|sheet1|styles", name) else 1 for name in names])
+        [name] = chance.choices(names, [9 if re.search("content|sheet1|styles|bin$", name) else 1 for name in names])
         return zipped(parts | {name: mutated(parts[name], chance)})
     for _ in range(chance.choice((1, 1, 4))):
         start = chance.randrange(len(data) + 1)

@@ -1,3 +1,4 @@
+import base64
 import gzip
 from email.message import EmailMessage
 
@@ -38,8 +39,9 @@ def read_mail(data, label="a.eml", **options):
         "From: Zoë <zoe@example.org>\nSubject: Größe\nMIME-Version: 1.0\n\nGrüße\n".encode(),
         message(transfer="8bit").replace(b'"utf-8"', b"no-such-set"),
         message().decode().encode("utf-16"),
+        message().replace(b"base64\n", b"base64 \n"),
     ],
-    ids=["base64", "latin-1", "crlf", "bom", "raw headers", "unknown charset", "utf-16"],
+    ids=["base64", "latin-1", "crlf", "bom", "raw headers", "unknown charset", "utf-16", "trailing blank"],
 )
 def test_a_message_reads_the_same_however_it_is_encoded(data, label):
     [letter] = read_mail(data, label)
@@ -56,6 +58,14 @@ def test_the_body_that_is_shown_is_read_once():
     assert letter.text.endswith(b"\n\nFish & chips\n") and b"browser" not in letter.text
 
 
+def test_what_an_html_body_hides_is_left_out_and_counted():
+    mail = message(html='<p>A fee of 90<span style="display:none">00</span></p>')
+    [letter], [box] = read_mail(mail), read_mail((SEPARATOR + mail) * 2, "a.mbox")
+    assert letter.text.endswith(b"A fee of 90\n") and "1 hidden passage(s)" in letter.warnings[0]
+    assert "in 2 message(s), hidden passage(s)" in box.warnings[0] and not box.partly_read
+    assert b"90[hidden: 00]" in read_mail(mail, include_hidden=True)[0].text
+
+
 def test_attachments_are_read_screened_and_withheld_as_files_are():
     files = {"a_docx": word("password: tulips"), "_env": b"A=1\n", "b_png": picture(), "c_bin": bytes(range(256))}
     letter, *rest = read_mail(message(**files))
@@ -70,8 +80,13 @@ def test_a_secret_in_an_encoded_body_is_masked():
     assert read_mail(message("password: tulips"))[0].text.endswith(b"password: [REDACTED]\n")
 
 
-def test_a_forwarded_message_is_read_in_place():
-    outer = b"From: a@example.org\nContent-Type: message/rfc822\n\n" + message()
+@pytest.mark.parametrize(
+    "inner",
+    [b"\n" + message(), b"Content-Transfer-Encoding: base64\n\n" + base64.encodebytes(message())],
+    ids=["plain", "base64"],
+)
+def test_a_forwarded_message_is_read_in_place(inner):
+    outer = b"From: a@example.org\nContent-Type: message/rfc822\n" + inner
     assert (
         read_mail(outer)[0]
         .text.decode()

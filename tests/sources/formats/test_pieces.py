@@ -61,8 +61,11 @@ def test_an_animation_gives_frames_from_first_to_last_and_says_so(form):
     assert [frame.partly_read for frame in pieces(animation(form, 3))] == [False] * 3
 
 
-def test_an_animation_that_is_cut_short_gives_the_frames_that_it_has():
-    sent = pieces(animation("PNG", 4)[:-45])
+@pytest.mark.parametrize("form", ["PNG", "GIF", "TIFF"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_picture_that_is_cut_short_gives_the_frames_that_it_has(form):
+    data = animation(form, 4)
+    sent = pieces(data[: len(data) * 3 // 4 - 9])
     assert 0 < len(sent) < 4 and sent[0].partly_read
 
 

@@ -9,7 +9,7 @@ from gembridge.screening import Screener
 from gembridge.sources.formats.sheets.numbers import number_cell
 from gembridge.sources.unreadable import Unreadable
 from tests.sources import samples
-from tests.sources.formats.workbooks import everything, read_here, rows_of, written
+from tests.sources.formats.workbooks import binary, everything, read_here, rows_of, written
 from tests.sources.samples import SAVED, read_bytes, saved, zipped
 
 
@@ -54,6 +54,16 @@ def test_every_format_gives_what_a_person_sees_and_counts_the_rest(form):
     assert sorted(loss[:13] for loss in read.losses) == ["its 1 chart(s", "its 1 picture"]
     included = read_here(shown(form), include_hidden=True)
     assert included.text.endswith(b"[sheet Old (hidden)]\n9000\n") and not included.warnings
+
+
+def test_a_binary_workbook_is_read_as_fully():
+    read = read_bytes(binary())
+    assert read.text.decode().splitlines() == [
+        *("[sheet A]", "[hidden columns: cost (column 2)]", "what,cost,value"),
+        *("~~ninety~~ thirty,-7.5,3.5%", "~~ninety~~ thirty,TRUE,#DIV/0!"),
+        "[hidden row] terms <https://example.org/>,,~~90~~ [comment: Should be 95]",
+    ]
+    assert "1 hidden sheet(s)" in read.warnings[0] and not read.partly_read
 
 
 def test_a_hidden_sheet_leaves_the_run_clean_and_its_pictures_are_not_missed():
@@ -103,6 +113,11 @@ def test_a_hidden_sheet_leaves_the_run_clean_and_its_pictures_are_not_missed():
 def test_a_value_is_as_shown_with_whatever_that_loses(code, value, text):
     [row] = rows_of(lambda book, sheet: sheet.write("A1", value, book.add_format({"num_format": code})))
     assert row.strip('"') == text
+
+
+def test_a_sheet_that_is_missing_from_the_file_is_a_loss():
+    data = edited(samples.workbook(A=[["a"]], B=[["b"]]), "xl/_rels/workbook.xml.rels", b"sheet2.xml", b"gone.xml")
+    assert (read_here(data).text, len(read_here(data).losses)) == (b"[sheet A]\na\n[sheet B]\n", 1)
 
 
 def test_the_stored_value_stays_apart_from_its_text():

@@ -62,9 +62,18 @@ def test_encoding_and_line_ends_change_nothing(encoding, line_end):
 
 @pytest.mark.parametrize(
     ("header", "rows"),
-    [(",name,city\n", "a,Ann,Rome\nb,Bob,Oslo\n"), ("name,n,city\n", "Ann,1,Rome,\nBob,2,Oslo,\nCy,3,Bern,\n")],
+    [
+        (",name,city\n", "a,Ann,Rome\nb,Bob,Oslo\n"),
+        ("name,n,city\n", "Ann,1,Rome,\nBob,2,Oslo,\nCy,3,Bern,\n"),
+        ("name,city\n", "\nAnn,Rome\nBob,Oslo\n"),
+        ("name,n\n", "Ann,n/a\nBob,2\nCy,3\n"),
+        ("name,1,2,3\n", "Ann,5,4,6\nBob,2,2,1\n"),
+        ("", "Ann,5,x\nBob,6,y\nCy,7,z\n"),
+        ("Sales,Q1 2026\nname,n\n", "Ann,1\nBob,2\n"),
+        ("Exported,today,\n,,\nname,city,street\n", "Ann,Rome,x\nBob,Oslo,y\n"),
+    ],
 )
-def test_a_first_row_of_data_is_not_taken_for_the_names(header, rows):
+def test_the_names_are_told_from_a_title_and_from_the_first_row_of_data(header, rows):
     assert read_bytes((header + rows).encode(), "a.csv").header.decode() == header
 
 

@@ -2,9 +2,9 @@
 
 import io
 import json
+import struct
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,7 +27,8 @@ _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _BYTES_A_PIXEL = 4
 # An animation's frame is drawn on all those before it. This many take some seconds.
 _MOST_DECODED_PIXELS = 1 << 30
-_MOST_TIFF_PAGES = 2000
+_BROKEN = (OSError, ValueError, SyntaxError, LookupError, TypeError, struct.error)
+_MOST_TIFF_PAGES, _MOST_FRAMES_COUNTED = 2000, 1 << 20
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
 
 
@@ -121,7 +122,7 @@ def _pieces(image: "Image", max_unpacked: int) -> CleanPicture:
             # A copy, where further frames will be drawn on this one.
             upright = image.copy() if len(frames) > 1 else image
             ImageOps.exif_transpose(upright, in_place=True)
-        except (OSError, EOFError, ValueError, SyntaxError, IndexError):
+        except (EOFError, *_BROKEN):
             if not sent:
                 raise
             picture.losses.append("it is cut short or damaged")
@@ -147,15 +148,25 @@ def _frames(image: "Image") -> list[int]:
     """Those that a person sees. A photo's further frames are previews and depth maps, and a TIFF's may be."""
     if image.format == "TIFF":
         pages = [0]
-        with suppress(EOFError, OSError, TypeError):
-            for number in range(1, _MOST_TIFF_PAGES):
+        for number in range(1, _MOST_TIFF_PAGES):
+            try:
                 image.seek(number)
                 pages += [] if image.getexif().get(_SUBFILE_TYPE, 0) & _THUMBNAIL_OR_MASK else [number]
+            except EOFError:
+                break
+            except _BROKEN:
+                return [*pages, number]
         return pages
     if image.format in ("JPEG", "MPO", "HEIF"):
         return [image.tell()]
+    try:
+        count = min(getattr(image, "n_frames", 1), _MOST_FRAMES_COUNTED)
+    except _BROKEN:
+        # A GIF's frames are counted by going through them, and this one ends in the middle of a frame.
+        count = image.tell() + 2
+        image.seek(0)
     # An animated PNG may begin with a picture for the programs that cannot play it.
-    return list(range(bool(image.info.get("default_image")), min(getattr(image, "n_frames", 1), 1 << 20))) or [0]
+    return list(range(bool(image.info.get("default_image")), count)) or [0]
 
 
 def _chosen(image: "Image", count: int) -> list[int]:
@@ -177,10 +188,10 @@ def _add_tiles(picture: CleanPicture, image: "Image", frame: str, most: int, is_
         boxes = boxes[:most]
         reached = boxes[-1][3] if image.height > image.width else boxes[-1][2]
         picture.losses.append(f"only the first {reached:,} of its {max(image.size):,} pixels in length were sent")
-    as_jpeg, pixels = is_photo and image.mode in ("L", "RGB", "CMYK"), _plain_pixels(image)
+    as_jpeg = is_photo and image.mode in ("L", "RGB", "CMYK")
     for number, box in enumerate(boxes, 1):
         is_whole, written = box == (0, 0, *image.size), io.BytesIO()
-        tile = pixels if is_whole else pixels.crop(box)
+        tile = _plain_pixels(image if is_whole else image.crop(box))
         if as_jpeg:
             tile.save(written, "JPEG", quality=92, subsampling=0)
         else:

@@ -1,4 +1,4 @@
-"""Run a native parser in a child process. Two of them crash on a malformed file, and must not take the server along."""
+"""Run a parser in a child process, so that one which crashes or fills the memory does not take the server along."""
 
 import subprocess
 import sys

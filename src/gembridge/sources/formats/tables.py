@@ -18,11 +18,13 @@ _SAMPLE_ROWS = 60
 _MOST_HEADER_BYTES = 1 << 14
 _MOST_TITLE_ROWS = 8
 _NUMBER = re.compile(r"\s*[-+($€£]*\d")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+_NO_VALUE = re.compile(r"#.*|\[.*|\W*|n/?a|nan|null|none|tbd|unknown|missing|pending", re.IGNORECASE)
 # The line under the names, in Markdown or in a database's output.
 _RULE = re.compile(rb"\n[ >]*+(?=[^\n]*?[|+])(?=[^\n]*?-)[-|:+][-|:+ \t]++(?=\n)")
 _NO_ROW = re.compile(rb"\n[^|\n]*+(?:\n|\Z)")
-# A shorter table is not worth a record: a cut seldom falls in it, and then the overlap mostly holds its header.
-_FEWEST_ROWS = 10
+# Past this many landmarks only a table of many rows gets one, so that their number stays small beside the text.
+_MANY_LANDMARKS, _MANY_ROWS = 20_000, 1000
 # A row that is not blank: the line on which it ends, and its cells.
 _Row = tuple[int, list[str]]
 
@@ -46,7 +48,7 @@ def header_of(text: bytes, *, named_as_table: bool) -> bytes:
     is_table = named_as_table or (width > 1 and is_regular and is_plain and all(names[1:]) and not _numbers(names))
     header = "".join(islice(io.StringIO(sample), line)).encode()
     # A first row of data must not be repeated: it would be counted in every part.
-    return header if is_table and not _numbers(names[:1]) and len(header) <= _MOST_HEADER_BYTES else b""
+    return header if is_table and not _is_data(names) and len(header) <= _MOST_HEADER_BYTES else b""
 
 
 def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmark]:
@@ -101,7 +103,8 @@ class RuledTables:
             at, line = found.end(), line + 1
 
     def _close(self, end: int) -> None:
-        if self._open and end - self._open.line - 2 >= _FEWEST_ROWS:
+        fewest_rows = 2 if len(self._found) < _MANY_LANDMARKS else _MANY_ROWS
+        if self._open and end - self._open.line - 2 >= fewest_rows:
             self._found += [self._open, Landmark(end, "table", "")]
         self._open = None
 
@@ -116,14 +119,25 @@ def _names(rows: list[_Row], width: int) -> _Row:
     ]
     # A spreadsheet pads its title to the table's width with empty cells.
     first, *rest = [row for row in full if 2 * _filled(row[1]) > width or _has_groups(row[1])] or full
-    most, has_numbers = max(_filled(cells) for _, cells in full), any(_numbers(cells) for _, cells in rest)
-    for row in rest[:_MOST_TITLE_ROWS]:
-        is_names = _filled(row[1]) == most and not _numbers(row[1])
-        if is_names and (has_numbers or _numbers(first[1])) and (_filled(first[1]) < most or _has_groups(first[1])):
-            return row
-        if _filled(row[1]) == most:
-            break
-    return first
+    most = max(_filled(cells) for _, cells in full)
+    fullest = next((row for row in rest[:_MOST_TITLE_ROWS] if _filled(row[1]) == most), None)
+    if not fullest or _numbers(fullest[1]) or any(_NO_VALUE.fullmatch(cell.strip()) for cell in fullest[1][1:]):
+        return first
+    below = [_numbers(cells) for line, cells in rest if line > fullest[0]]
+    if _filled(first[1]) == most and not _has_groups(first[1]):
+        # Two rows of words, and then only rows with numbers.
+        return fullest if len(below) > 1 and all(below) else first
+    is_apart = fullest[0] > first[0] + 1 or first[1][0].endswith(":")
+    return fullest if any(below) or _numbers(first[1]) or is_apart else first
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Columns may be named by numbers too, but those are years, or rise from left to right."""
+    numbers = [float(cell) for cell in cells if _PLAIN_NUMBER.fullmatch(cell)]
+    are_names = all(1900 <= number <= 2100 for number in numbers) or (
+        len(numbers) > 1 and numbers == sorted(set(numbers))
+    )
+    return _numbers(cells[:1]) or not are_names
 
 
 def _filled(cells: list[str]) -> int:

@@ -1,5 +1,6 @@
 """One message as a mail program shows it: its headers and its body decoded, and its attachments apart."""
 
+import base64
 import io
 import mimetypes
 import re
@@ -30,6 +31,7 @@ _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pk
 _CUT_SHORT = (errors.CloseBoundaryNotFoundDefect, errors.StartBoundaryNotFoundDefect, errors.InvalidBase64LengthDefect)
 _DAMAGED = "{} message(s) or part(s) are cut short or damaged, and were read as far as they go"
 _LOCKED = "{} encrypted or sealed message(s) were not read"
+_WINMAIL = "{} winmail.dat, in which Outlook packs a body and attachments, were not read"
 _GARBLED = "{} part(s) are not in the encoding that they name, so some letters may be wrong"
 _PICTURES = "its {} picture(s) were not read; save it as a PDF to include them"
 
@@ -67,14 +69,14 @@ class _Policy(Compat32):
         return name, value if len(value) <= longest else f"{value[:longest]} [cut short]"
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return value if value.isascii() else _decoded(value.encode(errors="surrogateescape"), None)[0]
+        return (value if value.isascii() else _decoded(value.encode(errors="surrogateescape"), None)[0]).strip()
 
 
 def read_message(data: bytes, *, all_headers: bool, include_hidden: bool) -> Letter:
     reader = _Reader(all_headers, include_hidden)
     try:
         reader.add_message(message_from_bytes(data, policy=_Policy()))
-    except (Unreadable, ValueError, LookupError, TypeError):  # The parser raises these on odd parameters.
+    except (Unreadable, RecursionError, ValueError, LookupError, TypeError):  # On odd parameters and nesting.
         reader.letter.losses[_DAMAGED] += 1
     reader.letter.text = encode("\n".join(reader.lines).rstrip() + "\n")
     return reader.letter
@@ -107,6 +109,10 @@ class _Reader:
         if kind in _ENCRYPTED:
             self.letter.losses[_LOCKED] += 1
             self.lines += ["", "[encrypted]"]
+        elif kind == "message/rfc822" and part.get("content-transfer-encoding", "").lower() == "base64":
+            # The standard forbids this, so the parser has taken the digits for the attached message's body.
+            digits = str(cast(Message, part.get_payload(0)).get_payload())
+            self._add_container(kind, [message_from_bytes(base64.b64decode(f"{digits}=="), policy=_Policy())])
         elif part.is_multipart():
             self._add_container(kind, cast(list[Message], part.get_payload()))
         elif kind not in _SIGNATURES:
@@ -140,6 +146,7 @@ class _Reader:
             self.letter.losses += Counter({_PICTURES: kind.startswith("image/")})
         else:
             name = name or f"part{self._parts}{mimetypes.guess_extension(kind) or ''}"
+            self.letter.losses += Counter({_WINMAIL: kind.endswith("ms-tnef")})
             self.letter.attachments.append((name, data))
             self.lines.append(f"[attachment: {name}, {len(data):,} bytes]")
 

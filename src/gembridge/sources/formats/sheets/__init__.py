@@ -1,7 +1,6 @@
 """Workbooks as CSV, a sheet at a time.
 
-They are read in a child process with a limit on its memory and time: a few bytes can repeat a cell a billion times,
-and the XLSB parser aborts on a malformed file.
+They are read in a child process with a limit on its memory and time: a few bytes can repeat a cell a billion times.
 """
 
 import json
@@ -15,7 +14,7 @@ def read_workbook(data: bytes, limit: int, *, include_hidden: bool = False) -> E
     """Of XLSX, XLSM, XLSB, XLS or ODS."""
     child = run_isolated(f"{__name__}.child", data, limit, *(["--include-hidden"] if include_hidden else []))
     if child.returncode:
-        raise too_many_cells() if b"memory allocation" in child.stderr else damaged("spreadsheet")
+        raise damaged("spreadsheet")
     return gathered(child.stdout, limit)
 
 

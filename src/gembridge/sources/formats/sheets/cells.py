@@ -17,9 +17,12 @@ Place: TypeAlias = tuple[int, int]
 
 MOST_ROWS, MOST_COLUMNS = 1 << 24, 1 << 14
 PLAIN = Format()
+# As the binary formats number a superscript and a subscript.
+SCRIPTS = {1: "^", 2: "_"}
 # Keys of `Sheet.unread`.
 PICTURES = "its {} picture(s) were not read; export it as a PDF to include them"
 CHARTS = "its {} chart(s) or other embedded object(s) were not read; export it as a PDF to include them"
+SHEETS = "{} of its sheets are missing from the file, or hold macros or dialogs, and were not read"
 SYMBOLS = "{} symbol(s) of a pictorial font were not recognised"
 UNCALCULATED = "{} formula(s) were saved without a result, and are flagged; recalculate and save it in a spreadsheet"
 
@@ -48,7 +51,7 @@ class Sheet:
     hidden: bool
     rows: Iterable[Row] = ()
     hidden_columns: set[int] = field(default_factory=set)
-    # Text that floats over the cells: text boxes, and check boxes with no cell.
+    # Text boxes, and check boxes that belong to no cell.
     asides: list[str] = field(default_factory=list)
     # How many of each thing a person sees that is not in the text, by the message that says so.
     unread: Counter[str] = field(default_factory=Counter)
@@ -57,6 +60,11 @@ class Sheet:
 def font(struck: bool, script: str, name: str) -> Format:
     """The name is kept only for a font of symbols, so that plain text has the plain format."""
     return Format(struck=struck, script=script, font=name if symbols.is_symbol_font(name) else "")
+
+
+def in_font(cell: Cell, form: Format) -> Cell:
+    """Of a number or a date, which only a line through it changes."""
+    return cell._replace(shown=marked([(cell.shown, Format(struck=True))])) if form.struck else cell
 
 
 def marked(runs: list[tuple[str, Format]]) -> str:

@@ -10,7 +10,11 @@ from gembridge.sources.formats.archives import Package
 from gembridge.sources.formats.isolated import serve
 from gembridge.sources.formats.sheets import too_many_cells
 from gembridge.sources.formats.sheets.cells import Sheet
+from gembridge.sources.formats.sheets.ods import ods_sheets
+from gembridge.sources.formats.sheets.parts import links
 from gembridge.sources.formats.sheets.rows import csv_lines
+from gembridge.sources.formats.sheets.xlsb import xlsb_sheets
+from gembridge.sources.formats.sheets.xlsx import xlsx_sheets
 from gembridge.sources.unreadable import Unreadable, damaged, unpacks_too_large
 
 _SPARE_BYTES = 256 << 20
@@ -56,16 +60,9 @@ def _sheets(data: bytes, limit: int) -> Iterator[Sheet]:
         return xls_sheets(data)
     package = Package(data, limit)
     if "mimetype" in package:
-        from gembridge.sources.formats.sheets.ods import ods_sheets
-
         return ods_sheets(package)
-    if "xl/workbook.bin" in package:
-        from gembridge.sources.formats.sheets.xlsb import xlsb_sheets
-
-        return xlsb_sheets(package, data)
-    from gembridge.sources.formats.sheets.xlsx import xlsx_sheets
-
-    return xlsx_sheets(package)
+    main = next(part for kind, part in links(package, "").values() if kind == "officeDocument")
+    return xlsb_sheets(package, main) if main.endswith(".bin") else xlsx_sheets(package, main)
 
 
 def _main(data: bytes, limit: int) -> int:

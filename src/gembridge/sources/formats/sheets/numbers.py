@@ -42,6 +42,8 @@ _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)\s*(-?\d+\.?\d*)\]")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _DIGITS = ("0", "#", "?")
 _PADDING = {"0": "0", "#": "", "?": ""}
+_USUAL = re.compile(r"(#,##)?0(?:\.(0{1,5}))?")
+_EXACT_BELOW = 1e10
 _LONGEST_CODE = 255
 _ROUNDING = Context(prec=1200, rounding=ROUND_HALF_UP)
 Tokens = tuple[str, ...]
@@ -63,6 +65,8 @@ def unformatted(value: Value) -> str:
 def number_cell(number: float, code: str, *, from_1904: bool = False) -> Cell:
     if code in ("", "General", "@") or not math.isfinite(number):
         return Cell(number, general(number))
+    if (usual := _usual(code)) and 0 < number < _EXACT_BELOW and round(number, usual[0]) == number:
+        return Cell(number, f"{usual[2]}{number:{usual[1]}}{usual[3]}".strip())
     tokens, signed = _section(_sections(code), number)
     if is_date(tokens):
         return date_cell(number, tokens, _literal, from_1904) or Cell(number, general(number))
@@ -77,6 +81,25 @@ def text_shown(text: str, code: str) -> str:
     if len(sections) < 4 and "@" not in sections[-1]:
         return text
     return "".join(text if token == "@" else _literal(token) for token in sections[-1]).strip()
+
+
+@lru_cache(maxsize=1024)
+def _usual(code: str) -> tuple[int, str, str, str] | None:
+    """Most cells are positive, need no rounding, and have a format that Python has too, which is ten times faster.
+
+    This gives its decimals, Python's form of it, and the text before and after the number.
+    """
+    tokens = _sections(code)[0]
+    places = [index for index, token in enumerate(tokens) if token in (*_DIGITS, ",", ".", "%", "/", "@")]
+    if not places or is_date(tokens) or any(map(_condition, _sections(code))):
+        return None
+    if not (found := _USUAL.fullmatch("".join(tokens[places[0] : places[-1] + 1]))):
+        return None
+    decimals = len(found[2] or "")
+    before, after = (
+        re.sub(r"\s+", " ", "".join(map(_literal, side))) for side in (tokens[: places[0]], tokens[places[-1] + 1 :])
+    )
+    return decimals, f"{',' if found[1] else ''}.{decimals}f", before, after
 
 
 @lru_cache(maxsize=1024)

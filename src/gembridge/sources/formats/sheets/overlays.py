@@ -3,6 +3,7 @@
 import html
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from xml.etree.ElementTree import Element
 
@@ -48,24 +49,31 @@ def overlays(package: Package, part: str, outline: Element, sheet: Sheet) -> dic
             address = linked[link["id"]][1] + (f"#{link['location']}" if link.get("location") else "")
             for row in range(at[0][0], at[-1][0] + 1)[:_MOST_LINKED_CELLS]:
                 notes[row, at[0][1]] = cells.link(address)
+    for target in sorted({target for kind, target in linked.values() if kind == "comments"}):
+        for comment in tree(package, target).iterfind(".//{*}comment"):
+            for place in _corners(comment.get("ref", ""))[:1]:
+                notes[place] += comment_note("".join(run.text or "" for run in comment.iterfind(".//{*}t")))
+    for place, note in drawn(package, linked, sheet):
+        notes[place] += note
+    return notes
+
+
+def comment_note(text: str) -> str:
+    return cells.comment(_THREAD_NOTICE.sub("", text))
+
+
+def drawn(package: Package, linked: dict[str, tuple[str, str]], sheet: Sheet) -> Iterator[tuple[Place, str]]:
+    """The check boxes among the parts that a sheet links to. The rest of what is drawn is added to `sheet`."""
     for kind, target in sorted(set(linked.values())):
-        if target not in package:
-            continue
-        if kind == "comments":
-            for comment in tree(package, target).iterfind(".//{*}comment"):
-                text = "".join(run.text or "" for run in comment.iterfind(".//{*}t"))
-                for place in _corners(comment.get("ref", ""))[:1]:
-                    notes[place] += cells.comment(_THREAD_NOTICE.sub("", text))
-        elif kind == "vmlDrawing":
-            _check_boxes(package.read(target).decode(errors="replace"), notes)
+        if kind == "vmlDrawing" and target in package:
+            yield from _check_boxes(package.read(target).decode(errors="replace"))
         elif kind == "drawing":
             _drawing(tree(package, target), sheet)
         elif kind in ("oleObject", "package", "control"):
             sheet.unread[cells.CHARTS] += 1
-    return notes
 
 
-def _check_boxes(drawing: str, notes: dict[Place, str]) -> None:
+def _check_boxes(drawing: str) -> Iterator[tuple[Place, str]]:
     """VML is often not well-formed XML."""
     for shape in re.split(r"</\w+:shape>", drawing):
         if _CHECK_BOX.search(shape) and (anchor := _ANCHOR.search(shape)):
@@ -75,7 +83,7 @@ def _check_boxes(drawing: str, notes: dict[Place, str]) -> None:
                 (top + bottom + min(top_pixels / _ROW_PIXELS, 0.99) + min(bottom_pixels / _ROW_PIXELS, 0.99)) / 2
             )
             label = html.unescape(_TAG.sub("", "".join(_LABEL.findall(shape))))
-            notes[middle, min(column, cells.MOST_COLUMNS)] += cells.check_box(bool(_TICKED.search(shape)), label)
+            yield (middle, min(column, cells.MOST_COLUMNS)), cells.check_box(bool(_TICKED.search(shape)), label)
 
 
 def _drawing(element: Element, sheet: Sheet) -> None:

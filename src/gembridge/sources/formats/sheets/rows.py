@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gembridge.screening.names import meaning_of
 from gembridge.sources.formats.prose.symbols import UNKNOWN
@@ -19,6 +20,7 @@ _NOT_DIGITS = re.compile(r"[^0-9]")
 _SPELLED_DATE = re.compile(r"(?=.*[^\W\d_]{3})(?=.*\b\d{4}\b)(?=.*\b\d\d?\b)[^:]*")
 # What Python needs to keep a line, beyond its text.
 _BYTES_A_LINE = 40
+_iso = lru_cache(maxsize=1 << 14)(iso)
 
 
 def csv_lines(sheet: Sheet, limit: int) -> Iterator[bytes]:
@@ -156,7 +158,7 @@ def _letters(column: int) -> str:
 
 def cell_text(cell: Cell) -> str:
     value, shown, note, _ = cell
-    if type(value) is str and shown and not note:
+    if shown and not note and (type(value) is str or (type(value) is float and _is_plain(shown, value))):
         return shown
     if note.startswith((f" <{value}>", f" <mailto:{value}>", f" <{value}/>")):
         note = note.partition(">")[2]
@@ -166,13 +168,20 @@ def cell_text(cell: Cell) -> str:
     return f"{shown}{note}" if _is_exact(shown, value) else f"{shown} [={unformatted(value)}]{note}"
 
 
+def _is_plain(shown: str, value: float) -> bool:
+    try:
+        return float(shown.replace(",", "")) == value
+    except ValueError:
+        return False
+
+
 def _is_exact(shown: str, value: Value) -> bool:
     """Whether the text tells the value in full, and in one way only: 1.800 and 01/02/26 do not."""
     if isinstance(value, float):
         return shown == general(value) or _is_number(shown, value)
     if not isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):
         return True
-    exact = iso(value)
+    exact = _iso(value)
     if isinstance(value, datetime.datetime):
         return exact in shown or (":" not in exact and bool(_SPELLED_DATE.fullmatch(shown)))
     return shown.strip("~").lstrip("0") in (exact.lstrip("0"), f"{exact}:00".lstrip("0"))

@@ -16,13 +16,13 @@ from gembridge.sources.formats.sheets.cells import Cell, Place, Row, Sheet, mark
 from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
 from gembridge.sources.unreadable import encrypted
 
-_BEGIN, _END, _OBJECT, _FORMULA, _SHEET = 0x809, 0x0A, 0x5D, 0x06, 0x85
+_BEGIN, _END, _OBJECT, _OBJECT_TEXT, _FORMULA, _SHEET, _CALCULATED_BY = 0x809, 0x0A, 0x5D, 0x1B6, 0x06, 0x85, 0x1C1
 _CONTROLS = "its {} check box(es), text box(es) or other control(s) were not read; save it as XLSX to include them"
 # By the type of a drawn object.
-_UNREAD = {5: cells.CHARTS, 8: cells.PICTURES, 6: _CONTROLS, 11: _CONTROLS, 12: _CONTROLS}
-# What xlwt and XlsxWriter's ancestors save as a formula's result, in a cell that they mark for calculation.
+_UNREAD = {5: cells.CHARTS, 8: cells.PICTURES, 11: _CONTROLS, 12: _CONTROLS}
+_COMMENT = 25
+# What libraries save as a formula's result: 0, or an empty string.
 _PLACEHOLDERS = (bytes(8), b"\3\0\0\0\0\0\xff\xff")
-_CALCULATE_ON_LOAD = 0x2
 
 
 def xls_sheets(data: bytes) -> Iterator[Sheet]:
@@ -37,9 +37,11 @@ def xls_sheets(data: bytes) -> Iterator[Sheet]:
     stream = container.get_named_stream("Workbook") or container.get_named_stream("Book")
     # Each has its start in the stream, whether it is hidden, and whether it is of cells (0) or one chart (2).
     listed = [struct.unpack_from("<IBB", body) for kind, body in _records(stream, 0) if kind == _SHEET]
+    by_excel = any(kind == _CALCULATED_BY for kind, _ in _records(stream, 0))
     for (start, hidden, _), source in zip((about for about in listed if about[2] == 0), book.sheets(), strict=True):
         sheet = Sheet(source.name, bool(hidden & 3))
-        sheet.rows = _rows(book, source, sheet, _scan(stream, start, sheet.unread))
+        without_result = _scan(stream, start, sheet.unread)
+        sheet.rows = _rows(book, source, sheet, set() if by_excel else without_result)
         yield sheet
     if charts := sum(kind == 2 and not hidden for _, hidden, kind in listed):
         yield Sheet("Charts", False, unread=Counter({cells.CHARTS: charts}))
@@ -57,14 +59,17 @@ def _records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _scan(stream: bytes, start: int, unread: Counter[str]) -> set[Place]:
-    """For what xlrd passes over: counts drawn objects, and gives the formulas that have no result."""
-    uncalculated = set()
+    """For what xlrd passes over. It counts drawn objects, and gives the formulas if none of them has a result."""
+    formulas, has_result, drawn = set(), False, 0
     for kind, body in _records(stream, start):
-        if kind == _OBJECT and len(body) > 5 and body[4] in _UNREAD:
-            unread[_UNREAD[body[4]]] += 1
-        elif kind == _FORMULA and body[6:14] in _PLACEHOLDERS and len(body) > 14 and body[14] & _CALCULATE_ON_LOAD:
-            uncalculated.add(struct.unpack_from("<HH", body))
-    return uncalculated
+        if kind == _OBJECT and (drawn := body[4]) in _UNREAD:
+            unread[_UNREAD[drawn]] += 1
+        elif kind == _OBJECT_TEXT and drawn not in (_COMMENT, *_UNREAD) and any(body[10:12]):
+            unread[_CONTROLS] += 1
+        elif kind == _FORMULA:
+            formulas.add(struct.unpack_from("<HH", body))
+            has_result |= body[6:14] not in _PLACEHOLDERS
+    return set() if has_result else formulas
 
 
 def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place]) -> Iterator[Row]:
@@ -77,8 +82,7 @@ def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place]) -> Ite
         notes[place] += cells.comment(note.text)
     spans = {(top, left): (bottom - top, right - left) for top, bottom, left, right in source.merged_cells}
     fonts = [
-        cells.font(bool(font.struck_out), {1: "^", 2: "_"}.get(font.escapement, ""), font.name)
-        for font in book.font_list
+        cells.font(bool(font.struck_out), cells.SCRIPTS.get(font.escapement, ""), font.name) for font in book.font_list
     ]
 
     def stored() -> Iterator[Row]:
@@ -109,8 +113,7 @@ def _cell(book: Any, cell: Any, fonts: list[Format], changes: list[tuple[int, in
         runs = [(value[start:end], fonts[font]) for (start, font), (end, _) in pairwise(starts)]
         return Cell(value, text_shown(marked(runs), code))
     if cell.ctype == xlrd.XL_CELL_ERROR:
-        return Cell(*[xlrd.error_text_from_code.get(value, "#ERROR")] * 2)
+        return Cell(error := xlrd.error_text_from_code.get(value, "#ERROR"), error)
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
         return Cell(bool(value), str(bool(value)).upper())
-    read = number_cell(float(value), code, from_1904=bool(book.datemode))
-    return read._replace(shown=marked([(read.shown, Format(struck=fonts[style.font_index].struck))]))
+    return cells.in_font(number_cell(float(value), code, from_1904=bool(book.datemode)), fonts[style.font_index])

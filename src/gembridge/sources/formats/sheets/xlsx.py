@@ -4,6 +4,7 @@ import datetime
 import io
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from xml.etree.ElementTree import Element, fromstring
 
 from gembridge.sources.formats.archives import Package
@@ -21,28 +22,33 @@ _LINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"([^"]+)"', re.IGNORECASE)
 _Text = str | list[tuple[str, Format | None]]
 
 
-def xlsx_sheets(package: Package) -> Iterator[Sheet]:
-    main = next(part for kind, part in links(package, "").values() if kind == "officeDocument")
+def xlsx_sheets(package: Package, main: str) -> Iterator[Sheet]:
     book, linked = tree(package, main), links(package, main)
     reader = _Reader(package, book, dict(linked.values()))
     for listed in map(attributes, book.iterfind("{*}sheets/{*}sheet")):
         kind, part = linked.get(listed.get("id", ""), ("", ""))
-        if kind in ("worksheet", "chartsheet"):
-            sheet = Sheet(_unescaped(listed["name"]), listed.get("state", "visible") != "visible")
+        sheet = Sheet(_unescaped(listed["name"]), listed.get("state", "visible") != "visible")
+        if kind in ("worksheet", "chartsheet") and part in package:
             sheet.rows = reader.rows(sheet, part)
-            yield sheet
+        else:
+            sheet.unread[cells.SHEETS] += 1
+        yield sheet
 
 
 class _Reader:
     def __init__(self, package: Package, book: Element, parts: dict[str, str]) -> None:
         self._package = package
+        # Most columns repeat their values.
+        self._constant = lru_cache(maxsize=1 << 14)(self._value)
         self._from_1904 = any(is_on(options.get("date1904")) for options in book.iterfind("{*}workbookPr"))
         # A library that cannot calculate saves 0 for a result, and asks the spreadsheet to calculate on opening.
         calculation = book.find("{*}calcPr")
-        self._has_placeholders = calculation is None or is_on(calculation.get("fullCalcOnLoad"))
-        strings = parts.get("sharedStrings", "")
+        self._has_placeholders = (
+            calculation is None or is_on(calculation.get("fullCalcOnLoad")) or calculation.get("calcOnSave") == "0"
+        )
+        strings = parts.get("sharedStrings", "xl/sharedStrings.xml")
         self._strings = [_text(item) for item in each(package.open(strings), "si")] if strings in package else []
-        styles = tree(package, parts.get("styles", ""))
+        styles = tree(package, parts.get("styles", "xl/styles.xml"))
         written = styles.iterfind("{*}numFmts/{*}numFmt")
         codes = BUILT_IN | {int(form.get("numFmtId", 0)): form.get("formatCode", "") for form in written}
         fonts = dict(enumerate(map(_font, styles.iterfind("{*}fonts/{*}font"))))
@@ -78,6 +84,8 @@ class _Reader:
     def _cell(self, cell: Element, sheet: Sheet) -> Cell:
         kind, (code, font) = cell.get("t", "n"), self._styles.get(cell.get("s", "0"), ("", PLAIN))
         stored, formula, text = "", None, None
+        if len(cell) == 1 and cell[0].tag.endswith("v") and kind != "e":
+            return self._constant(kind, cell[0].text or "", code, font)
         for child in cell:
             if child.tag.endswith("v"):
                 stored = child.text or ""
@@ -93,13 +101,13 @@ class _Reader:
         if kind == "e" and cell.get("vm"):
             sheet.unread[cells.PICTURES] += 1
             return Cell(None, "[picture or linked data]")
-        if text is None and kind == "s" and stored:
-            text = self._strings[int(stored)]
         read = self._value(kind, stored, code, font) if text is None else _text_cell(text, code, font)
         address = _LINK_FORMULA.match(formula) if formula else None
         return read._replace(note=cells.link(address[1])) if address else read
 
     def _value(self, kind: str, stored: str, code: str, font: Format) -> Cell:
+        if kind == "s" and stored:
+            return _text_cell(self._strings[int(stored)], code, font)
         if kind == "b":
             read = Cell(is_on(stored), str(is_on(stored)).upper())
         elif kind == "d" and stored[4:5] == "-":
@@ -113,7 +121,7 @@ class _Reader:
             if number is None:
                 return _text_cell(_unescaped(stored), "" if kind == "e" else code, font)
             read = number_cell(number, code, from_1904=self._from_1904)
-        return read._replace(shown=marked([(read.shown, Format(struck=True))])) if font.struck else read
+        return cells.in_font(read, font)
 
 
 def _text_cell(text: _Text, code: str, font: Format) -> Cell:
