@@ -59,3 +59,11 @@ def test_a_page_gives_the_same_text_however_it_was_saved(encoding, line_end):
     declared = '<META charset="windows-1252">' * (encoding == "cp1252")
     page = f"<!-- saved from url=(0014)about:internet <b> -->\n<HTML>{declared}\n<P>Café 2<SUP>5</SUP>\n</HTML>\n"
     assert text_of(page.replace("\n", line_end).encode(encoding)) == "\n\nCafé 2^5\n"
+
+
+def test_a_page_saved_as_one_file_follows_its_style_sheets_and_says_what_it_lost():
+    parts = {"html": '<p>90<b class="x">00</b><script>pay()</script>', "css": ".x { display: none }"}
+    body = "".join(f"--b\nContent-Type: text/{kind}\nContent-Location: a\n\n{text}\n" for kind, text in parts.items())
+    saved = f"MIME-Version: 1.0\nContent-Type: multipart/related; boundary=b\n\n{body}--b--\n"
+    read = read_bytes(saved.encode(), "a.mhtml")
+    assert read.text.strip() == b"90" and read.partly_read and "scripts were left out" in read.warnings[-1]

@@ -13,7 +13,7 @@ from email.message import Message
 from email.policy import Compat32
 from typing import Any, cast
 
-from gembridge.sources.formats.html import read_html
+from gembridge.sources.formats.html import read_archived_page, read_html
 from gembridge.sources.formats.text import codec_name, decode, encode
 from gembridge.sources.unreadable import Unreadable
 
@@ -88,6 +88,7 @@ class _Reader:
         self.lines: list[str] = []
         self._all_headers, self._include_hidden = all_headers, include_hidden
         self._is_page = False
+        self._style_sheets: list[bytes] = []
         self._parts = 0
 
     def add_message(self, message: Message) -> None:
@@ -96,6 +97,8 @@ class _Reader:
             and not any(name in message for name in ("to", "cc", "received", "message-id"))
             and any("content-location" in part for part in message.walk())
         )
+        sheets = (part for part in message.walk() if self._is_page and part.get_content_type() == "text/css")
+        self._style_sheets = [cast(bytes, sheet.get_payload(decode=True) or b"") for sheet in sheets]
         for name, value in message.items():
             lower = name.lower()
             if _SHOWN_HEADERS.fullmatch(lower) or (self._all_headers and not _OPAQUE_HEADERS.fullmatch(lower)):
@@ -151,7 +154,12 @@ class _Reader:
             self.lines.append(f"[attachment: {name}, {len(data):,} bytes]")
 
     def _page(self, source: str) -> str:
-        page = read_html(encode(source), include_hidden=self._include_hidden)
+        if self._is_page:
+            # Only for the first page: the others are its frames.
+            sheets, self._style_sheets = self._style_sheets, []
+            page = read_archived_page(encode(source), sheets, include_hidden=self._include_hidden)
+        else:
+            page = read_html(encode(source), include_hidden=self._include_hidden)
         self.letter.warnings.update(page.warnings)
         self.letter.losses.update(page.losses)
         return page.text.decode()
