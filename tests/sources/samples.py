@@ -13,6 +13,7 @@ import openpyxl
 import pptx
 from PIL import Image
 
+from gembridge.compression import zstd
 from gembridge.screening import Screener
 from gembridge.settings.config import InputLimits
 from gembridge.sources.locate.resolve import resolve
@@ -166,6 +167,9 @@ def all_inside(data):
         with suppress(zlib.error):
             packed = data[start.end() if start[0].startswith(b"stream") else start.start() :]
             unpacked.append(all_inside(zlib.decompressobj(47).decompress(packed)))
+    for start in re.finditer(rb"\x28\xb5\x2f\xfd", data):
+        with suppress(zstd.ZstdError):
+            unpacked.append(all_inside(zstd.ZstdDecompressor().decompress(data[start.start() :])))
     for digits in re.findall(rb"<((?:[0-9A-Fa-f]{2})+)>", data):
         unpacked.append(bytes.fromhex(digits.decode()).replace(b"\0", b""))
     return b"\n".join(unpacked)
