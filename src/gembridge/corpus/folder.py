@@ -101,7 +101,7 @@ class CorpusFolder:
         from gembridge.corpus.search.indexes import Indexes
         from gembridge.corpus.search.indexing import CorpusIndexes
 
-        indexes = CorpusIndexes(corpus, Indexes(self.search_indexes, self.texts).for_one_search(), check_cancelled)
+        indexes = CorpusIndexes(corpus, Indexes(self.search_indexes, self.texts), check_cancelled)
         self.new_bytes += indexes.complete(self._pool, report)
         yield Search(corpus, indexes)
 

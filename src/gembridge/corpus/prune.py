@@ -1,7 +1,11 @@
-"""Remove the texts that have not been used for too long, and then the least recently used, down to the size limit."""
+"""Remove the texts that have not been used for too long, and then the least recently used, down to the size limit.
+
+A text's search indexes count as part of it, and go with it.
+"""
 
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -28,7 +32,10 @@ class _Text(NamedTuple):
 def prune_corpus(corpus: CorpusFolder, store: Store, keep: Retention, *, dry: bool = False) -> int:
     """Returns how many texts went. Removing a file needs no room, so this works on a full disk. It blocks."""
     now, asked = time.time(), corpus.index.asked()
-    texts = sorted(_listed(corpus.texts.folder, asked))
+    indexes, index_bytes = _listed(corpus.search_indexes, {}), Counter[str]()
+    for index in indexes:
+        index_bytes[_indexed_text(index)] += index.size
+    texts = sorted(one._replace(size=one.size + index_bytes[one.name]) for one in _listed(corpus.texts.folder, asked))
     # In this order: a call that ends meanwhile has handed its texts to a job.
     in_use_since = corpus.in_use_since()
     held, running, blob_bytes = store.run(blobs.holdings, write=False) if texts else (set(), set(), 0)
@@ -42,11 +49,18 @@ def prune_corpus(corpus: CorpusFolder, store: Store, keep: Retention, *, dry: bo
             remaining.add(text.name)
         else:
             excess -= text.size
+    for index in () if dry else indexes:
+        if _indexed_text(index) not in remaining:
+            _remove(corpus.search_indexes, index)
     if not dry and (len(remaining) < len(texts) or not texts):
         # Texts may have come meanwhile.
         present = {text.name for text in _listed(corpus.texts.folder, asked)}
         corpus.index.forget(present, read_before=now - keep.text_days * DAY)
     return len(texts) - len(remaining)
+
+
+def _indexed_text(index: _Text) -> str:
+    return index.name.partition("-")[0]
 
 
 def _listed(folder: str, asked: dict[str, float]) -> list[_Text]:

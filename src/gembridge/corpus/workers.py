@@ -3,6 +3,7 @@
 `multiprocessing` is not used: it would run a user's script again in each child, and cannot kill one task.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -226,6 +227,8 @@ def serve() -> None:
     # A library that prints must not write into the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # Tasks make few cycles, and the usual threshold has a tenth of their time go to looking for them.
+    gc.set_threshold(20_000)
     tasks: SimpleQueue[Callable[[], object]] = SimpleQueue()
 
     def receive() -> None:

@@ -33,7 +33,6 @@ _OWN = (
     f"corpus/texts/{'[0-9a-f]' * 64}",
     "corpus/texts/draft-*",
     f"corpus/search/{'[0-9a-f]' * 64}-*",
-    "corpus/search/draft-*",
     f"corpus/calls/{'[0-9a-f]' * 16}",
     "corpus/index.db*",
     f"inbox/{'[0-9a-f]' * 32}*",

@@ -7,25 +7,24 @@ and with it the statistics that rank. It would also need locks, and would keep t
 import hashlib
 import json
 import os
-import secrets
 import struct
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from zlib import crc32
 
 from gembridge.compression import zstd
+from gembridge.corpus.passages import Passage
 from gembridge.corpus.search.cutting import cut
 from gembridge.corpus.search.outlines import VALUES, Entry, outline_of
 from gembridge.corpus.search.roles import Role, role_by_content
 from gembridge.corpus.search.terms import counted_terms, term, terms_in
-from gembridge.corpus.texts import DRAFT, Texts, no_room
+from gembridge.corpus.texts import Texts, no_room
 
 # A word in the name of a definition counts as this many more in its body.
 NAME_WEIGHT = 3
@@ -77,7 +76,7 @@ class Index:
     def size(self) -> int:
         return len(self._data)
 
-    def _numbers(self, before: int, count: int) -> Sequence[int]:
+    def _numbers(self, before: int, count: int) -> memoryview:
         start = _HEAD.size + 4 * before
         return memoryview(self._data)[start : start + 4 * count].cast("I")
 
@@ -101,12 +100,12 @@ class Index:
         return self._numbers(4 * self.passages, self.passages)
 
     @property
-    def names(self) -> Sequence[int]:
+    def names(self) -> memoryview:
         """The `name_key` of each definition."""
         return self._numbers(5 * self.passages, self._definitions)
 
     @property
-    def terms(self) -> Sequence[int]:
+    def terms(self) -> memoryview:
         return self._numbers(5 * self.passages + self._definitions, self._terms)
 
     @property
@@ -116,6 +115,10 @@ class Index:
     @property
     def _outline_start(self) -> int:
         return _HEAD.size + 4 * (5 * self.passages + self._definitions) + 5 * self._terms
+
+    def passage(self, document: int, number: int) -> Passage:
+        ends, lines = self.ends, self.lines
+        return Passage(document, ends[number - 1] if number else 0, ends[number], *lines[2 * number : 2 * number + 2])
 
     def outline(self) -> list[Row]:
         if not self._definitions:
@@ -132,14 +135,9 @@ def name_key(name: str, kind: str = "") -> int:
 class Indexes:
     folder: str
     texts: Texts
-    # In the name of each file that is still being written.
-    writer: str = ""
-
-    def for_one_search(self) -> Self:
-        return type(self)(self.folder, self.texts, secrets.token_hex(4))
 
     def load(self, source: Indexable) -> Index | None:
-        """None if it is missing or damaged."""
+        """None if it is missing, damaged or half written."""
         try:
             with open(f"{self.folder}{os.sep}{source.file_name}", "rb", buffering=0) as file:
                 data = file.readall()
@@ -149,28 +147,25 @@ class Indexes:
         return Index(data) if is_whole else None
 
     def build(self, source: Indexable) -> Index:
+        """In place, and without emptying the file first: two processes that meet here write the same bytes."""
         data = _packed(self.texts.read(source.digest), source)
-        draft = f"{self.folder}{os.sep}{DRAFT}{self.writer}-{secrets.token_hex(6)}"
         try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(f"{self.folder}{os.sep}{source.file_name}", "wb", opener=_private) as file:
+                is_longer = os.fstat(file.fileno()).st_size > len(data)
                 file.write(data)
-            os.replace(draft, f"{self.folder}{os.sep}{source.file_name}")
+                if is_longer:
+                    file.truncate()
         except OSError as error:
-            with suppress(OSError):
-                os.unlink(draft)
-            # Windows does not replace a file that is being read, which then holds the same.
-            if not self.load(source):
-                raise no_room(f"Cannot write in {self.folder}: {error.strerror}.") from error
+            raise no_room(f"Cannot write in {self.folder}: {error.strerror}.") from error
         return Index(data)
 
     def build_all(self, sources: Iterable[Indexable]) -> None:
         for source in sources:
             self.build(source)
 
-    def remove_drafts(self) -> None:
-        """Those that a killed worker has left."""
-        for draft in Path(self.folder).glob(f"{DRAFT}{self.writer}-*"):
-            draft.unlink(missing_ok=True)
+
+def _private(name: str, flags: int) -> int:
+    return os.open(name, flags & ~os.O_TRUNC, 0o600)
 
 
 def _packed(text: bytes, source: Indexable) -> bytes:

@@ -3,24 +3,24 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.passages import Passage
 from gembridge.corpus.search.indexes import Index, Indexable, Indexes
 from gembridge.corpus.search.languages import PROSE, language_of
 from gembridge.corpus.workers import ReaderCrashed, WorkerPool
 from gembridge.progress import READING_INPUT, Progress, counted
-from gembridge.settings.config import MIB
 from gembridge.sources.documents import MediaDocument
 
-LARGEST_INDEXED_BYTES = 16 * MIB
+LARGEST_INDEXED_BYTES = 16 << 20
 # Less than this is indexed before other processes would have started.
-QUICK_BYTES = 3 * MIB
+QUICK_BYTES = 3 << 20
 # The indexes beyond this are read again whenever they are needed.
-HELD_BYTES = 128 * MIB
-_BATCH_BYTES = MIB
+HELD_BYTES = 128 << 20
+_BATCH_BYTES = 1 << 20
 _BYTES_A_FILE = 1024
 _REPORT_SECONDS = 0.25
 
@@ -49,11 +49,15 @@ class CorpusIndexes:
         # One that has been removed or damaged since `complete` is built again.
         return self._held.get(document) or self._load(document) or self._files.build(self.sources[document])
 
-    def each(self) -> Iterator[tuple[int, Index]]:
+    def each(self, within: Collection[int] | None) -> Iterator[tuple[int, Index]]:
         for count, document in enumerate(self.sources):
-            if count % 64 == 0 or document not in self._held:
-                self.check_cancelled()
-            yield document, self[document]
+            if within is None or document in within:
+                if count % 64 == 0 or document not in self._held:
+                    self.check_cancelled()
+                yield document, self[document]
+
+    def text_of(self, passage: Passage) -> bytes:
+        return self._files.texts.read(self.sources[passage.document].digest, passage.start, passage.end)
 
     def complete(self, pool: WorkerPool, report: Callable[[Progress], None]) -> int:
         """Build those that are missing. Returns the size of their texts."""
@@ -68,11 +72,7 @@ class CorpusIndexes:
                 self.check_cancelled()
                 self._files.build(source)
         else:
-            try:
-                self._build_elsewhere(list(missing), pool, report)
-            except BaseException:
-                self._files.remove_drafts()
-                raise
+            self._build_elsewhere(list(missing), pool, report)
         return sum(source.size for source in missing)
 
     def _load(self, document: int) -> Index | None:

@@ -1,12 +1,14 @@
 """Turn text into the terms that search compares: stems, whole identifiers, and pairs of Chinese or Japanese characters.
 
-A term is held as its CRC-32, so that an index is an array of numbers.
+A term is held as 30 bits of its CRC-32, so that an index is an array of numbers.
 """
 
 import re
+import sys
 import unicodedata
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import chain
 from zlib import crc32
@@ -21,19 +23,31 @@ _ACCENTS = re.compile("[\u0300-\u036f\u00ad]")
 # A longer one is a hash or encoded data.
 _LONGEST_WORD = 80
 _REMEMBERED_WORDS = 200_000
-_ENDING = re.compile(r"(?<=...)(?:ization|ication|ation|ator|ating|ated|ate|izing|izer|ized|ize|ment|ion|ing|ed|ly)$")
+_ENDINGS = (
+    *("ization", "ication", "ation", "ating", "izing", "ator", "ated", "izer", "ized", "ment"),
+    *("ate", "ize", "ion", "ing", "ed", "ly"),
+)
+# A longer word is several run together.
+_LONGEST_STEMMED = 16
+# Each half of a term is then a character in UTF-16, which `Finder` relies on.
+_BITS = 0x7FFF7FFF
+_UTF16 = "utf-16-le" if sys.byteorder == "little" else "utf-16-be"
 _VOWEL = re.compile("[aeiouy]")
 
 
-@lru_cache(maxsize=1 << 16)
 def stem(word: str) -> str:
     """English only, and rough: `rotates`, `rotated` and `rotation` need only come to the same thing."""
-    if len(word) <= 3:
+    if len(word) <= 3 or word.isdigit():
         return word
     if word.endswith("s") and not word.endswith(("ss", "us", "is")):
         word = word[:-1]
-    if (ending := _ENDING.search(word)) and _VOWEL.search(word, 0, ending.start()):
-        word = word[: ending.start()]
+    if len(word) > _LONGEST_STEMMED:
+        return word
+    if word.endswith(_ENDINGS):
+        for ending in _ENDINGS:
+            if word.endswith(ending) and len(rest := word[: -len(ending)]) >= 3 and _VOWEL.search(rest):
+                word = rest
+                break
     if len(word) > 3 and word[-1] == "e":
         word = word[:-1]
     if len(word) > 3 and word[-1] == word[-2] and word[-1] != "s":
@@ -42,7 +56,29 @@ def stem(word: str) -> str:
 
 
 def term(text: str) -> int:
-    return crc32(text.encode(errors="replace"))
+    return crc32(text.encode(errors="replace")) & _BITS
+
+
+@lru_cache(maxsize=1 << 16)
+def term_of_word(word: str) -> int:
+    return term(stem(word))
+
+
+class Finder:
+    """Finds some terms in arrays of terms."""
+
+    def __init__(self, wanted: Collection[int]) -> None:
+        self._wanted = wanted
+        # A regular expression passes over the first halves ten times as fast as a set would over the numbers.
+        self._halves = re.compile(f"[{re.escape(_first_halves(array('I', wanted)))}]" if wanted else "(?!)").finditer
+
+    def positions(self, terms: memoryview) -> list[int]:
+        wanted = self._wanted
+        return [at for at in map(re.Match.start, self._halves(_first_halves(terms))) if terms[at] in wanted]
+
+
+def _first_halves(terms: "memoryview | array[int]") -> str:
+    return str(terms, _UTF16)[::2]
 
 
 def words_of(text: str, *, is_query: bool = False) -> Iterator[str]:
@@ -66,7 +102,7 @@ def words_of(text: str, *, is_query: bool = False) -> Iterator[str]:
 def _parts(word: str) -> list[str]:
     if len(word) > _LONGEST_WORD:
         return []
-    parts = [part.lower() for part in _PART.findall(word)]
+    parts = " ".join(_PART.findall(word)).lower().split()
     return [*parts, "".join(parts)] if len(parts) > 1 else parts
 
 
@@ -76,10 +112,20 @@ def split(text: bytes) -> list[bytes]:
 
 class _TermsOfWords(dict[bytes, tuple[int, ...]]):
     def __missing__(self, word: bytes) -> tuple[int, ...]:
-        if word.isalpha() and word.islower() and len(word) <= _LONGEST_WORD:
-            terms: tuple[int, ...] = (crc32(stem(word.decode()).encode()),)
+        if not word.isascii():
+            terms = tuple(map(term_of_word, words_of(word.decode(errors="replace"))))
+        elif len(word) > _LONGEST_WORD:
+            return ()
+        elif word.isdigit():
+            terms = (crc32(word) & _BITS,)
+        elif word.islower() and (joined := word.replace(b"_", b"")).isalpha():
+            # The most common case, without a regular expression.
+            parts = word.replace(b"_", b" ").split()
+            terms = (crc32(stem(joined.decode()).encode()) & _BITS,)
+            if len(parts) > 1:
+                terms = sum(map(self.__getitem__, parts), ()) + terms
         else:
-            terms = tuple([crc32(stem(one).encode()) for one in words_of(word.decode(errors="replace"))])
+            terms = tuple(map(term_of_word, _parts(word.decode())))
         if len(word) <= _LONGEST_WORD:
             if len(self) >= _REMEMBERED_WORDS:
                 self.clear()

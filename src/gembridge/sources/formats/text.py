@@ -23,6 +23,7 @@ _ENCODINGS = (
 )
 # chardet tells these by a byte-order mark or by their zero bytes, so no `encoding` overrides them.
 _ALWAYS_KEPT = ("utf-8-sig", "utf-16", "utf-32")
+_PLAIN_ASCII = b"\t\n\r" + bytes(range(32, 127))
 # Stands for bytes that did not decode. U+FFFD cannot, since a sound file may hold it.
 _UNDECODED = "\udcff"
 _MARK_ERRORS = "gembridge.mark"
@@ -173,6 +174,9 @@ def decode(file: BinaryIO, size: int, given: GivenEncoding | None = None) -> Ext
 
 def _encoding_of(head: bytes, given: GivenEncoding | None) -> tuple[str, bool]:
     """The encoding to read a file in, and whether that is a guess."""
+    # Most files are plain ASCII, and chardet would take a quarter of the time that it takes to read them.
+    if not given and not head.translate(None, _PLAIN_ASCII):
+        return "utf-8", False
     import chardet
 
     found = chardet.detect(

@@ -1,0 +1,171 @@
+"""Put a corpus's passages in order for a question.
+
+A passage's own words score at most 1. The weights below add to that, and were set with `python -m benchmarks picking`.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from heapq import nlargest
+
+from gembridge.corpus.passages import Passage
+from gembridge.corpus.search import mentions
+from gembridge.corpus.search.catalogue import Catalogue
+from gembridge.corpus.search.matching import match
+from gembridge.corpus.search.mentions import Mention
+from gembridge.corpus.search.query import Query
+from gembridge.corpus.search.roles import Role
+
+# For the words of its whole document, those of its path, and a document that the question names.
+DOCUMENT = 0.4
+PATH = 0.2
+NAMED_DOCUMENT = 0.2
+# For being part of a definition that the question names, and for sharing a document with one.
+NAMED = 0.5
+BESIDE_NAMED = 0.1
+# For being used by one of the best passages, and how many of those are followed.
+USED = 0.15
+FOLLOWED = 10
+# For the better of its neighbours.
+NEIGHBOUR = 0.15
+# For being the best of its document, so that one file does not crowd out the others.
+BEST_OF_DOCUMENT = 0.15
+# A longer definition has its weight spread over its passages.
+WHOLE_BYTES = 6000
+# What the question surely names comes before all else, up to this size.
+FIRST_BYTES = 24_000
+# Tests and docs repeat a question's words more than the code does that answers it. Their best few are held back less.
+SIDE_ROLE = 0.55
+BEST_OF_ROLE, FEW = 0.85, 3
+_SIDE_ROLES = {Role.TEST: 1, Role.EXAMPLE: 1, Role.DOCS: 1, Role.DATA: 1, Role.CHANGELOG: 0.8}
+# The passages of only so many documents are ranked without a matching word of their own.
+_WHOLE_DOCUMENTS = 30
+
+
+class Ranking:
+    def __init__(self, catalogue: Catalogue, query: Query, within: Collection[int] | None) -> None:
+        self._catalogue = catalogue
+        self._query = query
+        self._within = within
+        self._matches = match(catalogue, query.terms, within)
+        self._documents = list(self._matches.numbers)
+        self._firsts = [numbers.start for numbers in self._matches.numbers.values()]
+
+    def __iter__(self) -> Iterator[Passage]:
+        catalogue, query = self._catalogue, self._query
+        named = [*mentions.frames(catalogue, query), *mentions.named_definitions(catalogue, query, self._within)]
+        named = [mention for mention in named if mention.passage.document in self._matches.numbers]
+        documents = mentions.named_documents(catalogue, query)
+        documents = {document: weight for document, weight in documents.items() if document in self._matches.numbers}
+        scores = self._scores(named, documents)
+        weighted = self._by_role(scores)
+        best = nlargest(FOLLOWED, weighted, key=weighted.__getitem__)
+        followed = {self._passage(one): weighted[one] / weighted[best[0]] for one in best if weighted[one] > 0}
+        for number, weight in self._spread(mentions.used_by(catalogue, followed, self._within)).items():
+            scores.setdefault(document := self._document_of(number), {})
+            scores[document][number] = scores[document].get(number, 0) + USED * weight
+        for own in scores.values():
+            own[max(own, key=own.__getitem__)] *= 1 + BEST_OF_DOCUMENT
+        weighted = self._by_role(scores)
+        first = self._first(named, documents, weighted)
+        yield from map(self._passage, first)
+        rest = sorted(weighted, key=weighted.__getitem__, reverse=True)
+        yield from (self._passage(number) for number in rest if number not in first)
+
+    def _scores(self, named: Iterable[Mention], named_documents: Mapping[int, float]) -> dict[int, dict[int, float]]:
+        """By document, and then by passage."""
+        matches, in_named = self._matches, self._spread(named)
+        shared: dict[int, float] = defaultdict(float)
+        for weight, by_document in ((DOCUMENT, matches.documents), (PATH, matches.paths)):
+            most = self._highest(by_document)
+            for document, score in by_document.items():
+                shared[document] += weight * score / most
+        for document, weight in named_documents.items():
+            shared[document] += NAMED_DOCUMENT * weight
+        beside: dict[int, float] = defaultdict(float)
+        for mention in named:
+            beside[mention.passage.document] = max(beside[mention.passage.document], mention.weight)
+        for document, weight in beside.items():
+            shared[document] += BESIDE_NAMED * weight
+        own_scores = {one: matches.passages[matches.numbers[one].start : matches.numbers[one].stop] for one in shared}
+        most = self._highest({document: max(own) for document, own in own_scores.items()})
+        whole = {*nlargest(_WHOLE_DOCUMENTS, shared, key=shared.__getitem__), *beside, *named_documents}
+        scores = {}
+        for document in sorted(shared):
+            own, base = own_scores[document], shared[document]
+            is_whole = document in whole or document not in matches.documents
+            scores[document] = {
+                number: base + (score + NEIGHBOUR * max(before, after)) / most + NAMED * in_named.get(number, 0)
+                for number, before, score, after in zip(
+                    matches.numbers[document], [0, *own[:-1]], own, [*own[1:], 0], strict=True
+                )
+                if score or is_whole
+            }
+        return scores
+
+    def _highest(self, scores: Mapping[int, float]) -> float:
+        """Of the documents that do not rank last, if any of them matches."""
+        best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+        usual = (scores[document] for document in best_first if not self._catalogue.role(document).ranks_last)
+        return next(usual, 0) or max(scores.values(), default=0) or 1
+
+    def _by_role(self, scores: Mapping[int, Mapping[int, float]]) -> dict[int, float]:
+        """Those that rank last fall below zero."""
+        weighted: dict[int, float] = {}
+        sides: dict[Role, dict[int, float]] = defaultdict(dict)
+        for document, own in scores.items():
+            role = self._catalogue.role(document)
+            if role.ranks_last:
+                weighted.update({number: -1 / (1 + score) for number, score in own.items()})
+            elif role is Role.SOURCE or (role is Role.TEST and self._query.is_about_tests):
+                weighted.update(own)
+            else:
+                sides[role].update(own)
+        for role, own in sides.items():
+            weight = _SIDE_ROLES[role]
+            weighted.update({number: score * weight * SIDE_ROLE for number, score in own.items()})
+            weighted.update({one: own[one] * weight * BEST_OF_ROLE for one in nlargest(FEW, own, key=own.__getitem__)})
+        return weighted
+
+    def _spread(self, found: Iterable[Mention]) -> dict[int, float]:
+        """The weight that falls on each passage. A long class keeps all of it only for its beginning."""
+        weights: dict[int, float] = defaultdict(float)
+        for passage, weight, _ in found:
+            numbers, share = self._numbers(passage), min(1, (WHOLE_BYTES / passage.size) ** 0.5)
+            for number in numbers:
+                own = weight if number == numbers.start else weight * share
+                weights[number] += own * (1 - weights[number])
+        return weights
+
+    def _first(
+        self, named: Iterable[Mention], documents: Mapping[int, float], scores: Mapping[int, float]
+    ) -> dict[int, None]:
+        """What is surely named: a definition whole unless it is long, and the best passage of a file."""
+        groups = []
+        for passage, weight, is_sure in named:
+            if is_sure and weight >= 0.5:
+                numbers = self._numbers(passage)
+                groups.append(numbers if passage.size <= WHOLE_BYTES else numbers[:1])
+        for document, weight in documents.items():
+            if weight == 1:
+                best = max(self._matches.numbers[document], key=scores.__getitem__)
+                groups.append(range(best, best + 1))
+        first: dict[int, None] = {}
+        room = FIRST_BYTES
+        for numbers in sorted(groups, key=lambda numbers: -max(map(scores.__getitem__, numbers))):
+            if room > 0:
+                room -= sum(self._passage(number).size for number in numbers if number not in first)
+                first |= dict.fromkeys(numbers)
+        return first
+
+    def _numbers(self, passage: Passage) -> range:
+        """Of the ranked passages that it overlaps."""
+        ends, first = self._catalogue.indexes[passage.document].ends, self._matches.numbers[passage.document].start
+        return range(first + bisect_right(ends, passage.start), first + bisect_left(ends, passage.end) + 1)
+
+    def _document_of(self, number: int) -> int:
+        return self._documents[bisect_right(self._firsts, number) - 1]
+
+    def _passage(self, number: int) -> Passage:
+        document = self._document_of(number)
+        return self._catalogue.indexes[document].passage(document, number - self._matches.numbers[document].start)
