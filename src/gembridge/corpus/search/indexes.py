@@ -5,12 +5,11 @@ and with it the statistics that rank. It would also need locks, and would keep t
 """
 
 import hashlib
-import json
+import marshal
 import os
 import struct
 from array import array
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
@@ -23,15 +22,16 @@ from gembridge.corpus.passages import Passage
 from gembridge.corpus.search.cutting import cut
 from gembridge.corpus.search.outlines import VALUES, Entry, outline_of
 from gembridge.corpus.search.roles import Role, role_by_content
-from gembridge.corpus.search.terms import counted_terms, term, terms_in
+from gembridge.corpus.search.terms import packed_terms, term
 from gembridge.corpus.texts import Texts, no_room
 
 # A word in the name of a definition counts as this many more in its body.
-NAME_WEIGHT = 3
+NAME_WEIGHT = 2
 # A checksum of the rest; the role that the content tells; and the numbers of passages, definitions and terms.
 _HEAD = struct.Struct("=5I")
 _ROLES = (None, *Role)
-_MOST_COUNTED = 255
+# The last that writes the same bytes for the same values. It is five times as fast as JSON.
+_MARSHAL_VERSION = 2
 
 
 class Indexable(NamedTuple):
@@ -90,31 +90,18 @@ class Index:
         return self._numbers(self.passages, 2 * self.passages)
 
     @property
-    def lengths(self) -> Sequence[int]:
-        """How many terms each passage has, with repeats."""
-        return self._numbers(3 * self.passages, self.passages)
-
-    @property
     def term_ends(self) -> Sequence[int]:
-        """Where each passage's part of `terms` and `counts` ends."""
-        return self._numbers(4 * self.passages, self.passages)
+        """Where each passage's part of `terms` ends."""
+        return self._numbers(3 * self.passages, self.passages)
 
     @property
     def names(self) -> memoryview:
         """The `name_key` of each definition."""
-        return self._numbers(5 * self.passages, self._definitions)
+        return self._numbers(4 * self.passages, self._definitions)
 
     @property
     def terms(self) -> memoryview:
-        return self._numbers(5 * self.passages + self._definitions, self._terms)
-
-    @property
-    def counts(self) -> bytes:
-        return self._data[self._outline_start - self._terms : self._outline_start]
-
-    @property
-    def _outline_start(self) -> int:
-        return _HEAD.size + 4 * (5 * self.passages + self._definitions) + 5 * self._terms
+        return self._numbers(4 * self.passages + self._definitions, self._terms)
 
     def passage(self, document: int, number: int) -> Passage:
         ends, lines = self.ends, self.lines
@@ -123,7 +110,8 @@ class Index:
     def outline(self) -> list[Row]:
         if not self._definitions:
             return []
-        return list(map(Row._make, json.loads(zstd.decompress(self._data[self._outline_start :]))))
+        start = _HEAD.size + 4 * (4 * self.passages + self._definitions + self._terms)
+        return list(map(Row._make, marshal.loads(zstd.decompress(self._data[start:]))))
 
 
 def name_key(name: str, kind: str = "") -> int:
@@ -173,25 +161,7 @@ def _packed(text: bytes, source: Indexable) -> bytes:
     outline = [] if role is Role.MINIFIED else outline_of(text, source.language)
     pages = _landmarks(text, source)
     ends = cut(text, outline, [page.start for page in pages])
-    names: dict[int, list[str]] = {}
-    for entry in outline:
-        if entry.kind not in VALUES or not entry.depth:
-            own_name = entry.name if entry.kind == "heading" else entry.name.rpartition(".")[2]
-            names.setdefault(bisect_right(ends, entry.start), []).append(own_name)
-    terms, counts, lengths, term_ends = array("I"), bytearray(), [], []
-    around = _innermost(outline, [0, *ends])
-    for number, (start, end) in enumerate(pairwise([0, *ends])):
-        # A method is also about its class, and the rest of a long function about that function.
-        counted = counted_terms(b"%b %b" % (text[start:end], around[number].encode()))
-        lengths.append(counted.total())
-        for named in set(terms_in(" ".join(names.get(number, ())).encode())):
-            counted[named] += NAME_WEIGHT
-        terms.extend(counted)
-        try:
-            counts += bytes(counted.values())
-        except ValueError:
-            counts += bytes(min(count, _MOST_COUNTED) for count in counted.values())
-        term_ends.append(len(terms))
+    terms = list(_terms(text, outline, ends))
     if pages and (source.landmarks[0][1] != "page" or not outline):
         outline = pages
     spans = [*pairwise([0, *ends]), *((entry.start, entry.end) for entry in outline)]
@@ -202,24 +172,28 @@ def _packed(text: bytes, source: Indexable) -> bytes:
         for one in outline
     ]
     keys = [name_key(entry.name, entry.kind) for entry in outline]
-    numbers = array(
-        "I", [_ROLES.index(role), len(ends), len(rows), len(terms), *ends, *lines, *lengths, *term_ends, *keys]
-    )
-    body = b"".join([numbers, terms, counts, zstd.compress(json.dumps(rows).encode(), 1) if rows else b""])
+    term_ends = list(accumulate(len(packed) // 4 for packed in terms))
+    head = (_ROLES.index(role), len(ends), len(rows), term_ends[-1])
+    numbers = array("I", [*head, *ends, *lines, *term_ends, *keys])
+    body = b"".join([numbers, *terms, zstd.compress(marshal.dumps(rows, _MARSHAL_VERSION), 1) if rows else b""])
     return struct.pack("=I", crc32(body)) + body
 
 
-def _innermost(outline: Sequence[Entry], offsets: Sequence[int]) -> list[str]:
-    """The name of the definition that has begun before each offset and holds it."""
-    names, around, following = [], list[Entry](), 0
-    for offset in offsets:
-        while following < len(outline) and outline[following].start < offset:
-            around.append(outline[following])
-            following += 1
-        while around and around[-1].end <= offset:
+def _terms(text: bytes, outline: Sequence[Entry], ends: Sequence[int]) -> Iterator[bytes]:
+    """Of each passage. A method is also about its class, and the rest of a long function about that function."""
+    around, following = list[Entry](), 0
+    for start, end in pairwise([0, *ends]):
+        while around and around[-1].end <= start:
             around.pop()
-        names.append(around[-1].name if around else "")
-    return names
+        context, names = around[-1].name if around else "", set()
+        while following < len(outline) and (entry := outline[following]).start < end:
+            if entry.kind not in VALUES or not entry.depth:
+                names.add(entry.name if entry.kind == "heading" else entry.name.rpartition(".")[2])
+            if entry.end > end:
+                around.append(entry)
+            following += 1
+        named = packed_terms(" ".join(sorted(names)).encode()) if names else b""
+        yield packed_terms(b"%b %b" % (text[start:end], context.encode())) + NAME_WEIGHT * named
 
 
 def _landmarks(text: bytes, source: Indexable) -> list[Entry]:

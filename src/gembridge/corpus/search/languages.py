@@ -35,10 +35,6 @@ class Language:
         modifiers = f"(?:(?:{self.modifiers}) ){{0,6}}" if self.modifiers else ""
         return re.compile(rf"\n([ \t]{{0,32}}+){modifiers}(?:{rules})".encode(), re.I if self.ignores_case else 0)
 
-    @cached_property
-    def opening_quote(self) -> re.Pattern[bytes]:
-        return re.compile(b"|".join(re.escape(opening) for opening, _ in self.quotes) or b"(?!)")
-
 
 def _scripted(*rules: tuple[str, str], modifiers: str = "", comment: bytes = b"#") -> Language:
     return Language(rules, modifiers, quotes=(), comment=comment, leading=(comment, b"@"))

@@ -3,13 +3,15 @@
 import math
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
+from operator import sub
 
 from gembridge.corpus.search.catalogue import Catalogue
-from gembridge.corpus.search.terms import Finder, terms_in
+from gembridge.corpus.search.terms import Finder, packed_terms
 
 SATURATION = 1.2
 LENGTH_WEIGHT = 0.6
@@ -33,19 +35,19 @@ class Matches:
 def match(catalogue: Catalogue, weights: Mapping[int, float], within: Collection[int] | None) -> Matches:
     finder, numbers, lengths = Finder(weights), {}, array("I")
     # For each term: the passages that have it, how often each does, and how often each document does.
-    found = {term: (array("I"), bytearray(), defaultdict[int, int](int)) for term in weights}
+    found = {term: (array("I"), array("I"), defaultdict[int, int](int)) for term in weights}
     document_lengths = {}
     for document, index in catalogue.indexes.each(within):
-        first, terms = len(lengths), index.terms
-        lengths.extend(own := index.lengths)
-        numbers[document], document_lengths[document] = range(first, len(lengths)), sum(own)
+        first, terms, ends = len(lengths), index.terms, list(index.term_ends)
+        lengths.extend(map(sub, ends, [0, *ends]))
+        numbers[document], document_lengths[document] = range(first, len(lengths)), len(terms)
         if positions := finder.positions(terms):
-            ends, counts = list(index.term_ends), index.counts
-            for at in positions:
-                passages, times, documents = found[terms[at]]
-                passages.append(first + bisect_right(ends, at))
-                times.append(counts[at])
-                documents[document] += counts[at]
+            places = zip(map(terms.__getitem__, positions), map(bisect_right, repeat(ends), positions), strict=True)
+            for (term, number), count in Counter(places).items():
+                passages, times, documents = found[term]
+                passages.append(first + number)
+                times.append(count)
+                documents[document] += count
     scores, by_document = [0.0] * len(lengths), defaultdict[int, float](float)
     total = sum(lengths) or 1
     least, slope = SATURATION * (1 - LENGTH_WEIGHT), SATURATION * LENGTH_WEIGHT * len(lengths) / total
@@ -82,7 +84,7 @@ def _paths(catalogue: Catalogue, weights: Mapping[int, float], documents: Collec
 
 @lru_cache(maxsize=1 << 14)
 def _terms_of_path(part: str) -> tuple[int, ...]:
-    return tuple(terms_in(part.encode(errors="replace")))
+    return tuple(array("I", packed_terms(part.encode(errors="replace"))))
 
 
 def _rarity(having: int, total: int) -> float:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from gembridge.corpus.search.languages import LANGUAGES, PLAIN, PROSE, Language, language_of_script
 
@@ -11,15 +12,13 @@ _SIGNATURE_BYTES = 160
 _MOST_LEADING_LINES = 60
 # Data can look like a million settings.
 _MOST_ENTRIES = 20_000
-_HOLD_NO_CONSTANTS = ("function", "method", "macro")
+_HOLD_NO_VALUES = ("function", "method", "macro", "constant")
 VALUES = ("constant", "setting", "property")
 # A line that is no deeper than a definition's first, and yet belongs to it.
-_CONTINUES = re.compile(
-    rb"[{)\]>]|- |(?:where|public:|private:|protected:|rescue|ensure|else|AS|as|BEGIN|begin|RETURNS|LANGUAGE)(?!\w| =)"
-    rb"|#\s{0,4}(?:if|el|endif|pragma)|\$\$"
+_GOES_ON = re.compile(
+    rb"(?P<close>\}|(?:end|END)\b(?! ?[=:(]))|[{)\]>]|- |\$\$|#\s{0,4}(?:if|el|endif|pragma)"
+    rb"|(?:where|rescue|ensure|AS|as|BEGIN|begin|RETURNS|LANGUAGE)\b(?! ?[=:])|(?P<label>\w{1,40}:\n)"
 )
-_CLOSES = re.compile(rb"\}|(?:end|END)\b")
-_LABEL = re.compile(rb"\w{1,40}:\n")
 _STRING = re.compile(rb"\"(?:[^\"\\]|\\.)*+\"|'(?:[^'\\]|\\.)*+'")
 _RECEIVER = re.compile(r"\((?:\w+ )?\*?(\w+)[^)]*\) ?")
 _HEADING = re.compile(
@@ -48,7 +47,7 @@ def outline_of(text: bytes, language: str) -> list[Entry]:
     if language == PLAIN:
         return []
     found = _headings(text) if language == PROSE else _definitions(text, LANGUAGES[language])
-    return [entry for entry, _ in zip(found, range(_MOST_ENTRIES), strict=False)]
+    return list(islice(found, _MOST_ENTRIES))
 
 
 def _definitions(text: bytes, language: Language) -> Iterator[Entry]:
@@ -56,33 +55,31 @@ def _definitions(text: bytes, language: Language) -> Iterator[Entry]:
     code = b"\n" + _without_long_quotes(text, language)
     around: list[Entry] = []
     floor = 0
+    kinds = ("", "", *(kind for kind, _ in language.rules))
     for match in language.start.finditer(code):
         at, group = match.start(), match.lastindex or 0
-        kind = language.rules[group - 2][0]
+        kind = kinds[group]
         while around and around[-1].end <= at:
             floor = max(floor, around.pop().end)
         outer = around[-1] if around else None
-        if outer and (outer.kind in _HOLD_NO_CONSTANTS if kind in VALUES else False):
-            continue
-        if outer and outer.kind == "constant" and kind == "constant":
+        if outer and kind in VALUES and outer.kind in _HOLD_NO_VALUES:
             continue
         name = match[group].decode(errors="replace")
         if not name.isidentifier():
             name = _plain_name(name)
         if kind == "function" and ("." in name or (outer and outer.kind in ("class", "type", "impl"))):
             kind = "method"
-        line_end = _line_end(text, at)
-        end = _section_end(code, at) if kind == "section" else _end(code, at, len(match[1]), language)
-        entry = Entry(
-            f"{outer.name[-200:]}.{name}" if outer else name,
-            kind,
-            text[at : min(line_end, at + _SIGNATURE_BYTES)].strip().decode(errors="ignore"),
-            len(around),
-            _start(text, at, floor, language),
-            min(max(end, line_end), outer.end if outer else len(text)),
-        )
+        line_end = text.find(b"\n", at) + 1 or len(text)
+        end = _section_end(code, at) if kind == "section" else _end(code, at, match.end(1) - at - 1, language)
+        if end < line_end:
+            end = line_end
+        if outer:
+            name, end = f"{outer.name[-200:]}.{name}", min(end, outer.end)
+        signature = text[at:line_end].strip()[:_SIGNATURE_BYTES].decode(errors="ignore")
+        # Most have a blank line or another definition above them.
+        start = at if at <= floor or text[at - 2] == 10 else _start(text, at, floor, language)
         floor = line_end
-        around.append(entry)
+        around.append(entry := Entry(name, kind, signature, len(around), start, end))
         yield entry
 
 
@@ -97,18 +94,25 @@ def _line_end(text: bytes, at: int) -> int:
 
 def _without_long_quotes(text: bytes, language: Language) -> bytes:
     """Of the same length. A string or a comment of several lines becomes the end of its first."""
-    pieces, done, at, closings = list[bytes](), 0, 0, dict(language.quotes)
-    while opening := language.opening_quote.search(text, at):
-        start, at = opening.span()
+    pieces, done, at = list[bytes](), 0, 0
+    # Where each kind next opens. `find` is many times as fast as a pattern for them all.
+    openings = [(start, *quote) for quote in language.quotes if (start := text.find(quote[0])) >= 0]
+    while openings:
+        start, opening, closing = first = min(openings)
+        if start < at:
+            openings.remove(first)
+            openings += [(start, opening, closing)] if (start := text.find(opening, at)) >= 0 else []
+            continue
+        at = start + len(opening)
         before = text[max(start - 200, 0) : start].rpartition(b"\n")[2].strip()
         if before and (before := _STRING.sub(b"", before)):  # noqa: SIM102
             if language.comment in before or b'"' in before or b"'" in before:
                 continue
-        if (close := text.find(closing := closings[opening[0]], at)) < 0:
+        if (close := text.find(closing, at)) < 0:
             break
         at = close + len(closing)
         if text.find(b"\n", start, at) >= 0:
-            mark = language.comment if opening[0] == b"/*" else b'"'
+            mark = language.comment if opening == b"/*" else b'"'
             pieces += (text[done:start], mark.ljust(at - start, b'"'))
             done = at
     return b"".join([*pieces, text[done:]])
@@ -124,13 +128,12 @@ def _end(code: bytes, at: int, indent: int, language: Language) -> int:
     first = at = at + 1
     while line := following.search(code, at):
         at = line.end()
-        if _CLOSES.match(code, at):
-            # The brace of a literal, or of parameters that the body still follows.
-            if not code[at : (after := _line_end(code, at))].rstrip().endswith((b"{", b"(", b"[")):
-                return after - 1 if at - line.start() - 1 == indent else line.start()
-        elif not _CONTINUES.match(code, at) and not (language.comment == b"//" and _LABEL.match(code, at)):
+        if not (goes_on := _GOES_ON.match(code, at)) or (goes_on["label"] and language.comment != b"//"):
             end = line.start()
             break
+        # But not the brace of a literal, or of parameters, that the body still follows.
+        if goes_on["close"] and not code[at : (after := _line_end(code, at))].rstrip().endswith((b"{", b"(", b"[")):
+            return after - 1 if at - line.start() - 1 == indent else line.start()
     # Blank lines, and comments on what comes next, are not part of it.
     while (above := code.rfind(b"\n", first, end)) > 0:
         last = code[above + 1 : end + 1]

@@ -4,17 +4,18 @@ A term is held as 30 bits of its CRC-32, so that an index is an array of numbers
 """
 
 import re
+import struct
 import sys
 import unicodedata
 from array import array
-from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from itertools import chain
 from zlib import crc32
 
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("_") else 32 for byte in range(256))
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_PART_BYTES = re.compile(_PART.pattern.encode())
+_TOO_COMMON = frozenset(b"a an and are as be by for if in is it of on or s that the this to with".split())
 # Thai, Lao, kana, Han and Hangul, whose words are not set apart by spaces or take their particles with them.
 _UNSPACED = "\u0e00-\u0eff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 # The vowel signs of the Indic scripts are not `\w`.
@@ -32,6 +33,7 @@ _LONGEST_STEMMED = 16
 # Each half of a term is then a character in UTF-16, which `Finder` relies on.
 _BITS = 0x7FFF7FFF
 _UTF16 = "utf-16-le" if sys.byteorder == "little" else "utf-16-be"
+_pack = struct.Struct("I").pack
 _VOWEL = re.compile("[aeiouy]")
 
 
@@ -106,39 +108,33 @@ def _parts(word: str) -> list[str]:
     return [*parts, "".join(parts)] if len(parts) > 1 else parts
 
 
-def split(text: bytes) -> list[bytes]:
-    return text.translate(_SEPARATORS).split()
+class _PackedTerms(dict[bytes, bytes]):
+    """Of each word that has been met."""
 
-
-class _TermsOfWords(dict[bytes, tuple[int, ...]]):
-    def __missing__(self, word: bytes) -> tuple[int, ...]:
+    def __missing__(self, word: bytes) -> bytes:
         if not word.isascii():
-            terms = tuple(map(term_of_word, words_of(word.decode(errors="replace"))))
-        elif len(word) > _LONGEST_WORD:
-            return ()
+            packed = array("I", map(term_of_word, words_of(word.decode(errors="replace")))).tobytes()
+        elif len(word) > _LONGEST_WORD or word in _TOO_COMMON:
+            packed = b""
         elif word.isdigit():
-            terms = (crc32(word) & _BITS,)
-        elif word.islower() and (joined := word.replace(b"_", b"")).isalpha():
-            # The most common case, without a regular expression.
-            parts = word.replace(b"_", b" ").split()
-            terms = (crc32(stem(joined.decode()).encode()) & _BITS,)
-            if len(parts) > 1:
-                terms = sum(map(self.__getitem__, parts), ()) + terms
+            packed = _pack(crc32(word) & _BITS)
+        elif word.islower() and word.isalpha():
+            packed = _pack(crc32(stem(word.decode()).encode()) & _BITS)
         else:
-            terms = tuple(map(term_of_word, _parts(word.decode())))
+            parts = b" ".join(_PART_BYTES.findall(word)).lower().split()
+            packed = b"".join(map(_packed_word, parts))
+            if len(parts) > 1:
+                packed += _pack(crc32(stem(b"".join(parts).decode()).encode()) & _BITS)
         if len(word) <= _LONGEST_WORD:
             if len(self) >= _REMEMBERED_WORDS:
                 self.clear()
-            self[word] = terms
-        return terms
+            self[word] = packed
+        return packed
 
 
-_terms_of = _TermsOfWords().__getitem__
+_packed_word = _PackedTerms().__getitem__
 
 
-def terms_in(text: bytes) -> Iterator[int]:
-    return chain.from_iterable(map(_terms_of, split(text)))
-
-
-def counted_terms(text: bytes) -> Counter[int]:
-    return Counter(terms_in(text))
+def packed_terms(text: bytes) -> bytes:
+    """As an array of unsigned integers, in order and with repeats."""
+    return b"".join(map(_packed_word, text.translate(_SEPARATORS).split()))

@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"\s*[-+($€£]*\d")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _NO_VALUE = re.compile(r"#.*|\[.*|\W*|n/?a|nan|null|none|tbd|unknown|missing|pending", re.IGNORECASE)
 # The line under the names, in Markdown or in a database's output.
-_RULE = re.compile(rb"\n[ >]*+(?=[^\n]*?[|+])(?=[^\n]*?-)[-|:+][-|:+ \t]++(?=\n)")
+_RULE = re.compile(rb"\n[ >]*+(?=[-|:+])(?=[^\n]*?[|+])(?=[^\n]*?-)[-|:+][-|:+ \t]++(?=\n)")
 _NO_ROW = re.compile(rb"\n[^|\n]*+(?:\n|\Z)")
 # Past this many landmarks only a table of many rows gets one, so that their number stays small beside the text.
 _MANY_LANDMARKS, _MANY_ROWS = 20_000, 1000
