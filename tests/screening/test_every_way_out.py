@@ -84,7 +84,7 @@ class Secrets:
         sent = b"".join(map(samples.all_inside, requests))
         assert [mark for mark in self.marks if mark.encode() not in sent] == []
         kept = b"".join(map(samples.all_inside, [*(data for home in homes for data in stored_in(home)), *more]))
-        assert all(mark.encode() in kept for mark in self.marks)
+        assert [mark for mark in self.marks if mark.encode() not in kept] == []
         assert [value for value in self.values if value.encode() in sent + kept] == []
 
 
