@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -13,10 +14,11 @@ from gembridge.install.extension.new import create
 from gembridge.install.extension.pack import pack
 from gembridge.server.gateway import forwarded
 from gembridge.server.tool import ServerOptions
+from tests.fake_gemini import faults
 from tests.screening import planted
 from tests.sources import samples
 from tests.support.daemons import TOKEN, serve, upload
-from tests.support.world import KEY, World
+from tests.support.world import KEY, World, until
 from tests.user_tools.entries import python
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
@@ -88,25 +90,37 @@ class Secrets:
         assert [value for value in self.values if value.encode() in sent + kept] == []
 
 
-def stored_in(home):
+def cells_of(home):
     with closing(sqlite3.connect(home / "state.db")) as database:
         for (table,) in database.execute("select name from sqlite_master where type = 'table'").fetchall():
             for row in database.execute(f"select * from {table}"):
                 yield from (cell if isinstance(cell, bytes) else str(cell).encode() for cell in row)
+
+
+def stored_in(home):
+    yield from cells_of(home)
     yield from (file.read_bytes() for file in home.rglob("*") if file.is_file())
 
 
 @pytest.mark.slow
 async def test_files_and_prompts(world, gemini, seed):
     world.limit()
+    world.configure(consent="off")
     secrets = Secrets(seed)
     samples.write(world.project, files := secrets.files())
     async with world.connect() as agent:
         schema = {"type": "object", "description": secrets.line()}
-        await agent.answer("analyze_files", task=secrets.line(), paths=list(files), json_schema=schema)
+        gemini.cue(faults.hold(looked := threading.Event()))
+        question = {"task": secrets.line(), "paths": list(files), "json_schema": schema, "wait_seconds": 0}
+        job_id = (await agent.call("analyze_files", **question))["request_id"]
+        await until(lambda: gemini.generations)
+        # The store holds a job's question only while it runs.
+        while_running = [*cells_of(world.home)]
+        looked.set()
+        await agent.answer("analyze_result", request_id=job_id)
         await agent.answer("analyze_large", task="?", body=f"{secrets.line()}\n{diff_of('.env', secrets.value())}")
         await agent.answer("gemini_generate", prompt=secrets.line(), system=secrets.line(), session_id="talk")
-    secrets.check(gemini, world.home)
+    secrets.check(gemini, world.home, more=while_running)
 
 
 @pytest.mark.slow
