@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
@@ -9,6 +10,7 @@ from gembridge.settings.config import MIB, Retention
 from gembridge.store import blobs, cache, calls, conversations, jobs, schema
 from gembridge.store import prune as pruning
 from gembridge.store.database import Store
+from gembridge.store.engines import Sqlite
 from gembridge.store.prune import DAY, prune
 
 KB = 1000
@@ -143,3 +145,28 @@ def test_on_a_full_disk_it_gives_up_its_reserve_and_removes_a_little_at_a_time(w
     monkeypatch.setattr(pruning, "_remove", with_room_for_as_much_as_was_freed)
     assert prune(store, Retention()).answers == 40
     assert Past(store).left(schema.answers.c.key) == {"new"} and reserve.exists()
+
+
+@pytest.mark.parametrize("either", ["sqlite"], indirect=True)
+def test_a_released_store_on_a_disk_with_no_room_at_all_is_pruned_before_it_is_migrated(released, store, monkeypatch):
+    path, begin, modes = released.home / "state.db", Sqlite.begin, []
+    with store.database.engine.begin() as connection:
+        for number in range(9):
+            connection.exec_driver_sql(f"INSERT INTO blobs VALUES ('old{number}', 1, true, 0)")
+            connection.exec_driver_sql(f"INSERT INTO blob_pieces VALUES ('old{number}', 0, zeroblob(100000))")
+    store.close()
+    size = path.stat().st_size
+
+    def only_with_room(database, connection, *, write):
+        modes.append(connection.exec_driver_sql("PRAGMA journal_mode").scalar())
+        if modes[-1] == "wal" and not database.has_room():
+            connection.invalidate()
+            raise GembridgeError("store_full", "The disk is full.", "Free some space.")
+        return begin(database, connection, write=write)
+
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=size - path.stat().st_size))
+    monkeypatch.setattr(Sqlite, "begin", only_with_room)
+    assert prune(store, Retention(), may_lock=True).blobs == 9
+    # Jobs and uploads have nothing due. Two steps free three blobs, which is room enough for the log.
+    assert (modes.count("memory"), modes[-1]) == (4, "wal")
+    assert "half" in Past(store).left(schema.jobs.c.id)

@@ -75,7 +75,7 @@ def prune(
         ages |= {} if audit_days is None else {"call_days": audit_days}
         keep = settings.config.retention.model_copy(update=ages)
         store = Store.open(settings)
-        removed = asdict(apply_caps(store, keep, dry=dry, spare_recent=not everything))
+        removed = asdict(apply_caps(store, keep, dry=dry, spare_recent=not everything, may_lock=True))
         removed["texts"] = prune_corpus(CorpusFolder(settings), store, keep, dry=dry)
         removed["undo_records"] = prune_journals(settings, keep.job_days, dry=dry)
     if as_json:

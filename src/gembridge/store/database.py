@@ -68,8 +68,10 @@ class Transaction:
 class Store:
     """Writers take turns across every process that shares the store, so a check and its write are atomic."""
 
-    def __init__(self, database: Database, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(self, database: Database, clock: Clock = SYSTEM_CLOCK, *, migrates: bool = True) -> None:
+        """Unless it `migrates`, its queries may meet the tables of any earlier version."""
         self.database = database
+        self._migrates = migrates
         self.clock = clock
         self._upsert = cache(self._build_upsert)
         self._schema_checked = False
@@ -123,12 +125,14 @@ class Store:
     def transaction(self, *, write: bool, asked_at: float | None = None) -> Iterator[Transaction]:
         """Blocks, and does not wait for a database that is unavailable."""
         asked_at = asked_at or time.monotonic()
-        if not self._schema_checked:
+        if self._migrates and not self._schema_checked:
             with self._checking_schema:
                 while not self._schema_checked:
                     self._create_or_migrate(asked_at)
         with self._begin(asked_at, write=write) as tx:
-            if time.monotonic() - self._version_seen_at >= VERSION_SECONDS:
+            if not self._migrates:
+                self._find_or_create(tx)
+            elif time.monotonic() - self._version_seen_at >= VERSION_SECONDS:
                 self._check_version(tx)
             yield tx
 

@@ -2,10 +2,11 @@
 
 import math
 import os
+import shutil
 import sqlite3
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -19,6 +20,7 @@ BUSY_SECONDS = 30
 # What a process keeps open: one writer, and the rest readers.
 CONNECTIONS = 4
 _RESERVE_BYTES = 1 << 19
+_SHARED_MEMORY_BYTES = 1 << 15
 _FIRST_VACUUM_PAGES, _MOST_VACUUM_PAGES = 16, 4096
 
 
@@ -63,7 +65,8 @@ class Sqlite:
             max_overflow=-1,
             pool_use_lifo=True,
         )
-        event.listen(self.engine, "connect", _configure)
+        self._configure: Callable[[sqlite3.Connection], None] = _with_log
+        event.listen(self.engine, "connect", lambda connection, _record: self._configure(connection))
         try:
             # SQLite gives its journal files the mode of this one. Never open an existing database here:
             # closing any descriptor of it would drop the locks of this process's other connections.
@@ -96,11 +99,7 @@ class Sqlite:
                     "Move it aside and a new one is made; today's quota count, the cache and the jobs start afresh.",
                 )
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-                return GembridgeError(
-                    "store_full",
-                    f"Cannot write to {self.name}: the disk is full or failing. Finished work is kept.",
-                    "Free some space, for example with `gembridge prune`, then ask again.",
-                )
+                return self._full()
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
                 return self._unusable(cause)
         return None
@@ -137,6 +136,49 @@ class Sqlite:
     def give_up_reserve(self) -> None:
         Path(self._reserve).unlink(missing_ok=True)
 
+    def has_room(self) -> bool:
+        """Enough for the log of a small deletion."""
+        return shutil.disk_usage(Path(self.name).parent).free >= _RESERVE_BYTES // 2
+
+    def has_log(self) -> bool:
+        """As it has while some process has the store open."""
+        with suppress(FileNotFoundError):
+            return os.path.getsize(f"{self.name}-shm") >= _SHARED_MEMORY_BYTES
+        return False
+
+    @contextmanager
+    def without_log(self) -> Iterator[None]:
+        """Commits overwrite the file in place, and need no room. Nothing else may have it open, in any process.
+
+        A crash within such a commit would damage the file, so this is only for freeing the first few pages.
+        """
+        self.engine.dispose()
+        self._configure = _without_log
+        try:
+            with self.engine.connect(), open(self.name, "r+b") as file:
+                # A full disk that copies on write would fail half-way through a commit. Here it fails harmlessly.
+                start = file.read(_RESERVE_BYTES)
+                file.seek(0)
+                file.write(start)
+                file.flush()
+                os.fsync(file.fileno())
+            # Closing the file has dropped the connection's lock.
+            self.engine.dispose()
+        except (OSError, SQLAlchemyError) as error:
+            raise self._explain(getattr(error, "orig", None)) or self._full() from error
+        else:
+            yield
+        finally:
+            self.engine.dispose()
+            self._configure = _with_log
+
+    def _full(self) -> GembridgeError:
+        return GembridgeError(
+            "store_full",
+            f"Cannot write to {self.name}: the disk is full or failing. Finished work is kept.",
+            "Free some space, for example with `gembridge prune`, then ask again.",
+        )
+
     def _unusable(self, reason: object) -> GembridgeError:
         return GembridgeError(
             "store_unavailable",
@@ -145,7 +187,14 @@ class Sqlite:
         )
 
 
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
+def _without_log(connection: sqlite3.Connection) -> None:
+    # Only with an exclusive lock can the file be opened with no shared-memory file beside it.
+    connection.executescript("PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=MEMORY; PRAGMA secure_delete=FAST")
+    # The lock is kept from here on.
+    connection.executescript("BEGIN EXCLUSIVE; COMMIT")
+
+
+def _with_log(connection: sqlite3.Connection) -> None:
     # Switching to WAL ignores the busy timeout, so processes that create the store together must retry.
     deadline = time.monotonic() + BUSY_SECONDS
     while True:

@@ -14,6 +14,7 @@ from gembridge.settings.config import MIB, Retention
 from gembridge.store import conversations
 from gembridge.store import schema as s
 from gembridge.store.database import Store, Transaction
+from gembridge.store.engines import Sqlite
 
 DAY = 86_400
 # How long a blob with no holder is kept. A job's blobs have none once it is done.
@@ -43,39 +44,74 @@ class _Removal(NamedTuple):
     find: Callable[[Transaction], Sequence[Any]]
     columns: Sequence[ColumnElement[Any]]
     before: Callable[[Transaction, Sequence[Any]], object] = lambda tx, keys: None
+    needs_migration: bool = False
 
 
-def prune(store: Store, keep: Retention, *, dry: bool = False, spare_recent: bool = True) -> Pruned:
-    """Blocks; call it in a thread."""
+def prune(
+    store: Store, keep: Retention, *, dry: bool = False, spare_recent: bool = True, may_lock: bool = False
+) -> Pruned:
+    """It blocks. `may_lock` says that nothing else in this process uses the store."""
     removals, counts = _removals(keep, NEW_BLOB_SECONDS if spare_recent else 0), Counter[str]()
     try:
         try:
-            with store.transaction(write=True) as tx:
-                found = Counter({removal.name: _remove(tx, removal, None) for removal in removals})
-                _prune_lapsed(tx, keep)
-                if dry:
-                    tx.connection.rollback()
-            counts = found
+            counts = _remove_at_once(store, removals, keep, dry=dry)
             if not dry and (counts.total() or not spare_recent):
                 store.database.release_space(erase=not spare_recent)
         except GembridgeError as error:
-            if dry or error.code != "store_full":
+            if error.code != "store_full":
                 raise
             store.database.give_up_reserve()
-            for removal in removals:
-                counts[removal.name] += _remove_in_steps(store, removal)
-            store.run(partial(_prune_lapsed, keep=keep), write=True)
-            store.database.release_space(erase=True)
+            counts += _on_full_disk(store, removals, keep, dry=dry, may_lock=may_lock)
     finally:
         store.database.make_reserve()
     return Pruned(**{field.name: counts[field.name] for field in fields(Pruned)})
 
 
-def _remove_in_steps(store: Store, removal: _Removal) -> int:
+def _remove_at_once(store: Store, removals: Sequence[_Removal], keep: Retention, *, dry: bool) -> Counter[str]:
+    with store.transaction(write=True) as tx:
+        counts = Counter({removal.name: _remove(tx, removal, None) for removal in removals})
+        _prune_lapsed(tx, keep)
+        if dry:
+            tx.connection.rollback()
+    return counts
+
+
+def _on_full_disk(
+    store: Store, removals: Sequence[_Removal], keep: Retention, *, dry: bool, may_lock: bool
+) -> Counter[str]:
+    database, counts = store.database, Counter[str]()
+    # A migration needs room too, so what can go without one goes first.
+    as_found = Store(database, store.clock, migrates=False)
+    first = [removal for removal in removals if not removal.needs_migration]
+    try:
+        if dry:
+            return _remove_at_once(store, removals, keep, dry=True)
+        if may_lock and isinstance(database, Sqlite) and not (database.has_room() or database.has_log()):
+            # There was no reserve to give up.
+            with database.without_log():
+                for removal in first:
+                    counts[removal.name] += _remove_in_steps(as_found, removal, until=database.has_room)
+        for removal in first:
+            counts[removal.name] += _remove_in_steps(as_found, removal)
+        for removal in removals:
+            counts[removal.name] += _remove_in_steps(store, removal) if removal.needs_migration else 0
+        store.run(partial(_prune_lapsed, keep=keep), write=True)
+        database.release_space(erase=True)
+    except GembridgeError as error:
+        if error.code != "store_full":
+            raise
+        fix = "`gembridge prune --all` removes more. If that fails too, free a megabyte on that disk."
+        raise GembridgeError(error.code, error.message, fix) from error
+    return counts
+
+
+def _remove_in_steps(store: Store, removal: _Removal, until: Callable[[], bool] = lambda: False) -> int:
     """On a full disk. A deletion is first written to the log, so each step must free the room for the next."""
     removed, most = 0, 1
     while True:
         store.database.release_space(erase=True)
+        if until():
+            return removed
         try:
             count = store.run(partial(_remove, removal=removal, most=most), write=True)
         except GembridgeError as error:
@@ -118,7 +154,13 @@ def _removals(keep: Retention, spared_seconds: float) -> list[_Removal]:
             "blobs", partial(_due_blobs, keep, spared_seconds), (s.blobs.c.digest, s.blob_pieces.c.digest, held.digest)
         ),
         _Removal("answers", partial(_due_answers, keep), (tuple_(s.answers.c.key, s.answers.c.tier),)),
-        _Removal("turns", partial(_due_conversations, keep), (s.turns.c.session_id,), conversations.mark_expired),
+        _Removal(
+            "turns",
+            partial(_due_conversations, keep),
+            (s.turns.c.session_id,),
+            conversations.mark_expired,
+            needs_migration=True,
+        ),
         _Removal("calls", partial(_due_calls, keep), (s.calls.c.id,)),
     ]
 

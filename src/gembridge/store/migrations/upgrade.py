@@ -53,12 +53,11 @@ def upgrade(begin: Begin, store_name: str, *, notice_seconds: float) -> None:
     except Exception as error:
         _withdraw_announcement(begin)
         if isinstance(error, GembridgeError) and error.code == "store_full":
-            # The usual advice is `gembridge prune`, which would need this same migration first.
             raise GembridgeError(
                 "store_full",
                 f"Cannot upgrade {store_name} for this version of gembridge: its disk is full or failing. "
                 "Nothing in it was changed or lost.",
-                "Free some space on that disk, then try again. The previous version of gembridge can still prune it.",
+                "Free some space on that disk, for example with `gembridge prune`, then try again.",
             ) from error
         raise
 
