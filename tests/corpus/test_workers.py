@@ -1,16 +1,23 @@
 """Large inputs are read in other processes."""
 
 import gzip
+import io
 import os
 import threading
 import time
 from concurrent.futures import CancelledError
+from contextlib import nullcontext
 
 import psutil
 import pytest
+from pypdf import PdfWriter
 
 from gembridge.corpus import reading, workers
 from gembridge.corpus.workers import ReaderCrashed, WorkerPool
+from gembridge.screening import Screener
+from gembridge.settings.config import InputLimits
+from gembridge.sources.extract import QUICK_DOCUMENT_BYTES, Extractor, Input
+from gembridge.sources.workers import Workers
 from tests.sources import samples
 from tests.support.daemons import sent
 from tests.support.world import log_text, marks
@@ -60,6 +67,33 @@ async def test_a_named_file_that_a_worker_cannot_read_is_refused_with_its_reason
         error = await agent.failure("analyze_files", task="?", paths=[*paths, "broken.docx"])
         assert marks((await agent.answer("analyze_files", task="?", paths=paths))["result"]) == {"FACT-fine"}
     assert (error["error"], error["path"]) == ("damaged_file", "broken.docx")
+
+
+@pytest.mark.parametrize("form", ["docx", "xlsx", "pdf"])
+@pytest.mark.parametrize(("times", "is_here"), [(1, True), (30_000, False)])
+def test_a_small_file_that_unpacks_to_much_is_parsed_where_a_cancel_can_kill_it(form, times, is_here):
+    text = "the same words over and over and over again " * times
+    data = (
+        samples.pdf(text)
+        if form == "pdf"
+        else samples.word(text)
+        if form == "docx"
+        else samples.workbook(A=[[f"{n}{text[:30_000]}"] for n in range(times // 700 + 1)])
+    )
+    if form == "pdf":
+        pdf = PdfWriter(io.BytesIO(data))
+        pdf.pages[0].compress_content_streams()
+        pdf.write(packed := io.BytesIO())
+        data = packed.getvalue()
+
+    class Cancelled(Workers):
+        def submit(self, *_):
+            raise CancelledError
+
+    extractor = Extractor(InputLimits(), Screener(), 100, workers=Cancelled())
+    with nullcontext() if is_here else pytest.raises(CancelledError):
+        assert list(extractor.documents(Input("a", "a", lambda: io.BytesIO(data), len(data), "named")))
+    assert len(data) < QUICK_DOCUMENT_BYTES
 
 
 def test_a_cancel_kills_a_task_that_would_never_end():

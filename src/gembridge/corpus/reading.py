@@ -20,8 +20,9 @@ from gembridge.settings.config import MIB
 from gembridge.sources.documents import Skipped
 from gembridge.sources.extract import QUICK_DOCUMENT_BYTES, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
+from gembridge.sources.inputs import check_total
 from gembridge.sources.locate.listing import too_many_files
-from gembridge.sources.read import Listing, check_total, skipped_or_refused, will_be_read
+from gembridge.sources.read import Listing, skipped_or_refused, will_be_read
 from gembridge.store.corpus_index import CorpusIndex, FileRow
 
 # Opening a file and telling its encoding take as long as reading this many bytes.

@@ -11,7 +11,8 @@ from gembridge.corpus.workers import ReaderCrashed
 from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument, joined
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import GivenEncoding
-from gembridge.sources.read import ReadPolicy, check_total, skipped_or_refused
+from gembridge.sources.inputs import check_total
+from gembridge.sources.read import ReadPolicy, skipped_or_refused
 from gembridge.sources.unreadable import Unreadable
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
 from gembridge.store.corpus_index import FileRow

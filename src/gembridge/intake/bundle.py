@@ -23,8 +23,9 @@ from gembridge.settings.config import MIB, Count
 from gembridge.sources.documents import Document, EncodingDoubt, Landmark, MediaDocument, Piece, Skipped, TextDocument
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import PIECE
+from gembridge.sources.inputs import check_total
 from gembridge.sources.locate.roots import printable
-from gembridge.sources.read import ReadPolicy, check_total
+from gembridge.sources.read import ReadPolicy
 from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, too_large
 

@@ -13,7 +13,7 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Skipped
 from gembridge.sources.formats.compression import BrokenStream
 from gembridge.sources.formats.members import Member
-from gembridge.sources.inputs import Input
+from gembridge.sources.inputs import Input, check_total
 from gembridge.sources.labels import LONGEST_LABEL, Labels
 from gembridge.sources.locate.exclusions import EXCLUDED, RULE_FILES, RuleFiles, outermost_excluded
 from gembridge.sources.locate.listing import is_lock_file, too_many_files
@@ -27,22 +27,26 @@ _SEPARATOR = re.compile(r"[/\\]")
 _UNLISTED = VERSION_CONTROL | {"__MACOSX"}
 _LARGEST_RULES = 1 << 20
 _DEEPEST_FOLDER = 100
+_PLAUSIBLE_GROWTH = 100
 
 
 class Allowance:
     """What is left of the limits on one input, for all the archives in it together."""
 
-    def __init__(self, limits: InputLimits) -> None:
+    def __init__(self, limits: InputLimits, input_size: int) -> None:
         self._limits = limits
+        # An archive of logs may hold as much as a folder. One that grows beyond all reason is stopped sooner.
+        self._most_bytes = int(max(limits.max_unpacked_mb * MIB, _PLAUSIBLE_GROWTH * input_size))
         self._bytes = self._files = 0
         # Once it is, the whole input is refused, and not only the member that was being read.
         self.is_spent = False
 
     def unpack(self, size: int) -> None:
         self._bytes += size
-        if self._bytes > self._limits.max_unpacked_mb * MIB:
+        if self._bytes > self._most_bytes:
             self.is_spent = True
-            raise unpacks_too_large(int(self._limits.max_unpacked_mb * MIB))
+            raise unpacks_too_large(self._most_bytes)
+        check_total(self._bytes, self._limits)
 
     def count_file(self) -> None:
         self._files += 1

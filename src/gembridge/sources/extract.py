@@ -12,12 +12,14 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.containers import Allowance, Container, Nesting
 from gembridge.sources.documents import Document, Skipped, TextDocument
 from gembridge.sources.formats.compression import Unpacked
+from gembridge.sources.formats.expansion import unpacked_size
 from gembridge.sources.formats.html import is_page
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, is_named_as_text, kind_of, padded_text_start
 from gembridge.sources.formats.mail.mailbox import is_mail
-from gembridge.sources.formats.members import Member, Tar, random_access, zip_members
+from gembridge.sources.formats.members import Member, Tar, zip_members
 from gembridge.sources.formats.notebooks import is_notebook
 from gembridge.sources.formats.pdf import MAX_PAGES
+from gembridge.sources.formats.random_access import random_access
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
 from gembridge.sources.inputs import Input as Input
 from gembridge.sources.labels import Labels
@@ -39,6 +41,8 @@ from gembridge.sources.workers import IN_THIS_THREAD, Workers
 
 # A document up to this size is parsed in less time than another process takes to start.
 QUICK_DOCUMENT_BYTES = 1 << 16
+# Unless it unpacks to more than this.
+_QUICK_UNPACKED_BYTES = 1 << 20
 _DEEPEST_ARCHIVE = 3
 _MOST_COMPRESSIONS = 2
 _REFUSALS: dict[FileKind, Callable[[], Unreadable]] = {
@@ -71,7 +75,7 @@ class Extractor:
         if item.documents:
             yield from map(self._settled, item.documents())
             return
-        nesting = Nesting(item.path or "/input", Allowance(self._limits), Labels(), item.reach != "walked")
+        nesting = Nesting(item.path or "/input", Allowance(self._limits, item.size), Labels(), item.reach != "walked")
         with item.open() as file:
             yield from self._read(item, file, nesting)
 
@@ -242,7 +246,9 @@ class Extractor:
         loaded = load() if size is None else ()
         size = size or sum(len(one) for one in loaded if isinstance(one, bytes))
         self._check_document(size)
-        if size <= QUICK_DOCUMENT_BYTES or self._workers is IN_THIS_THREAD:
+        if size <= QUICK_DOCUMENT_BYTES:
+            loaded = loaded or load()
+        if self._workers is IN_THIS_THREAD or (size <= QUICK_DOCUMENT_BYTES and _is_quick(loaded)):
             yield from parse(self._parser, item, *(loaded or load()))
             return
         with self._workers.memory_for(size):
@@ -273,6 +279,10 @@ def _unopened(item: Input, nesting: Nesting) -> Skipped:
 
 def _ended_early(item: Input, problem: str) -> Skipped:
     return Skipped(item.label, f"the rest of it: it is {problem}, and was read as far as it goes", lost=True)
+
+
+def _is_quick(loaded: tuple[object, ...]) -> bool:
+    return all(unpacked_size(one) <= _QUICK_UNPACKED_BYTES for one in loaded if isinstance(one, bytes))
 
 
 def _all(parse: Callable[..., Iterator[Parsed]], *arguments: object) -> list[Parsed]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from gembridge.errors import UsageError
+from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.locate.exclusions import RuleFiles
 from gembridge.sources.locate.found import Reach
@@ -28,3 +30,13 @@ class Input:
     digest: str | None = None
     # The .geminiignore and .aiexclude files above it, which hold for an archive's members too.
     rule_files: RuleFiles = field(default=(), repr=False)
+
+
+def check_total(total: int, limits: InputLimits) -> None:
+    if total > limits.max_total_mb * MIB:
+        raise UsageError(
+            "input_too_large",
+            f"The input is larger than the limit of {limits.max_total_mb:g} MiB for one job.",
+            "Name fewer files, or raise `input.max_total_mb` in config.yaml.",
+            max_bytes=int(limits.max_total_mb * MIB),
+        )

@@ -15,6 +15,7 @@ from gembridge.sources.documents import Document, Skipped, TextDocument, joined
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.text import Extracted, GivenEncoding, encode_lines
+from gembridge.sources.inputs import check_total
 from gembridge.sources.labels import LONGEST_LABEL, Labels
 from gembridge.sources.locate.files import open_regular
 from gembridge.sources.locate.found import Found
@@ -111,16 +112,6 @@ def skipped_or_refused(item: Input, error: Unreadable | OSError) -> Skipped:
         # A download's label is only the end of its URL.
         raise problem.about(item.origin if "://" in item.origin else item.label) from error
     return Skipped(item.label, problem.reason, lost=problem.lost)
-
-
-def check_total(total: int, limits: InputLimits) -> None:
-    if total > limits.max_total_mb * MIB:
-        raise UsageError(
-            "input_too_large",
-            f"The input is larger than the limit of {limits.max_total_mb:g} MiB for one job.",
-            "Name fewer files, or raise `input.max_total_mb` in config.yaml.",
-            max_bytes=int(limits.max_total_mb * MIB),
-        )
 
 
 def from_text(label: str, text: str, screener: Screener) -> TextDocument:

@@ -21,6 +21,7 @@ from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.read import read
 from tests.sources.samples import pdf, picture, policy, read_bytes, read_paths, stream, word, write, zipped
 from tests.support.daemons import sent, upload
+from tests.support.world import log_text
 
 PACKERS = {
     "gz": lambda data: gzip.compress(data, mtime=0),
@@ -214,11 +215,19 @@ def test_a_damaged_or_encrypted_member_is_a_loss():
 
 
 @pytest.mark.parametrize("form", ["zip", "tar.gz"])
+def test_an_archive_of_ordinary_text_may_hold_as_much_as_a_folder(form):
+    logs = {name: log_text(6000, {5999: name}).encode() for name in "cab"}
+    packed = ARCHIVERS[form](logs)
+    assert inside(packed, max_unpacked_mb=0.1) == {f"a/{name}": log for name, log in logs.items()}
+    assert refusal(packed, max_unpacked_mb=0.1, max_total_mb=1).code == "input_too_large"
+
+
+@pytest.mark.parametrize("form", ["zip", "tar.gz"])
 def test_members_have_the_limits_of_files_and_their_archive_has_its_own(form):
     pack, line = ARCHIVERS[form], "a line\n"
     assert refusal(pack(dict.fromkeys("abc", line)), max_files=2).code == "too_many_files"
     assert refusal(pack(dict.fromkeys("abc", line * 9000)), max_unpacked_mb=0.1).code == "file_too_large"
-    assert "max_unpacked_mb" in refusal(pack({"a.gz": gzip.compress(LOG)}), max_unpacked_mb=0.1).fix
+    assert "max_unpacked_mb" in refusal(pack({"a.gz": gzip.compress(line.encode() * 30_000)}), max_unpacked_mb=0.1).fix
     found = inside(zipped({"big": LOG, "big.gz": gzip.compress(LOG), "small": line}), max_file_mb=0.1)
     assert found == {**dict.fromkeys(("a/big", "a/big.gz"), "larger than the limit of 0.1 MiB"), "a/small": b"a line\n"}
     nested = line

@@ -6,17 +6,16 @@ import re
 import stat
 import struct
 import tarfile
-import tempfile
 import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, BinaryIO, cast
 
-from gembridge.sources.formats.compression import CUT_SHORT, DAMAGED, BrokenStream, Unpacked, unpacked
+from gembridge.sources.formats.compression import CUT_SHORT, DAMAGED, BrokenStream, unpacked
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.unreadable import APPLE_OFFICE, binary, damaged
 
@@ -28,7 +27,6 @@ _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _LARGEST_ZIP_DIRECTORY = 32 << 20
 _LARGEST_TAR_HEADER = 1 << 15
 _MANY_DIGITS = re.compile(rb"(?<!\d)\d{256}")
-_IN_MEMORY_BYTES = 8 << 20
 _LINK = "link, pipe or device in an archive"
 
 
@@ -45,22 +43,6 @@ class Member:
     lost: bool = False
     # It takes less room in the archive than its size.
     is_packed: bool = False
-
-
-@contextmanager
-def random_access(file: BinaryIO, count: Callable[[int], None] | None) -> Iterator[BinaryIO]:
-    """An archive that is itself compressed is copied, to a private temporary file that has no name."""
-    file.seek(0)
-    if not isinstance(file, Unpacked):
-        yield file
-        return
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as copied:
-        while piece := file.read(PIECE):
-            if count:
-                count(len(piece))
-            copied.write(piece)
-        copied.seek(0)
-        yield cast(BinaryIO, copied)
 
 
 class _Guarded:
