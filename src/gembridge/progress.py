@@ -1,6 +1,6 @@
 """How running work tells its caller what it is doing."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,6 +14,8 @@ class Progress:
     message: str
     done: int = 0
     total: int | None = None
+    # The lookups so far, all of them, since whoever watches a job sees only its latest progress.
+    steps: Sequence[str] = ()
 
 
 Reporter: TypeAlias = Callable[[Progress], Coroutine[Any, Any, None]]

@@ -22,7 +22,11 @@ def compose(prompt):
         text = "\n".join(["This comes from the stand-in, which only matches the task's words:", *lines])
     else:
         text = nothing
-    return json.dumps(_Instance(prompt.schema, text, findings).of(prompt.schema), ensure_ascii=False)
+    made = _Instance(prompt.schema, text, findings).of(prompt.schema)
+    # Unless it is cued to, it answers an investigation at once.
+    if prompt.schema.get("properties", {}).keys() >= {"lookups", "needs_everything"}:
+        made |= {"lookups": [], "needs_everything": False}
+    return json.dumps(made, ensure_ascii=False)
 
 
 class _Instance:

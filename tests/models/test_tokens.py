@@ -51,7 +51,7 @@ def test_a_tally_counts_each_class_of_character(text):
     )
 
 
-@pytest.mark.parametrize("name", ["uuids", "base64"])
+@pytest.mark.parametrize("name", ["uuids", "hashes"])
 async def test_no_request_of_random_text_is_refused_as_too_large(world, gemini, name):
     world.limit(tpm=10_000)
     world.set_minute(0.01)

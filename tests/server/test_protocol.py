@@ -42,7 +42,7 @@ async def test_the_tool_list_is_small_flat_and_describes_every_parameter(world):
     async with world.connect() as agent:
         tools, instructions = await listed(agent), agent.client.instructions
 
-    assert len(tools) == 11
+    assert len(tools) == 13
     assert len(json.dumps(tools, separators=(",", ":"))) + len(instructions) <= 12_000
     parameters = [item for tool in tools for item in tool["inputSchema"]["properties"].items()]
     assert {name for name, _ in parameters} == {name for name, schema in parameters if schema.get("description")}

@@ -64,6 +64,23 @@ class ChunkCount(_Frozen):
     failed: int
 
 
+class LookupRun(_Frozen):
+    kind: str
+    query: str
+    path: str | None = _optional()
+    # The request whose reply asked for it, from 1.
+    round: int
+    error: str | None = _optional()
+
+
+class WholeRead(_Frozen):
+    """What `analyze_files` would cost."""
+
+    requests: int
+    tokens: int
+    fits_today: bool
+
+
 class Flaw(_Frozen):
     """One reason why a run was not clean."""
 
@@ -91,6 +108,9 @@ class Meta(_Frozen):
     # The model's output ended early. A long result that is merely paged is whole.
     truncated: bool
     unread: list[Unread] = Field(default_factory=list, exclude_if=lambda unread: not unread)
+    # Only an investigation has these, and only an incomplete one the second.
+    lookups: list[LookupRun] | None = _optional()
+    whole_read: WholeRead | None = _optional()
     reset_eta_pt: str | None = _optional()
     retry_after_s: float | None = _optional()
     session_id: str | None = _optional()

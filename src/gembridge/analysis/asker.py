@@ -28,10 +28,12 @@ class Asker:
 
     async def ask(self, key: str, request: Request, step: Step, check: Check = check_text) -> StoredReply:
         """A reply with a defect that may not recur gets one more try, on another model if one has room."""
-        reply = await self._try(key, request, step, check)
-        if (again := second_request(request, reply, self._options.json_schema)) is not None:
+        reply = await self.ask_once(key, request, step, check)
+        if (
+            again := second_request(request, reply, lambda: problem_with(reply.text, self._options.json_schema))
+        ) is not None:
             try:
-                second = await self._try(key, again, step, check, attempt="again", avoiding=[reply.model])
+                second = await self.ask_once(key, again, step, check, attempt="again", avoiding=[reply.model])
             except RequestFailed:
                 # Part of an answer is worth more than the error.
                 if not reply.text.strip() or self._options.wants_json:
@@ -62,9 +64,10 @@ class Asker:
             )
         return replace(reply, text=unfenced(reply.text))
 
-    async def _try(
+    async def ask_once(
         self, key: str, request: Request, step: Step, check: Check, attempt: str = "", avoiding: Sequence[str] = ()
     ) -> StoredReply:
+        """One request at most. A reply with a defect is kept for this run, under `attempt`."""
         if cached := await self._cache.get_or_claim(key, attempt):
             return cached
         saved: list[StoredReply] = []

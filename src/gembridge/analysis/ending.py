@@ -28,10 +28,20 @@ class FlawKind(StrEnum):
     HISTORY_TRIMMED = "history_trimmed"
     COMMAND_STOPPED = "command_stopped"
     STDIN_UNREAD = "stdin_unread"
+    UNSEEN_MEDIA = "unseen_media"
+    # An investigation's model wanted more than it got.
+    INCOMPLETE = "incomplete"
 
 
 # Part of the answer is missing.
-_INCOMPLETE = {FlawKind.PARTIAL, FlawKind.QUOTA_ENDED, FlawKind.NOT_MERGED, FlawKind.TRUNCATED, FlawKind.ABRIDGED}
+_INCOMPLETE = {
+    FlawKind.PARTIAL,
+    FlawKind.QUOTA_ENDED,
+    FlawKind.NOT_MERGED,
+    FlawKind.TRUNCATED,
+    FlawKind.ABRIDGED,
+    FlawKind.INCOMPLETE,
+}
 _HINTS = dict.fromkeys(("ignored", "archives"), " (name by path or glob to include)")
 
 
@@ -65,6 +75,7 @@ def report_of(meta: Meta) -> str:
     models = meta.models_used
     counts = {
         "chunks": meta.chunks.count if meta.chunks.count > 1 else 0,
+        "lookups": len(meta.lookups or ()),
         "skipped": sum(not skip.kind for skip in meta.skipped) - meta.withheld,
         "empty": _skipped(meta, "empty"),
         "ignored": _skipped(meta, "ignored"),
@@ -79,10 +90,21 @@ def report_of(meta: Meta) -> str:
         f"backend={meta.backend}",
         f"model={models[0]}" if len(models) == 1 else f"models=[{', '.join(models)}]",
         f"req={meta.requests_spent}" + (f" (cached {meta.cache_hits})" if meta.cache_hits else ""),
+        *([] if meta.lookups is None else [f"read={percent_read(meta.coverage)}"]),
         *(f"{name}={count}{_HINTS.get(name, '')}" for name, count in counts.items() if count),
         f"{meta.elapsed_s}s",
     ]
-    return " · ".join([*facts, *([one.text for one in meta.flaws] or ["clean run"])])
+    sound = "clean run" if meta.lookups is None or meta.coverage == 1 else "searched"
+    return " · ".join([*facts, *([one.text for one in meta.flaws] or [sound])])
+
+
+def percent_read(coverage: float) -> str:
+    """Rounded down, so that only all of it is 100%."""
+    return (
+        f"{int(100 * coverage)}%"
+        if coverage >= 0.01
+        else f"{float(f'{100 * coverage:.1g}'):f}".rstrip("0").rstrip(".") + "%"
+    )
 
 
 def _skipped(meta: Meta, kind: str) -> int:

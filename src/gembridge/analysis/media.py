@@ -28,19 +28,23 @@ class MediaPart:
     piece: Piece | None = None
 
 
+def media_tokens(document: MediaDocument[C], rules: MediaRules) -> int:
+    """For a recording, a guess from its size."""
+    if document.pages:
+        return (document.pages[1] - document.pages[0] + 1) * rules.pdf_page_tokens
+    if density := rules.bytes_per_token.get(document.mime_type.partition("/")[0]):
+        return len(document.data) // rules.bytes_per_token.get(document.mime_type, density) + 1
+    return rules.image_tokens
+
+
 def store_media(
     store_blob: Callable[[C], str], document: MediaDocument[C], rules: MediaRules | None = None, *, guess_limit: int = 1
 ) -> MediaPart:
     """`store_blob` gives a digest. `guess_limit` caps the tokens guessed for a recording, which are counted later."""
     rules = rules or default_profile().media
     family = document.mime_type.partition("/")[0]
-    if document.pages:
-        tokens = (document.pages[1] - document.pages[0] + 1) * rules.pdf_page_tokens
-    elif family in rules.bytes_per_token:
-        density = rules.bytes_per_token.get(document.mime_type, rules.bytes_per_token[family])
-        tokens = min(len(document.data) // density + 1, guess_limit)
-    else:
-        tokens = rules.image_tokens
+    tokens = media_tokens(document, rules)
+    tokens = min(tokens, guess_limit) if family in rules.bytes_per_token else tokens
     blob = store_blob(document.data)
     return MediaPart(
         label=document.label,

@@ -12,19 +12,20 @@ from pydantic_core import from_json
 from gembridge.analysis import pointers
 from gembridge.analysis.answer import Citation
 
+FINDINGS_SCHEMA = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "properties": {"path": {"type": "string"}, "quote": {"type": "string"}, "near": {"type": "string"}},
+        "required": ["path", "quote"],
+    },
+}
 NOTE_SCHEMA = {
     "type": "object",
     "properties": {
         "kind": {"type": "string", "enum": ["answer", "rewrite"]},
         # Before the answer, so that the numbers it points to already exist.
-        "findings": {
-            "type": "array",
-            "items": {
-                "type": "object",
-                "properties": {"path": {"type": "string"}, "quote": {"type": "string"}, "near": {"type": "string"}},
-                "required": ["path", "quote"],
-            },
-        },
+        "findings": FINDINGS_SCHEMA,
         "answer": {"type": "string"},
     },
     "required": ["kind", "findings", "answer"],
@@ -52,7 +53,7 @@ def parse_note(text: str, *, whole: bool) -> Note:
 
 
 def _parsed(text: str, *, whole: bool) -> Note:
-    reply, complete = _loaded(text)
+    reply, complete = loaded(text)
     whole = whole and complete
     if reply in ({}, []) or unfenced(text) in ("null", "", '"'):
         return Note("")
@@ -73,7 +74,7 @@ def _parsed(text: str, *, whole: bool) -> Note:
 
 def is_broken_note(text: str) -> bool:
     """Whether the text begins as a note but is not one. Plain prose is not broken: it only ignored the schema."""
-    reply, complete = _loaded(text)
+    reply, complete = loaded(text)
     if complete:
         return isinstance(reply, dict) and "answer" not in reply and bool(reply.keys() & _FIELDS)
     return bool(_NOTE_BEGUN.search(unfenced(text)))
@@ -106,7 +107,7 @@ def unfenced(text: str) -> str:
     return text.partition("\n")[2].removesuffix("```").strip() if text.startswith("```") else text
 
 
-def _loaded(text: str) -> tuple[Any, bool]:
+def loaded(text: str) -> tuple[Any, bool]:
     """The JSON, or as much of it as came before the text ended, and whether that was all of it."""
     text = unfenced(text)
     try:
@@ -115,7 +116,7 @@ def _loaded(text: str) -> tuple[Any, bool]:
         value, complete = None, False
         if error.msg == "Extra data" and not text[error.pos :].strip("}]` \r\n"):
             # A stray bracket or fence after the end loses nothing.
-            return _loaded(text[: error.pos])
+            return loaded(text[: error.pos])
         # After a fault in the middle there are more words, which a partial parse would drop.
         if error.msg.startswith("Unterminated") or error.pos >= len(text) - len(r"\u0000"):
             with suppress(ValueError):

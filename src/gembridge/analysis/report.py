@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gembridge.analysis.answer import Answer, ChunkCount, Citation, Flaw, Meta, Skip, Unread
+from gembridge.analysis.answer import Answer, ChunkCount, Citation, Flaw, LookupRun, Meta, Skip, Unread, WholeRead
 from gembridge.analysis.ending import FlawKind, flaw, report_of
 from gembridge.analysis.replies import Defect, StoredReply, fix_for
 from gembridge.analysis.run import AnalysisRun
@@ -37,6 +37,11 @@ class AnswerDraft:
     redactions: int = 0
     warnings: Sequence[str] = ()
     session_id: str | None = None
+    # The pictures, scans and recordings that an investigation could neither send nor search.
+    unseen_media: int = 0
+    lookups: Sequence[LookupRun] | None = None
+    # Set if the model wanted more than it got.
+    whole_read: WholeRead | None = None
 
 
 async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
@@ -63,6 +68,8 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         flaws=list(_flaws(account.replies, draft, endings, details.get("reset_eta_pt"))),
         truncated=bool(endings),
         unread=list(draft.unread),
+        lookups=None if draft.lookups is None else list(draft.lookups),
+        whole_read=draft.whole_read,
         reset_eta_pt=details.get("reset_eta_pt"),
         retry_after_s=details.get("retry_after_s"),
         session_id=draft.session_id,
@@ -102,6 +109,10 @@ def _flaws(used: Sequence[StoredReply], draft: AnswerDraft, endings: list[str], 
         yield flaw(FlawKind.MISSING_CITATIONS, f"missing_citations={len(draft.dangling)}")
     if invented := sum(cited.verified is False for cited in draft.citations):
         yield flaw(FlawKind.UNVERIFIED_QUOTES, f"unverified_quotes={invented}")
+    if draft.unseen_media:
+        yield flaw(FlawKind.UNSEEN_MEDIA, f"{counted(draft.unseen_media, 'media file')} not seen")
+    if draft.whole_read:
+        yield flaw(FlawKind.INCOMPLETE, "incomplete")
 
 
 def _warnings(used: Sequence[StoredReply], draft: AnswerDraft) -> Iterator[str]:

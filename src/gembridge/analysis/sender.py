@@ -24,6 +24,10 @@ class Sender:
         """About keys and models that were set aside along the way."""
         return list(self._context.warnings)
 
+    def allow_no_continuations(self) -> None:
+        """For a job that counts its requests."""
+        self._context.may_continue = False
+
     async def send(self, request: Request, step: Step, save: SaveReply, avoiding: Sequence[str]) -> None:
         # Only now, since an answer that is all in the cache needs no key.
         self._settings.require_keys()

@@ -29,4 +29,4 @@ class Timeline:
 
     async def report_wait(self, progress: Progress) -> None:
         """A wait has no count of its own, so it shows the count of the stage that it interrupts."""
-        await self.report(replace(progress, done=self._latest.done, total=self._latest.total))
+        await self.report(replace(progress, done=self._latest.done, total=self._latest.total, steps=self._latest.steps))

@@ -1,16 +1,14 @@
 """Ask about files on this machine. The caller has located them; here they are read, consented to, and submitted."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from anyio import from_thread, to_thread
 
-from gembridge.analysis.whole.plan import Forecast, Plan, Planner, cost_of, forecast
-from gembridge.analysis.whole.question import Question
-from gembridge.corpus.documents import Corpus
+from gembridge.analysis.forecast import Forecast
+from gembridge.app.planning import Asking, Planned
 from gembridge.corpus.sharing import share
-from gembridge.errors import GembridgeError
-from gembridge.intake.arguments import AnalysisArguments
+from gembridge.intake.arguments import QuestionArguments
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import Notice, ask_for_consent, is_asked, missing_consent, urls_need_consent
 from gembridge.intake.inputs import Inputs
@@ -19,22 +17,23 @@ from gembridge.intake.options import question_of
 from gembridge.intake.reading import read_inputs, using_corpus
 from gembridge.intake.sending import FilesRead
 from gembridge.intake.uploads import with_uploads
-from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import NewJob, new_id
-from gembridge.progress import counted
+from gembridge.progress import Progress, counted
 from gembridge.services.shared import Services
-from gembridge.services.work import ANALYSIS, Analysis
-from gembridge.store.database import Transaction
+from gembridge.services.work import dump_spec
+from gembridge.sources.documents import Skipped
 
 
 @dataclass(frozen=True)
-class Planned:
-    plan: Plan
-    corpus: Corpus
+class Preview:
+    forecast: Forecast
+    labels: list[str]
+    skipped: tuple[Skipped, ...]
+    warnings: tuple[str, ...]
 
 
 async def prepare(
-    services: Services, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
+    services: Services, given: QuestionArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
 ) -> Planned:
     """Read the inputs, and return only with consent to send what was read. Call `submit` in the same `using_corpus`."""
     inputs.check()
@@ -53,84 +52,55 @@ async def prepare(
 
 
 async def read(
-    services: Services, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
+    services: Services, given: QuestionArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
 ) -> Planned:
-    """Read, screen and cut the inputs. This fetches any URL among them, and sends nothing."""
-    question, redactions = question_of(services.settings, given, wait_for_reset=wait_for_reset)
-    planner = await planner_for(services, question)
+    """Read the inputs, and plan. This fetches any URL among them, and sends nothing."""
+    asking = await Asking.of(services, given, wait_for_reset=wait_for_reset)
+    pages = asking.planner.max_pdf_pages
+    corpus = await read_inputs(services, inputs, caller, max_pdf_pages=pages, encoding=given.encoding)
     names = [*(source.name for source in inputs.sources), *(stream.label for stream in inputs.streams)]
-    corpus = await read_inputs(services, inputs, caller, max_pdf_pages=planner.max_pdf_pages, encoding=given.encoding)
-    return Planned(await to_thread.run_sync(planner.plan, names, corpus, redactions), corpus)
+    return await asking.plan(corpus, names, inputs.named_pdfs(corpus))
 
 
 async def preview(
-    services: Services, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
-) -> tuple[Plan, Forecast]:
-    """What an analysis would cost. What was read is kept for the question that is likely to follow."""
+    services: Services, given: QuestionArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
+) -> Preview:
+    """What a question would cost. What was read is kept for the question that is likely to follow."""
     async with using_corpus(services):
         planned = await read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
-        await to_thread.run_sync(services.corpus.keep, planned.corpus)
+        await to_thread.run_sync(services.corpus.keep, corpus := planned.corpus)
     if services.corpus.new_bytes:
         await services.prune_if_due()
-    return planned.plan, await forecast_of(services, planned.plan)
+    return Preview(await services.store.read(planned.forecast), corpus.labels, corpus.skips_to_show, corpus.warnings)
 
 
-async def submit(services: Services, planned: Planned, given: AnalysisArguments, caller: Caller) -> str:
+async def submit(services: Services, planned: Planned, given: QuestionArguments, caller: Caller) -> str:
     """Start the job, and return its id."""
-    plan = planned.plan
-    analysis, refusal = Analysis(plan, given.result_max_chars), await quota_refusal(services, plan)
+    refusal, forecast = await services.store.read(lambda tx: (planned.refusal(tx), planned.forecast(tx)))
     if not refusal:
+        if forecast.suggestion:
+            await caller.report(
+                Progress("starting", f"This takes {forecast.requests:,} requests. {forecast.suggestion}")
+            )
         await to_thread.run_sync(hand_to_job, services, planned, not services.store.is_local)
     job = NewJob(
         id=given.request_id or new_id("ask"),
-        kind=JobKind.ANALYSIS,
-        title=plan.question.task,
+        kind=planned.kind,
+        title=planned.task,
         source=caller.source,
-        fingerprint=plan.fingerprint,
-        spec=(await to_thread.run_sync(ANALYSIS.dump_json, analysis)).decode(),
-        blobs=(*plan.texts, *plan.blobs),
+        fingerprint=planned.fingerprint,
+        spec=await to_thread.run_sync(dump_spec, planned.spec),
+        blobs=tuple(planned.sizes),
     )
-    await services.jobs.submit(job, partial(services.executor.run, analysis), refusal)
+    await services.jobs.submit(job, partial(services.executor.run, planned.spec), refusal)
     return job.id
 
 
 def hand_to_job(services: Services, planned: Planned, may_run_elsewhere: bool) -> None:
     """Put in the store what the job takes from there: media, and for another machine the texts. It blocks."""
-    sizes = planned.corpus.sizes
-    wanted = sizes if may_run_elsewhere else {digest: sizes[digest] for digest in planned.plan.blobs}
+    wanted = planned.sizes if may_run_elsewhere else planned.media_sizes
     share(services.corpus.texts, services.store, wanted, from_thread.check_cancelled)
     services.corpus.keep(planned.corpus)
-
-
-async def planner_for(services: Services, question: Question) -> Planner:
-    budget = await services.store.read(services.router.budget, question.options.routing)
-    return Planner(services.store, services.corpus.texts, services.router.estimator, budget, question)
-
-
-async def forecast_of(services: Services, plan: Plan) -> Forecast:
-    def estimate(tx: Transaction) -> Forecast:
-        budget = services.router.budget(tx, plan.question.options.routing)
-        return forecast(tx, plan, services.settings, services.router.estimator, budget)
-
-    return await services.store.read(estimate)
-
-
-async def quota_refusal(services: Services, plan: Plan) -> GembridgeError | None:
-    """The error to give if today's quota cannot cover the plan."""
-    routing = plan.question.options.routing
-
-    def check(tx: Transaction) -> GembridgeError | None:
-        cost = cost_of(tx, plan, services.settings, services.router.estimator)
-        # With every chunk cached there is something to return, even if the merge cannot be sent.
-        if cost.chunks and not routing.wait_for_reset:
-            budget = services.router.budget(tx, routing)
-            try:
-                budget.check(cost.requests, cost.tokens_each)
-            except GembridgeError as refusal:
-                return refusal
-        return None
-
-    return await services.store.read(check)
 
 
 async def _require_consent(services: Services, inputs: Inputs, caller: Caller, planned: Planned | None) -> None:
@@ -144,9 +114,10 @@ async def _require_consent(services: Services, inputs: Inputs, caller: Caller, p
 async def _notice(services: Services, inputs: Inputs, caller: Caller, planned: Planned | None) -> Notice:
     if planned is None:
         return notice(services.settings, inputs, caller, "to Google Gemini", {})
-    expected = await forecast_of(services, planned.plan)
-    destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens) to Google Gemini"
-    details = asdict(expected) | first_files(planned.plan.labels, planned.plan.skipped)
+    expected = await services.store.read(planned.forecast)
+    part = f", of which any part up to {expected.most_tokens_sent:,}" if expected.most_tokens_sent else ""
+    destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens{part}) to Google Gemini"
+    details = expected.json | first_files(planned.corpus.labels, planned.corpus.skips_to_show)
     shown = notice(services.settings, inputs, caller, destination, details)
     if expected.fits_today:
         return shown

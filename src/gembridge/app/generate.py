@@ -11,7 +11,7 @@ from gembridge.intake.options import ArgumentScreener
 from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import NewJob, new_id
 from gembridge.services.shared import Services
-from gembridge.services.work import GENERATION
+from gembridge.services.work import dump_spec
 
 # Screening this much takes less time than handing it to a thread.
 _INLINE_CHARS = 20_000
@@ -47,7 +47,7 @@ async def submit_generation(
         title=generation.prompt,
         source=caller.source,
         fingerprint=generation.fingerprint,
-        spec=GENERATION.dump_json(generation).decode(),
+        spec=dump_spec(generation),
         blobs=tuple(part.media.blob for part in generation.media),
     )
     await services.jobs.submit(job, partial(services.executor.run, generation))

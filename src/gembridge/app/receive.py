@@ -9,11 +9,11 @@ from typing import BinaryIO
 from anyio import to_thread
 
 from gembridge.app import ask
+from gembridge.app.planning import Asking
 from gembridge.intake import bundle
 from gembridge.intake.caller import Caller, ConsentChannel, PersonsAnswer
 from gembridge.intake.consent import Notice, require_consent
 from gembridge.intake.inputs import Inputs
-from gembridge.intake.options import question_of
 from gembridge.intake.reading import read_listing, read_policy, using_corpus
 from gembridge.intake.sending import FilesRead
 from gembridge.intake.uploads import with_uploads
@@ -33,23 +33,23 @@ async def receive(services: Services, file: BinaryIO) -> str:
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     header = await to_thread.run_sync(bundle.read_header, file)
-    question, redactions = question_of(settings, header.given, wait_for_reset=header.wait_for_reset)
+    asking = await Asking.of(services, header.given, wait_for_reset=header.wait_for_reset)
     settings.require_keys()
     caller = Caller(source=header.source or "http", consent=ConsentChannel(False, _nobody_to_ask), remote=True)
     uploads = await with_uploads(services, Inputs(upload_ids=header.upload_ids))
     # The sender got consent for the files that it read itself, which the uploads are not among.
     await require_consent(services, caller, uploads.as_sending(FilesRead()), _UPLOADS_NOTICE)
-    planner = await ask.planner_for(services, question)
-    policy = read_policy(settings, None, planner.max_pdf_pages, header.given.encoding)
+    policy = read_policy(settings, None, asking.planner.max_pdf_pages, header.given.encoding)
     forwarded = Input("", "", io.BytesIO, size, "named", documents=partial(bundle.read_documents, file, policy))
     async with using_corpus(services):
         corpus = await read_listing(services, Listing([forwarded], policy, None), unreported)
         taken = {*corpus.labels, *(skip.path for skip in corpus.skipped)}
         streams = [replace(s, label=f"upload/{s.label}") if s.label in taken else s for s in uploads.streams]
-        corpus = corpus.followed_by(await read_listing(services, list_inputs(streams, policy), unreported))
+        uploaded = await read_listing(services, list_inputs(streams, policy), unreported)
         names = [header.sources_digest, *(stream.label for stream in uploads.streams)]
-        plan = await to_thread.run_sync(planner.plan, names, corpus, redactions + header.redactions)
-        return await ask.submit(services, ask.Planned(plan, corpus), header.given, caller)
+        named_pdfs = {*header.named_pdfs, *uploaded.labels}
+        planned = await asking.after_masking(header.redactions).plan(corpus.followed_by(uploaded), names, named_pdfs)
+        return await ask.submit(services, planned, header.given, caller)
 
 
 def limits(settings: Settings) -> bundle.Limits:

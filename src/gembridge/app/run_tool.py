@@ -11,6 +11,7 @@ from anyio import to_thread
 from gembridge.analysis.answer import Answer, Flaw
 from gembridge.analysis.ending import FlawKind, amended, flaw
 from gembridge.app import ask
+from gembridge.app.planning import Planned
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import AnalysisArguments, parse
 from gembridge.intake.caller import Caller
@@ -26,7 +27,6 @@ from gembridge.progress import Progress
 from gembridge.screening import scrub, scrub_command
 from gembridge.screening.terminal import as_shown
 from gembridge.services.shared import Services
-from gembridge.services.work import Analysis
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.locate.roots import Roots, printable
 from gembridge.sources.read import Stream
@@ -120,7 +120,7 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
             planned = await ask.read(services, given, Inputs(streams=[stream]), reader)
             del output, stream
             await _hold_for_job(services, planned, job)
-        outcome = await services.executor.run(Analysis(planned.plan), job)
+        outcome = await services.executor.run(planned.spec, job)
     except GembridgeError as error:
         # A retry would run the command again, so give the caller its exit code and last output now.
         fix = _TOO_LONG if error.code == "plan_budget_insufficient" else error.fix
@@ -136,11 +136,11 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
     return replace(outcome, body=replace(answered, json=json))
 
 
-async def _hold_for_job(services: Services, planned: ask.Planned, job: JobRun) -> None:
+async def _hold_for_job(services: Services, planned: Planned, job: JobRun) -> None:
     """The plan runs as the last step of the command's job, and so in this process."""
-    if refusal := await ask.quota_refusal(services, planned.plan):
+    if refusal := await services.store.read(planned.refusal):
         raise refusal
-    await services.store.write(blobs.hold, job.id, planned.corpus.sizes)
+    await services.store.write(blobs.hold, job.id, planned.sizes)
     await to_thread.run_sync(ask.hand_to_job, services, planned, False)
 
 

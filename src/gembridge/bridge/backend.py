@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 import anyio
 
 from gembridge.errors import GembridgeError, JsonObject, UsageError
-from gembridge.intake.arguments import AnalysisArguments, CallQuery, Generate, TicketRequest
+from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
 from gembridge.intake.mistaken_path import is_path
 from gembridge.intake.tickets import UploadAddress
@@ -19,7 +19,7 @@ from gembridge.services.shared import Services
 
 # These would load the database and the file readers at start-up.
 if TYPE_CHECKING:
-    from gembridge.analysis.whole.plan import Forecast, Plan
+    from gembridge.app.ask import Preview
     from gembridge.bridge.pending import PendingCalls
     from gembridge.intake.inputs import Inputs
     from gembridge.jobs.job import Outcome, Running
@@ -75,13 +75,13 @@ class Backend(ABC):
 
     @abstractmethod
     async def plan(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> "tuple[Plan, Forecast]":
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+    ) -> "Preview":
         """What an analysis would cost. It fetches any URL without asking, and sends nothing."""
 
     @abstractmethod
     def prepare(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> AbstractAsyncContextManager[Submit]:
         """Read the inputs and get consent. Nothing is sent unless the block calls what it is given."""
 
@@ -100,7 +100,7 @@ class Backend(ABC):
         """`own_address` may open a port, so it is called only if the upload comes to this machine."""
 
     async def analyse(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> str:
         """Read, get consent and submit. Returns the job's id."""
         if inputs.body and await is_path(self.services.settings, caller, inputs.body):

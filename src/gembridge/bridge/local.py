@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from gembridge.bridge.backend import Backend, Jobs, Submit
 from gembridge.errors import JsonObject
-from gembridge.intake.arguments import AnalysisArguments, CallQuery, Generate, TicketRequest
+from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
 
 if TYPE_CHECKING:
-    from gembridge.analysis.whole.plan import Forecast, Plan
+    from gembridge.app.ask import Preview
     from gembridge.intake.inputs import Inputs
     from gembridge.store.calls import CallRecord
 
@@ -30,15 +30,15 @@ class LocalBackend(Backend):
         return f"`gembridge jobs resume {job_id}`"
 
     async def plan(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> "tuple[Plan, Forecast]":
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+    ) -> "Preview":
         from gembridge.app import ask
 
         return await ask.preview(self.services, given, inputs, caller, wait_for_reset=wait_for_reset)
 
     @asynccontextmanager
     async def prepare(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> AsyncIterator[Submit]:
         from gembridge.app import ask
         from gembridge.intake.reading import using_corpus

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from gembridge.bridge.backend import Backend, Submit
 from gembridge.bridge.local import LocalBackend
 from gembridge.errors import JsonObject
-from gembridge.intake.arguments import AnalysisArguments, CallQuery, Generate, TicketRequest
+from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
 
 if TYPE_CHECKING:
-    from gembridge.analysis.whole.plan import Forecast, Plan
+    from gembridge.app.ask import Preview
     from gembridge.intake.inputs import Inputs
     from gembridge.remote.forward import Forwarder
     from gembridge.remote.gateway import Gateway
@@ -42,18 +42,16 @@ class RemoteBackend(Backend):
         return "asking again"
 
     async def plan(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> "tuple[Plan, Forecast]":
-        plan, forecast = await LocalBackend(self.services).plan(given, inputs, caller, wait_for_reset=wait_for_reset)
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+    ) -> "Preview":
+        here = await LocalBackend(self.services).plan(given, inputs, caller, wait_for_reset=wait_for_reset)
         left = sum(row["rpd_left"] for row in (await self.quota())["rows"] if not row["overflow_tier"])
-        return (
-            replace(plan, warnings=(_ESTIMATED_HERE, *plan.warnings)),
-            replace(forecast, requests_left_today=left, fits_today=forecast.requests <= left),
-        )
+        forecast = replace(here.forecast, requests_left_today=left, fits_today=here.forecast.requests <= left)
+        return replace(here, forecast=forecast, warnings=(_ESTIMATED_HERE, *here.warnings))
 
     @asynccontextmanager
     async def prepare(
-        self, given: AnalysisArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> AsyncIterator[Submit]:
         from gembridge.intake.reading import using_corpus
 

@@ -45,12 +45,11 @@ class Bridge:
     ) -> None:
         await self._services.__aexit__(kind, error, traceback)
 
+    async def investigate(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
+        return await self._ask(arguments.parse(arguments.InvestigationArguments, {"task": task, **options}), paths)
+
     async def analyze_files(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
-        given = arguments.parse(arguments.AnalysisArguments, {"task": task, **options})
-        require_terminal(self._services.settings)
-        names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        sources = await self._caller.locate(self._services.settings, names)
-        return await self.analyze_result(await self._backend.analyse(given, Inputs(sources=sources), self._caller))
+        return await self._ask(arguments.parse(arguments.AnalysisArguments, {"task": task, **options}), paths)
 
     async def analyze_file(self, task: str, path: PathName, **options: Any) -> Answer:
         return await self.analyze_files(task, [path], **options)
@@ -58,6 +57,15 @@ class Bridge:
     async def analyze_large(self, task: str, body: str, **options: Any) -> Answer:
         given = arguments.parse(arguments.AnalyzeLarge, {"task": task, "body": body, **options})
         return await self.analyze_result(await self._backend.analyse(given, Inputs(body=body), self._caller))
+
+    async def lookup(
+        self, kind: str, paths: Sequence[PathName] | PathName, query: str = "", **options: Any
+    ) -> JsonObject:
+        """It needs no key, and sends nothing."""
+        from gembridge.app.look_up import look_up
+
+        given = arguments.parse(arguments.LookupArguments, {"kind": kind, "query": query, **options})
+        return await look_up(self._services, given, await self._located(paths), self._caller)
 
     async def gemini_generate(self, prompt: str, **options: Any) -> Answer:
         given = arguments.parse(arguments.Generate, {"prompt": prompt, **options})
@@ -76,3 +84,11 @@ class Bridge:
     async def router_logs(self, **filters: Any) -> list[JsonObject]:
         found = await self._backend.calls(arguments.parse(arguments.CallQuery, filters))
         return [call.to_json(with_files=True) for call in found]
+
+    async def _ask(self, given: arguments.QuestionArguments, paths: Sequence[PathName] | PathName) -> Answer:
+        require_terminal(self._services.settings)
+        return await self.analyze_result(await self._backend.analyse(given, await self._located(paths), self._caller))
+
+    async def _located(self, paths: Sequence[PathName] | PathName) -> Inputs:
+        names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        return Inputs(sources=await self._caller.locate(self._services.settings, names))

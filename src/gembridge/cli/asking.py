@@ -1,8 +1,8 @@
-"""What `gembridge ask` does: locate the inputs, get a key if there is none, ask, and print."""
+"""What `ask` and `investigate` do: locate the inputs, get a key if there is none, ask, and print."""
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +14,18 @@ from gembridge.bridge.backend import Backend
 from gembridge.bridge.choose import backend_for
 from gembridge.cli import display
 from gembridge.cli.launch import print_json, run, with_backend
+from gembridge.cli.progress import progress_bar
 from gembridge.cli.stdin import has_unread_input, refuse_unread_input, stdin_streams
+from gembridge.corpus.lookups.values import Lookup
 from gembridge.errors import UsageError
-from gembridge.intake.arguments import AnalysisArguments
+from gembridge.intake.arguments import InvestigationArguments, QuestionArguments
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import TRAINING_NOTICE, require_terminal
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.mistaken_path import is_path
 from gembridge.jobs.bodies import Answered
 from gembridge.logs import start_logging
+from gembridge.progress import Progress
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.keys import KEY_PAGE, parse_keys
@@ -34,7 +37,7 @@ _CALLER = Caller(source="cli")
 
 @dataclass(frozen=True)
 class AskCommand:
-    given: AnalysisArguments
+    given: QuestionArguments
     paths: Sequence[str]
     only_plan: bool
     wait: bool
@@ -68,7 +71,8 @@ async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
         raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
     # `ask *.log` would spend a request on the first file's name.
     if await is_path(settings, _CALLER, command.given.task):
-        fix = 'Put the question first: gembridge ask "QUESTION" PATH...'
+        name = "investigate" if isinstance(command.given, InvestigationArguments) else "ask"
+        fix = f'Put the question first: gembridge {name} "QUESTION" PATH...'
         raise UsageError("invalid_argument", f"{printable(command.given.task)} is a path, not a question.", fix)
     refuse_unread_input(command.named)
     if not command.only_plan:
@@ -77,18 +81,18 @@ async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
 
 
 async def _print_plan(command: AskCommand, inputs: Inputs, backend: Backend) -> None:
-    with display.progress_bar() as report:
+    with progress_bar() as report:
         caller = replace(_CALLER, report=report)
-        plan, forecast = await backend.plan(command.given, inputs, caller, wait_for_reset=command.wait)
+        plan = await backend.plan(command.given, inputs, caller, wait_for_reset=command.wait)
     if command.only_plan and command.as_json:
         skipped = [{"path": skip.path, "reason": skip.reason} for skip in plan.skipped]
-        print_json({**asdict(forecast), "paths": plan.labels, "skipped_paths": skipped, "warnings": plan.warnings})
+        print_json({**plan.forecast.json, "paths": plan.labels, "skipped_paths": skipped, "warnings": plan.warnings})
     else:
-        display.print_plan(plan, forecast, sys.stderr if command.as_json else sys.stdout)
+        display.print_plan(plan, sys.stderr if command.as_json else sys.stdout)
 
 
 async def _ask(command: AskCommand, inputs: Inputs, backend: Backend) -> None:
-    with display.progress_bar() as report:
+    with progress_bar() as report:
         caller = replace(_CALLER, report=report)
         async with backend.prepare(command.given, inputs, caller, wait_for_reset=command.wait) as submit:
             # A slow program may have begun to write to stdin while the files were read.
@@ -105,8 +109,12 @@ async def show_job(backend: Backend, job_id: str, *, as_json: bool, command: Ask
         running = f"Could not stop the job, which may still be running: try `gembridge jobs cancel {job_id}`."
         print(f"Stopped. Finished work is kept: {how} carries on." if stopped else running, file=sys.stderr)
 
-    with display.progress_bar() as report:
+    with progress_bar() as report:
         outcome = await backend.follow_to_end(job_id, report, on_cancel)
+        if isinstance(outcome.body, Answered) and (ran := Answer.model_validate(outcome.body.json).meta.lookups):
+            # A job that is quick may end before its last lookups were seen.
+            steps = [str(Lookup(one.kind, one.query, one.path or "")) for one in ran]
+            await report(Progress("done", "", steps=steps))
     if not isinstance(outcome.body, Answered):
         print_json(outcome.body.json)
         return

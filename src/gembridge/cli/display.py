@@ -1,9 +1,7 @@
 """Plans, progress and answers on a terminal. Results go to stdout, and all else to stderr."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
@@ -12,10 +10,10 @@ from rich.table import Table
 
 from gembridge.analysis.answer import Answer
 from gembridge.cli.launch import one_line, plain, plain_json
-from gembridge.progress import READING_INPUT, Progress, Reporter, counted, duration
+from gembridge.progress import counted, duration
 
 if TYPE_CHECKING:
-    from gembridge.analysis.whole.plan import Forecast, Plan
+    from gembridge.app.ask import Preview
 
 SHOWN_ITEMS = 10
 
@@ -40,39 +38,8 @@ def local_time(moment: float | str) -> str:
     return when.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
-@contextmanager
-def progress_bar() -> Iterator[Reporter]:
-    """A bar on a terminal; elsewhere a line whenever the work moves on."""
-    if sys.stderr.isatty():
-        from rich import progress as bars
-
-        columns = (bars.SpinnerColumn(), bars.BarColumn(), bars.TimeElapsedColumn())
-        label = bars.TextColumn("{task.description}", markup=False)
-        with bars.Progress(*columns, label, console=console(stderr=True), transient=True) as bar:
-            task = bar.add_task("", total=None)
-
-            async def move(progress: Progress) -> None:
-                bar.update(task, description=one_line(progress.message), completed=progress.done, total=progress.total)
-
-            yield move
-        return
-    last: Progress | None = None
-
-    async def say(progress: Progress) -> None:
-        nonlocal last
-        if progress.stage == READING_INPUT and progress.total:
-            # A line for each tenth.
-            progress = replace(progress, done=10 * progress.done // progress.total)
-        if not last or (
-            (last.stage, last.done) != (progress.stage, progress.done) and last.message != progress.message
-        ):
-            print(one_line(progress.message), file=sys.stderr, flush=True)
-        last = progress
-
-    yield say
-
-
-def print_plan(plan: "Plan", forecast: "Forecast", file: TextIO) -> None:
+def print_plan(plan: "Preview", file: TextIO) -> None:
+    forecast = plan.forecast
     left = forecast.requests_left_today
     quota = "no API key yet" if left is None else f"{counted(left, 'request')} today"
     rows = {
@@ -86,8 +53,14 @@ def print_plan(plan: "Plan", forecast: "Forecast", file: TextIO) -> None:
     }
     if forecast.redactions or forecast.withheld:
         rows["Secrets"] = f"{forecast.redactions:,} masked, {counted(forecast.withheld, 'file')} withheld"
+    if forecast.most_tokens_sent:
+        del rows["Chunks"]
+        rows["Requests"] = f"at most {rows['Requests']}"
+        rows["Tokens"] += f"; at most {forecast.most_tokens_sent:,} are sent"
     for name, value in rows.items():
         print(f"{name:<14} {value}", file=file)
+    if forecast.suggestion:
+        print(forecast.suggestion, file=file)
     _print_list("skipped", [f"{skip.path}: {skip.reason}" for skip in plan.skipped], file)
     _print_list("warning", plan.warnings, file)
     file.flush()

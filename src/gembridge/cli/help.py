@@ -29,7 +29,8 @@ _VARIABLE_LINES = "\n".join(f"  {name:<33} {meaning}" for name, meaning in VARIA
 EPILOG = f"""\b
 First steps:
   gembridge setup                       save a key, and add gembridge to your clients
-  gembridge ask "What failed?" app.log  ask from the terminal
+  gembridge digest .                    see what a folder holds; needs no key
+  gembridge investigate "Where...?" .   ask a question, in one to three requests
   gembridge doctor                      find what is wrong
 
 \b
@@ -39,7 +40,9 @@ A client's entry (`gembridge setup` writes one that needs no PATH):
 
 \b
 Tools, and what they return:
-  analyze_files, analyze_file   ask about files, folders, globs or URLs   {{report, result, meta}}
+  lookup                        find or count in files, with no Gemini    {{report, result, meta}}
+  investigate                   answer a question from what matters       {{report, result, meta}}
+  analyze_files, analyze_file   read every line of files, folders or URLs {{report, result, meta}}
   analyze_large                 ask about long text                       {{report, result, meta}}
   gemini_generate               one prompt, or a conversation             {{report, result, meta}}
   analyze_image_with_gemini     ask about an image                        {{report, result, meta}}

@@ -12,6 +12,7 @@ from gembridge.cli.help import EPILOG
 
 _GROUPS = (
     "ask",
+    "look_up",
     "serve",
     "worker",
     "setup",

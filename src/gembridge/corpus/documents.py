@@ -1,11 +1,22 @@
 """A corpus: the documents of one input, each a label and the digest of its content."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 from gembridge.corpus.texts import Stored
-from gembridge.sources.documents import Content, Document, EncodingDoubt, MediaDocument, Skipped, TextDocument
+from gembridge.errors import UsageError
+from gembridge.sources.documents import (
+    Content,
+    Document,
+    EncodingDoubt,
+    MediaDocument,
+    Skipped,
+    TextDocument,
+    condensed,
+)
 
 Item: TypeAlias = Document[Stored] | Skipped
 
@@ -24,6 +35,29 @@ class Corpus:
     def redactions(self) -> int:
         return sum(document.redactions for document in self.documents if isinstance(document, TextDocument))
 
+    @cached_property
+    def content_digest(self) -> str:
+        """Tells it from any other, wherever its files lie."""
+        named = [(document.label, content_of(document).digest) for document in self.documents]
+        return hashlib.sha256(ascii(named).encode()).hexdigest()
+
+    @property
+    def skips_to_show(self) -> tuple[Skipped, ...]:
+        """Those that matter first."""
+        return tuple(sorted(condensed(self.skipped), key=lambda skip: not (skip.withheld or skip.lost)))
+
+    @property
+    def partly_read(self) -> int:
+        return len({document.label for document in self.documents if document.partly_read})
+
+    @property
+    def guessed_encoding(self) -> tuple[str, ...]:
+        return tuple(label for label, doubt in self.doubts.items() if doubt.guessed)
+
+    @property
+    def undecodable(self) -> tuple[str, ...]:
+        return tuple(label for label, doubt in self.doubts.items() if doubt.undecoded)
+
     @property
     def doubts(self) -> dict[str, EncodingDoubt]:
         """By label."""
@@ -38,6 +72,17 @@ class Corpus:
     def sizes(self) -> dict[str, int]:
         """Of all that it points to, by digest."""
         return {stored.digest: stored.size for stored in stored_in(self.documents)}
+
+    def require_documents(self) -> None:
+        if self.documents:
+            return
+        reasons = "; ".join(f"{skip.path}: {skip.reason}" for skip in self.skipped[:5])
+        raise UsageError(
+            "nothing_readable",
+            "There is nothing to read in that input" + (f" ({reasons})." if reasons else "."),
+            "Name a file or folder that holds text or documents. Ignored files and media are read only when named.",
+            skipped=[{"path": skip.path, "reason": skip.reason} for skip in self.skipped[:20]],
+        )
 
     def followed_by(self, other: "Corpus") -> "Corpus":
         return Corpus(self.documents + other.documents, self.skipped + other.skipped)

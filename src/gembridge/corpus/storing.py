@@ -67,7 +67,7 @@ class Storer:
             stamp = None if isinstance(error, OSError | ReaderCrashed) else stamp
         if stamp is None or stamp != stamp_of(item, workers.check_cancelled):
             return Read(unread.position, gave, None)
-        return Read(unread.position, gave, record(unread.key, stamp, item, gave, policy.max_pdf_pages))
+        return Read(unread.position, gave, record(unread.key, stamp, item, gave))
 
     def _stored(
         self, items: Iterator[Document | Skipped], workers: Workers, count: Callable[[int], None]

@@ -13,7 +13,6 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-import gembridge
 from gembridge.corpus.documents import Item, relabelled, stored_in
 from gembridge.corpus.texts import Stored
 from gembridge.sources.documents import MediaDocument, Skipped, TextDocument
@@ -35,8 +34,6 @@ _Tagged: TypeAlias = Annotated[
     | tuple[Literal["skipped"], Skipped],
     Field(union_mode="left_to_right"),
 ]
-# With the most pages that a PDF's part could have.
-_Record: TypeAlias = tuple[int, list[_Tagged]]
 _TAGS = {TextDocument: "text", MediaDocument: "media", Skipped: "skipped"}
 
 
@@ -88,36 +85,35 @@ def keys_of(items: Sequence[Input], listing: Listing) -> list[bytes]:
     ]
 
 
-def record(key: bytes, stamp: str, item: Input, gave: Sequence[Item], max_pdf_pages: int) -> FileRow:
+def record(key: bytes, stamp: str, item: Input, gave: Sequence[Item]) -> FileRow:
     tagged = [(_TAGS[type(one)], one) for one in gave]
-    body = _records().dump_json((max_pdf_pages, tagged), exclude_defaults=True)  # type: ignore[arg-type]
+    body = _records().dump_json(tagged, exclude_defaults=True)  # type: ignore[arg-type]
     return FileRow(key, stamp, item.label, body, " ".join(one.digest for one in stored_in(gave)), time.time())
 
 
 def recall(row: FileRow, item: Input, max_pdf_pages: int) -> list[Item] | None:
     """What the input gave, under its present label. None if it must be read again."""
     try:
-        pages_then, tagged = _records().validate_json(row.body)
+        tagged = _records().validate_json(row.body)
     except ValidationError:
         return None
     gave: list[Item] = [one for _, one in tagged]
-    if pages_then != max_pdf_pages:
-        last_pages = (one.pages[1] for one in gave if isinstance(one, MediaDocument) and one.pages)
-        if max(last_pages, default=0) > min(pages_then, max_pdf_pages):
-            return None
+    parts = (one.pages for one in gave if isinstance(one, MediaDocument) and one.pages)
+    if any(last - first >= max_pdf_pages for first, last in parts):
+        return None
     return gave if row.label == item.label else [relabelled(one, row.label, item.label) for one in gave]
 
 
 @cache
-def _records() -> TypeAdapter[_Record]:
-    return TypeAdapter(_Record)
+def _records() -> TypeAdapter[list[_Tagged]]:
+    return TypeAdapter(list[_Tagged])
 
 
 @cache
 def _reader_version() -> str:
     """A digest of the code that reads and screens, so that nobody has to remember to raise a number."""
-    package, hashed = Path(gembridge.__file__).parent, hashlib.sha256(gembridge.__version__.encode())
-    for pattern in ("corpus/texts.py", "models/tokens.py", "screening/**/*.py", "sources/**/*.py"):
+    package, hashed = Path(__file__).parent.parent, hashlib.sha256()
+    for pattern in ("__init__.py", "corpus/texts.py", "models/tokens.py", "screening/**/*.py", "sources/**/*.py"):
         for path in sorted(package.glob(pattern)):
             hashed.update(path.read_bytes())
     return hashed.hexdigest()

@@ -15,7 +15,7 @@ from gembridge.settings.config import MODEL_ID
 DEFAULT_WAIT_SECONDS = 25
 _PLACEHOLDERS = ("", "null", "NULL", "Null", "None", "undefined")
 # For these, 0 can only be a placeholder. Timeouts are not listed, since there 0 may be meant.
-_NEVER_ZERO = ("max_output_tokens", "chunk_tokens", "result_max_chars", "n")
+_NEVER_ZERO = ("max_output_tokens", "chunk_tokens", "result_max_chars", "n", "max_tokens")
 # The Gemini CLI adds the first to every call, and n8n the next five. The last is ours: agents also
 # send it to tools that need no consent.
 _IGNORED = ("wait_for_previous", "toolCallId", "tool", "sessionId", "chatInput", "action", "confirm_send_to_gemini")
@@ -79,43 +79,73 @@ class CommonArguments(Arguments):
     thinking_level: Literal["minimal", "low", "medium", "high", "xhigh"] = Field("medium", description="Effort.")
     output_format: Literal["text", "json"] = Field("text", description="json: `result` is validated JSON text.")
     json_schema: Annotated[dict[str, Any] | None, BeforeValidator(_from_json)] = Field(
-        None, description="Schema that `result` must follow; implies json. Fields named `quote` are checked."
+        None, description="For `result`; implies json. Fields named `quote` are checked."
     )
     max_output_tokens: int | None = Field(None, ge=1, le=1_000_000, description="Per request, thinking included.")
     model: ModelName = Field(None, description="Use only this model; no fallback.")
     overflow: Literal["off", "lite", "lite+gemma"] = Field("off", description="Weaker models to use when quota ends.")
     route: Literal["best_available", "optimal"] = Field(
-        "best_available", description="Newest model first, or (optimal) fewest recent failures first."
+        "best_available", description="Newest model first, or fewest failures."
     )
-    wait_for_minute_limits: bool = Field(True, description="false: return the wait instead of sitting it out.")
-    request_id: Name = Field(None, description="Your own handle; repeating it joins the same job.")
+    wait_for_minute_limits: bool = Field(True, description="false: fail, and say how long.")
+    request_id: Name = Field(None, description="Your own handle; a repeat joins its job.")
     wait_seconds: WaitSeconds = Field(DEFAULT_WAIT_SECONDS, description="Then a `running` handle is returned.")
 
 
-class AnalysisArguments(CommonArguments):
+class QuestionArguments(CommonArguments):
     task: Text = Field(description="The question or instruction.")
-    encoding: Encoding = Field(None, description="Of text files, such as cp1252. Default: detected.")
+    encoding: Encoding = Field(None, description="Of text, such as cp1252; else detected.")
+    result_max_chars: int = Field(12_000, ge=1, description="Size of the first page.")
+
+
+class InvestigationArguments(QuestionArguments):
+    max_requests: int = Field(3, ge=1, le=50, description="The most that it spends.")
+    max_tokens: int = Field(80_000, ge=1, le=10_000_000, description="Input of each request.")
+
+
+class AnalysisArguments(QuestionArguments):
     chunk_tokens: int | None = Field(None, ge=100, le=10_000_000, description="Default: as large as quota allows.")
     overlap_ratio: float = Field(0.02, ge=0, le=0.5, description="Share repeated where a file is cut.")
-    result_max_chars: int = Field(12_000, ge=1, description="Size of the first page; the rest is kept.")
 
 
-class ConfirmableArguments(AnalysisArguments):
+class ConfirmableArguments(Arguments):
     confirm_send_to_gemini: bool = Field(False, description="Set only after the user accepts a needs_confirmation.")
 
 
-class AnalyzeFiles(ConfirmableArguments):
+class NamedInputs(ConfirmableArguments):
     paths: Texts = Field([], description="Files, folders, globs or http(s) URLs.")
     upload_ids: Texts = Field([], description="From file_upload_ticket.")
 
 
-class AnalyzeFile(ConfirmableArguments):
+class Investigate(NamedInputs, InvestigationArguments):
+    pass
+
+
+class AnalyzeFiles(NamedInputs, AnalysisArguments):
+    pass
+
+
+class AnalyzeFile(ConfirmableArguments, AnalysisArguments):
     path: str = Field("", description="A file or URL.")
     upload_id: str = Field("", description="Or an upload.")
 
 
 class AnalyzeLarge(AnalysisArguments):
     body: Text = Field(description="Plain text, of any length.")
+
+
+class LookupArguments(Arguments):
+    kind: Literal["search", "grep", "read", "digest"] = Field(description="What to do.")
+    query: str = Field(
+        "", max_length=100_000, description="search: words. grep: a regex. read: path, path:10-90 or Class.method."
+    )
+    path: str = Field("", description="Limit it to this part of `paths`.")
+    max_tokens: int = Field(4000, ge=100, le=1_000_000, description="Of the result.")
+    encoding: Encoding = None
+
+
+class LookUp(ConfirmableArguments, LookupArguments):
+    paths: Texts
 
 
 class Generate(CommonArguments):
@@ -133,11 +163,11 @@ class Result(Arguments):
 
 class CallQuery(Arguments):
     n: int = Field(20, ge=1, le=1000, description="How many.")
-    model: Name = Field(None, description="Only this model.")
+    model: Name = Field(None, description="Only these.")
     status: Literal["planned", "ok", "quota", "http4xx", "http5xx", "network", "blocked"] | None = Field(
-        None, description="Only this outcome."
+        None, description="Only these."
     )
-    source: Name = Field(None, description="Only this caller: mcp, cli, script, ...")
+    source: Name = Field(None, description="mcp, cli, script, ...")
     request_id: Name = Field(None, description="Only this job.")
 
 
@@ -163,7 +193,8 @@ def _is_left_out(name: str, value: Any, field: FieldInfo) -> bool:
     """Some models fill in every parameter, and write these for the ones that they do not mean."""
     if value is None or field.is_required():
         return value is None
-    if isinstance(value, str) and value.strip() in _PLACEHOLDERS:
+    # Code is full of `None` and `null`, and people look for them.
+    if isinstance(value, str) and value.strip() in _PLACEHOLDERS and name != "query":
         return True
     return value in (0, "0") and name in _NEVER_ZERO
 

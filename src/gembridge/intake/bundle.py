@@ -9,14 +9,14 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Annotated, BinaryIO, Literal, TypeAlias
+from typing import Annotated, Any, BinaryIO, Literal, TypeAlias
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError
 
 from gembridge.corpus.documents import Corpus, content_of
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
-from gembridge.intake.arguments import AnalysisArguments, Name
+from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, Name
 from gembridge.screening import Screener
 from gembridge.screening.credentials import is_credential_file
 from gembridge.settings.config import MIB, Count
@@ -30,13 +30,22 @@ from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, too_large
 
 
+def _way(given: Any) -> str:
+    investigates = "max_tokens" in given if isinstance(given, dict) else isinstance(given, InvestigationArguments)
+    return "investigate" if investigates else "analyse"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Header:
-    given: AnalysisArguments
+    given: Annotated[
+        Annotated[AnalysisArguments, Tag("analyse")] | Annotated[InvestigationArguments, Tag("investigate")],
+        Discriminator(_way),
+    ]
     source: Name
     # Stands for the names of the sources, so that the gateway finds its earlier cuts when their content changes.
     sources_digest: str
     upload_ids: tuple[str, ...] = ()
+    named_pdfs: tuple[str, ...] = ()
     # The secrets that were masked in the question.
     redactions: Count = 0
     wait_for_reset: bool = False

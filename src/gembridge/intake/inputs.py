@@ -1,11 +1,14 @@
 """What a caller wants to have read."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from gembridge.corpus.documents import Corpus
 from gembridge.errors import UsageError
 from gembridge.intake.sending import FilesRead, Sending, Subject
+from gembridge.sources.documents import MediaDocument
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.read import Stream, refuse_raw_document
 
@@ -33,6 +36,13 @@ class Inputs:
     @property
     def has_local_files(self) -> bool:
         return bool(self.without_urls.sources or self.streams)
+
+    def named_pdfs(self, corpus: Corpus) -> list[str]:
+        """The labels of the PDFs that were named or matched, and not just found in a folder."""
+        files = {source.shown for source in self.sources if source.kind == "file"}
+        folders = tuple(os.path.join(source.shown, "") for source in self.sources if source.kind == "folder")
+        pdfs = (one for one in corpus.documents if isinstance(one, MediaDocument) and one.pages)
+        return [pdf.label for pdf in pdfs if pdf.origin in files or not pdf.origin.startswith(folders)]
 
     def as_sending(self, files: FilesRead) -> Sending:
         return Sending(self.sources, [Subject(name) for name in self.subjects], files)

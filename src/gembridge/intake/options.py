@@ -1,11 +1,12 @@
 """From a caller's arguments to the options of a request, with secrets masked on the way."""
 
+from dataclasses import replace
 from typing import Any
 
 from gembridge.analysis.json_output import check_schema
 from gembridge.analysis.options import Options
 from gembridge.analysis.whole.question import Question
-from gembridge.intake.arguments import AnalysisArguments, CommonArguments
+from gembridge.intake.arguments import AnalysisArguments, CommonArguments, QuestionArguments
 from gembridge.routing.slots import Routing
 from gembridge.screening import Screener
 from gembridge.settings import Settings
@@ -52,13 +53,11 @@ class ArgumentScreener:
         return self.text("json_schema", value) if isinstance(value, str) else value
 
 
-def question_of(settings: Settings, given: AnalysisArguments, *, wait_for_reset: bool = False) -> tuple[Question, int]:
+def question_of(settings: Settings, given: QuestionArguments, *, wait_for_reset: bool = False) -> tuple[Question, int]:
     """The question, and how many secrets were masked in it."""
     screen = ArgumentScreener(settings)
-    question = Question(
-        task=screen.text("task", given.task).strip(),
-        options=screen.options(given, wait_for_reset=wait_for_reset),
-        chunk_tokens=given.chunk_tokens,
-        overlap_ratio=given.overlap_ratio,
-    )
+    task, options = screen.text("task", given.task).strip(), screen.options(given, wait_for_reset=wait_for_reset)
+    question = Question(task=task, options=options)
+    if isinstance(given, AnalysisArguments):
+        question = replace(question, chunk_tokens=given.chunk_tokens, overlap_ratio=given.overlap_ratio)
     return question, screen.redactions

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, cast
 
-from gembridge.analysis.media import store_media
+from gembridge.analysis.media import media_tokens
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.texts import Stored
+from gembridge.models.registry import default_profile
 from gembridge.sources.documents import Document, MediaDocument, TextDocument
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import printable
@@ -57,8 +58,7 @@ class FilesRead:
         if isinstance(document, TextDocument):
             tokens = math.ceil(document.text.tally.text_tokens)
         else:
-            media = cast(MediaDocument[Sized], document)
-            tokens = store_media(lambda _data: "", media, guess_limit=len(media.data)).media.tokens
+            tokens = media_tokens(cast(MediaDocument[Sized], document), default_profile().media)
             if not document.pages:
                 self.media.add(path)
         self.tokens[path] = self.tokens.get(path, 0) + tokens

@@ -13,6 +13,7 @@ from gembridge.errors import GembridgeError, JsonObject, JsonValue, error_from_a
 
 class JobKind(StrEnum):
     ANALYSIS = "analysis"
+    INVESTIGATION = "investigation"
     GENERATION = "generation"
     IMAGES = "images"
     AGENT = "agent"

@@ -3,7 +3,7 @@
 import math
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -90,6 +90,13 @@ class Tally(NamedTuple):
     def plus(self, more: "Tally") -> "Tally":
         """Two texts' tallies add up to exactly that of both, if the first ends with a line."""
         return Tally._make(map(int.__add__, self, more))
+
+    def minus(self, less: "Tally") -> "Tally":
+        return Tally._make(map(int.__sub__, self, less))
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        return cls._make(map(sum, zip(cls(), *tallies, strict=True)))
 
     @property
     def text_tokens(self) -> float:

@@ -1,6 +1,6 @@
 """This machine's half of `--server`: read, screen and get consent here, and let the gateway do the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -10,7 +10,13 @@ from gembridge.analysis.options import digest_of
 from gembridge.corpus.documents import Corpus, content_of
 from gembridge.errors import UsageError
 from gembridge.intake import bundle
-from gembridge.intake.arguments import AnalysisArguments, CommonArguments, Generate
+from gembridge.intake.arguments import (
+    AnalysisArguments,
+    CommonArguments,
+    Generate,
+    InvestigationArguments,
+    QuestionArguments,
+)
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import Notice, require_consent, urls_need_consent
 from gembridge.intake.inputs import Inputs
@@ -24,7 +30,7 @@ from gembridge.remote.jobs import GatewayJobs
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
-from gembridge.sources.documents import TextDocument, condensed
+from gembridge.sources.documents import TextDocument
 from gembridge.sources.formats.pdf import MAX_PAGES
 
 C = TypeVar("C", bound=CommonArguments)
@@ -37,7 +43,7 @@ class Forwarder:
     jobs: GatewayJobs
 
     async def prepare(
-        self, given: AnalysisArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
+        self, given: QuestionArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
     ) -> bundle.Bundle:
         """Read the inputs, and return only with consent to send them. Call `submit` in the same `using_corpus`."""
         inputs.check()
@@ -50,7 +56,9 @@ class Forwarder:
             await self._require_consent(inputs, caller, local)
         corpus = await read(inputs)
         await self._require_consent(inputs, caller, corpus)
-        return bundle.Bundle(corpus, self.services.corpus.texts, header)
+        return bundle.Bundle(
+            corpus, self.services.corpus.texts, replace(header, named_pdfs=tuple(inputs.named_pdfs(corpus)))
+        )
 
     async def submit(self, packed: bundle.Bundle, caller: Caller) -> str:
         """Upload the bundle, and return the id of the gateway's job."""
@@ -77,12 +85,11 @@ class Forwarder:
 
 
 def _header(
-    settings: Settings, given: AnalysisArguments, inputs: Inputs, caller: Caller, wait_for_reset: bool
+    settings: Settings, given: QuestionArguments, inputs: Inputs, caller: Caller, wait_for_reset: bool
 ) -> bundle.Header:
-    # Only the fields of `AnalysisArguments` travel: those of a tool's own arguments may hold local paths.
-    question = AnalysisArguments.model_construct(
-        **{name: getattr(given, name) for name in AnalysisArguments.model_fields}
-    )
+    # A tool's own arguments do not travel, since they may hold local paths.
+    kind = InvestigationArguments if isinstance(given, InvestigationArguments) else AnalysisArguments
+    question = kind.model_construct(**{name: getattr(given, name) for name in kind.model_fields})
     question, redactions = _screened(settings, question, "task")
     return bundle.Header(
         given=question,
@@ -128,7 +135,7 @@ def _notice(settings: Settings, gateway: str, inputs: Inputs, caller: Caller, co
         "skipped": len(corpus.skipped),
         "withheld": sum(skip.withheld for skip in corpus.skipped),
         "redactions": corpus.redactions,
-        **first_files(labels, condensed(corpus.skipped)),
+        **first_files(labels, corpus.skips_to_show),
     }
     amount = f"({counted(len(labels), 'file')}, {size:,} bytes) " if labels else ""
     return notice(

@@ -16,6 +16,8 @@ class RequestContext:
     # Runs inside each reservation, and raises if the job may send no more.
     fence: Callable[[Transaction], None]
     report: Reporter = unreported
+    # Whether an answer that outlasts one request's output may be carried on in further requests.
+    may_continue: bool = True
     # Messages about keys and models that were set aside, as an ordered set.
     warnings: dict[str, None] = field(default_factory=dict)
     # While a trial request is being sent, and for a moment after, the job's others wait. By the monotonic clock.

@@ -90,11 +90,11 @@ class Router:
         purpose = replace(purpose, bytes=request.size)
 
         def save_if_whole(tx: Transaction, routed: RoutedReply) -> None:
-            if not routed.reply.continuation:
+            if not (routed.reply.continuation and context.may_continue):
                 save(tx, routed)
 
         routed, slot = await self._send(request, purpose, context, context.routing, save_if_whole, avoiding)
-        if not routed.reply.continuation:
+        if not (routed.reply.continuation and context.may_continue):
             return routed
         same_model, written = replace(context.routing, model=slot.model.id), 0
         for _ in range(MOST_CONTINUATIONS):

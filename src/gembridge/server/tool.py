@@ -1,6 +1,7 @@
 """A tool: its flat schema, its annotations and its handler, declared together."""
 
 import hashlib
+import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from gembridge.jobs.job import Outcome, Running
 
 A = TypeVar("A", bound=Arguments)
+_HIGHEST_LISTED_BOUND = 10_000
 _KEPT_KEYWORDS = ("type", "enum", "items", "minimum", "maximum", "minItems", "maxItems", "default", "description")
 
 
@@ -152,7 +154,9 @@ def _json_schema(model: type[Arguments]) -> JsonObject:
     return model.model_json_schema()
 
 
-def flat_schema(model: type[Arguments], *, described_in: Collection[str] = ()) -> JsonObject:
+def flat_schema(
+    model: type[Arguments], *, described_in: Collection[str] = (), unlisted: Collection[str] = ()
+) -> JsonObject:
     """One type for each property and no references, which is all that some clients can read.
 
     The parameters in `described_in` are explained by another tool, and listed here by type alone.
@@ -161,7 +165,13 @@ def flat_schema(model: type[Arguments], *, described_in: Collection[str] = ()) -
     required = schema.get("required", [])
     properties = {}
     for name, written in sorted(schema["properties"].items(), key=lambda item: item[0] not in required):
+        if name in unlisted:
+            continue
         merged = {**written.get("anyOf", [{}])[0], **written}
-        kept = ("type", "enum", "items") if name in described_in else _KEPT_KEYWORDS
-        properties[name] = {key: merged[key] for key in kept if merged.get(key) not in (None, "", [])}
+        kept = ("type", "items") if name in described_in else _KEPT_KEYWORDS
+        # Every byte is paid for in each agent's context. A caller who passes such a bound is told of it.
+        if merged.get("maximum", math.inf) > _HIGHEST_LISTED_BOUND and merged.get("minimum", 0) <= 1:
+            merged |= {"minimum": None, "maximum": None}
+        shown = ((key, merged.get(key)) for key in kept)
+        properties[name] = {key: value for key, value in shown if value is not False and value not in (None, "", [])}
     return {"type": "object", "properties": properties, **({"required": required} if required else {})}

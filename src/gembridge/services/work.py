@@ -1,17 +1,23 @@
-"""The two kinds of resumable job, and how each is stored and run."""
+"""The three kinds of resumable job, and how each is stored and run."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 from anyio import from_thread, to_thread
 from pydantic import TypeAdapter
 
+from gembridge.analysis.answer import Answer, WholeRead
 from gembridge.analysis.ending import is_complete
+from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.single.generate import Generation, generate
 from gembridge.analysis.whole.analyse import analyse
-from gembridge.analysis.whole.plan import Plan
+from gembridge.analysis.whole.plan import Plan, Planner, cost_of
+from gembridge.analysis.whole.question import Question
+from gembridge.corpus import manifest
+from gembridge.corpus.documents import Corpus
 from gembridge.corpus.folder import CorpusFolder
 from gembridge.corpus.sharing import fetch
 from gembridge.jobs.bodies import Answered, JobKind
@@ -28,8 +34,13 @@ class Analysis:
     page_chars: int | None = None
 
 
-ANALYSIS = TypeAdapter(Analysis)
-GENERATION = TypeAdapter(Generation)
+Spec: TypeAlias = Analysis | Investigation | Generation
+_SPECS: dict[str, type[Spec]] = {JobKind.ANALYSIS: Analysis, JobKind.INVESTIGATION: Investigation}
+_adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def dump_spec(spec: Spec) -> str:
+    return _adapter(type(spec)).dump_json(spec).decode()
 
 
 @dataclass(frozen=True)
@@ -40,26 +51,50 @@ class Executor:
     router: Router
     prune_if_due: Callable[[], Awaitable[None]]
 
-    async def run(self, spec: Analysis | Generation, job: JobRun) -> Outcome:
-        options = spec.plan.question.options if isinstance(spec, Analysis) else spec.options
-        run = AnalysisRun(self.settings, self.store, self.corpus.texts, self.router, job, options)
-        if isinstance(spec, Analysis):
-            await to_thread.run_sync(self._fetch, spec.plan)
-        answer = await (analyse(run, spec.plan) if isinstance(spec, Analysis) else generate(run, spec))
+    async def run(self, spec: Spec, job: JobRun) -> Outcome:
+        run_with = partial(AnalysisRun, self.settings, self.store, self.corpus.texts, self.router, job)
+        if isinstance(spec, Generation):
+            answer = await generate(run := run_with(spec.options), spec)
+        elif isinstance(spec, Analysis):
+            await to_thread.run_sync(self._fetch, spec.plan.texts)
+            answer = await analyse(run := run_with(spec.plan.question.options), spec.plan)
+        else:
+            answer = await self._investigate(run := run_with(spec.inquiry.options), spec)
         await self.prune_if_due()
-        page_chars = spec.page_chars if isinstance(spec, Analysis) else None
-        body = Answered(answer.model_dump(mode="json"), page_chars, is_json=options.wants_json)
+        page_chars = None if isinstance(spec, Generation) else spec.page_chars
+        body = Answered(answer.model_dump(mode="json"), page_chars, is_json=run.options.wants_json)
         return Outcome("done" if is_complete(answer.meta.flaws) else "partial", body)
 
-    def _fetch(self, plan: Plan) -> None:
-        """The plan may have been made on another machine."""
-        if lacking := [digest for digest in plan.texts if not self.corpus.texts.touch(digest)]:
-            with self.corpus.in_use():
-                fetch(self.corpus.texts, self.store, lacking, from_thread.check_cancelled)
-
     async def resume(self, kind: str, stored_spec: str, job: JobRun) -> Outcome:
-        load = partial((ANALYSIS if kind == JobKind.ANALYSIS else GENERATION).validate_json, stored_spec)
-        spec: Analysis | Generation = await to_thread.run_sync(load)
+        spec: Spec = await to_thread.run_sync(_adapter(_SPECS.get(kind, Generation)).validate_json, stored_spec)
         # Reading the budget also loads the token densities that the plan was cut by.
         await self.store.read(self.router.budget, Routing())
         return await self.run(spec, job)
+
+    async def _investigate(self, run: AnalysisRun, spec: Investigation) -> Answer:
+        # It loads the search, which other jobs do not need.
+        from gembridge.analysis.investigation.investigate import investigate
+
+        def load() -> Corpus:
+            self._fetch([spec.corpus])
+            corpus = manifest.load(self.corpus.texts, spec.corpus)
+            self._fetch(corpus.sizes)
+            return corpus
+
+        async def cost_of_whole_read() -> WholeRead:
+            budget, question = await self.store.read(run.budget), Question(task=spec.inquiry.task, options=run.options)
+            planner = Planner(self.store, run.texts, run.estimator, budget, question)
+            plan = await to_thread.run_sync(planner.plan, [spec.corpus], corpus, 0)
+            cost = await self.store.read(cost_of, plan, self.settings, run.estimator)
+            tokens = sum(run.estimator.expected(chunk.tally) for chunk in plan.chunks)
+            fits_today = cost.requests <= budget.requests_left(cost.tokens_each)
+            return WholeRead(requests=cost.requests, tokens=tokens, fits_today=fits_today)
+
+        corpus = await to_thread.run_sync(load)
+        return await investigate(run, self.corpus, spec, corpus, cost_of_whole_read)
+
+    def _fetch(self, digests: Iterable[str]) -> None:
+        """The job may have been planned on another machine."""
+        if lacking := [digest for digest in digests if not self.corpus.texts.touch(digest)]:
+            with self.corpus.in_use():
+                fetch(self.corpus.texts, self.store, lacking, from_thread.check_cancelled)

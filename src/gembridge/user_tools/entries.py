@@ -24,6 +24,7 @@ S = TypeVar("S", bound=ToolsFileSection)
 BUILT_IN_NAMES = frozenset(
     (
         *("analyze_files", "analyze_file", "analyze_large", "gemini_generate", "analyze_result", "file_upload_ticket"),
+        *("investigate", "lookup"),
         *("quota_status", "router_logs", "analyze_image_with_gemini", "analyze_images_batch", "gemini"),
     )
 )

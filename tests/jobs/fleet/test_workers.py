@@ -15,6 +15,7 @@ from gembridge.services.shared import Services
 from tests.fake_gemini import faults
 from tests.jobs.fleet.fleet import TASK, TOKEN, holds_all, question
 from tests.sources import samples
+from tests.support.repository import says, script, write_repository
 from tests.support.world import log_text, until
 
 pytestmark = pytest.mark.slow
@@ -191,3 +192,16 @@ async def test_text_reaches_the_database_only_with_consent_and_a_worker_elsewher
     assert all(cited["verified"] for cited in answer["meta"]["citations"])
     [(stored, size)] = fleet.sql("SELECT sum(length(data)), (SELECT sum(size) FROM blobs) FROM blob_pieces")
     assert stored < size / 3
+
+
+async def test_a_worker_investigates_and_a_lookup_leaves_nothing_in_the_database(fleet, world, gemini):
+    write_repository(world)
+    async with world.connect() as agent:
+        found = await agent.call("lookup", kind="grep", query="width", paths=["."], max_tokens=100_000)
+        assert "Left out" in found["result"]
+        assert fleet.sql("SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM jobs)") == [(0,)]
+
+        script(gemini, says(("read", "hx")), says(answer="So [1].", quotes=[("misc/zq.py", "book.wq * 0.97")]))
+        fleet.start("worker")
+        answer = await agent.answer("investigate", task="What is a refund?", paths=["."], max_tokens=6000)
+    assert answer["meta"]["citations"][0]["line"] == 2 and answer["report"].endswith("searched")

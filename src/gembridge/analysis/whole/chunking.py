@@ -9,9 +9,9 @@ from itertools import groupby
 from operator import attrgetter
 
 from gembridge.analysis.media import MediaPart, store_media
+from gembridge.analysis.prompts import file_tags
 from gembridge.analysis.whole.chunks import Chunk, TextPart
 from gembridge.analysis.whole.cutting import Block, ChunkLayout, Cutter
-from gembridge.analysis.whole.prompts import file_tags
 from gembridge.analysis.whole.remembered_cuts import Cut, cut_at
 from gembridge.corpus.texts import Span, Stored, Texts
 from gembridge.models.profile import MediaRules

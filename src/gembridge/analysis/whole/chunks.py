@@ -77,10 +77,6 @@ class Chunk:
         return digest_of(self.content, texts, media)
 
     @property
-    def blobs(self) -> list[str]:
-        return [blob for part in self.media for blob in (part.media.blob, part.text_blob) if blob]
-
-    @property
     def weight(self) -> float:
         return self.tally.text_tokens + self.tally.media
 

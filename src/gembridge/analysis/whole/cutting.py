@@ -137,7 +137,7 @@ class Cutter:
         return kept if len(kept) <= 2 * len(fresh) + 2 else fresh
 
     def tally(self, blocks: Sequence[Block]) -> Tally:
-        total = Tally._make(map(sum, zip(*(block.tally for block in blocks), strict=True)))
+        total = Tally.total(block.tally for block in blocks)
         return total.plus(blocks[0].entry) if blocks[0].entry else total
 
     def overlap_start(self, text: bytes) -> int:
@@ -251,7 +251,7 @@ class Cutter:
 
 def _halves(block: Block, size: int, line_ends: int, tally: Tally, entry: Tally) -> tuple[Block, Block]:
     """Its first `size` bytes, which have that tally, and the rest."""
-    rest = Tally._make(map(int.__sub__, block.tally, tally))
+    rest = block.tally.minus(tally)
     return (
         block._replace(end=block.start + size, tally=tally),
         Block(block.document, block.start + size, block.end, block.line + line_ends, rest, entry, False),

@@ -1,34 +1,23 @@
-"""Have the provider count the tokens of audio and video. That is free, and comes before any quota is spent."""
+"""A chunk's recordings are measured before any quota is spent, and one that no request could hold is refused."""
 
 from dataclasses import replace
 
-from gembridge.analysis.job import Step
+from gembridge.analysis.measuring import measure
 from gembridge.analysis.media import MediaPart
 from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.whole.chunks import Chunk
 from gembridge.errors import GembridgeError
-from gembridge.progress import Progress
 
 
 async def measured(run: AnalysisRun, chunk: Chunk, request_limit: int) -> Chunk:
-    parts = [
-        await _measure(run, part, request_limit) if isinstance(part, MediaPart) and not part.measured else part
-        for part in chunk.parts
-    ]
+    parts = list(chunk.parts)
+    for number, part in enumerate(parts):
+        if isinstance(part, MediaPart) and not part.measured:
+            parts[number] = part = await measure(run, part)
+            if part.media.tokens > request_limit:
+                raise too_long(part, f"{part.media.tokens:,} tokens, and a request may hold {request_limit:,}")
     media = sum(part.media.tokens for part in parts if isinstance(part, MediaPart))
     return replace(chunk, parts=tuple(parts), tally=chunk.tally._replace(media=media))
-
-
-async def _measure(run: AnalysisRun, part: MediaPart, request_limit: int) -> MediaPart:
-    async def count() -> str:
-        run.settings.require_keys()
-        await run.timeline.report(Progress("measuring", f"Measuring {part.label}"))
-        return str(await run.sender.count_tokens(part.media, Step("count", files=(part.origin,))))
-
-    tokens = int(await run.cache.get_or_compute(f"tokens:{part.media.blob}", count))
-    if tokens > request_limit:
-        raise too_long(part, f"{tokens:,} tokens, and a request may hold {request_limit:,}")
-    return replace(part, media=replace(part.media, tokens=tokens), measured=True)
 
 
 def too_long(part: MediaPart, size: str) -> GembridgeError:

@@ -14,14 +14,13 @@ from gembridge.analysis.whole.chunking import Chunker
 from gembridge.analysis.whole.chunks import Chunk
 from gembridge.analysis.whole.cutting import ChunkLayout, Cutter
 from gembridge.analysis.whole.question import Question
-from gembridge.corpus.documents import Corpus, content_of
+from gembridge.corpus.documents import Corpus
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
 from gembridge.models.tokens import Estimator
-from gembridge.routing import days
 from gembridge.routing.budget import Budget
 from gembridge.settings import Settings
-from gembridge.sources.documents import Document, Skipped, condensed
+from gembridge.sources.documents import Document, Skipped
 from gembridge.store import cache, calls
 from gembridge.store.database import Store, Transaction
 from gembridge.store.prune import DAY
@@ -53,17 +52,8 @@ class Plan:
     undecodable: tuple[str, ...] = ()
 
     @property
-    def labels(self) -> list[str]:
-        return list(dict.fromkeys(part.label for chunk in self.chunks for part in chunk.parts))
-
-    @property
     def texts(self) -> set[str]:
         return {span.digest for chunk in self.chunks for span in chunk.spans}
-
-    @property
-    def blobs(self) -> set[str]:
-        """Its media, and the text of its PDFs."""
-        return {blob for chunk in self.chunks for blob in chunk.blobs}
 
     def cache_key(self, chunk: Chunk, *, whole: bool) -> str:
         return digest_of(prompts.VERSION, self.question.task, self.question.options.shape, whole, chunk.digest)
@@ -74,26 +64,6 @@ class Plan:
         return digest_of("merged", [self.cache_key(chunk, whole=False) for chunk in self.chunks])
 
 
-@dataclass(frozen=True, kw_only=True)
-class Forecast:
-    """A plan as the person sees it before agreeing."""
-
-    files: int
-    media_files: int
-    tokens: int
-    chunks: int
-    cached_chunks: int
-    requests: int
-    expected_seconds: float
-    # None with no key.
-    requests_left_today: int | None
-    fits_today: bool
-    reset_eta_pt: str
-    skipped: int
-    withheld: int
-    redactions: int
-
-
 class Planner:
     """Its methods block; call them in a thread."""
 
@@ -102,7 +72,7 @@ class Planner:
         self._store = store
         self._estimator = estimator
         self._budget = budget
-        self._question = question
+        self.question = question
         self._room = budget.request_limit - estimator.at_most(prompts.overhead(question))
         if self._room < SMALLEST_CHUNK_TOKENS:
             raise UsageError(
@@ -118,11 +88,9 @@ class Planner:
 
     def plan(self, names: Iterable[str], corpus: Corpus, redactions: int) -> Plan:
         """`names` tell this input from others, so that its cuts are found again when its content has changed."""
-        question, documents = self._question, corpus.documents
-        if not documents:
-            raise _nothing_readable(corpus.skipped)
+        question, documents = self.question, corpus.documents
         asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
-        content = digest_of([(document.label, content_of(document).digest) for document in documents])
+        content = corpus.content_digest
         by_name = digest_of(sorted(names), asked, self._budget.configured_request_limits)
         # Every `body` and every pipe has the same name, so prefer a layout that was made for this very content.
         by_content = digest_of(content, asked, self._budget.configured_request_limits)
@@ -132,20 +100,19 @@ class Planner:
             layout = replace(layout, recut=remembered.recut)
         if remembered.tallies or len(chunks) > 1 or chunks[0].weight > self.capacity / 4:
             self._store.run(partial(remember_layout, keys=(by_name, by_content), layout=layout), write=True)
-        doubts = corpus.doubts
         return Plan(
             question=question,
             chunks=chunks,
             layout=layout,
             layout_keys=(by_name, by_content),
             request_limit=self._budget.request_limit,
-            fingerprint=digest_of(asked, content, *doubts),
-            skipped=tuple(sorted(condensed(corpus.skipped), key=lambda skip: not (skip.withheld or skip.lost))),
+            fingerprint=digest_of(asked, content, *corpus.doubts),
+            skipped=corpus.skips_to_show,
             redactions=redactions + corpus.redactions,
             warnings=corpus.warnings,
-            partly_read=sum(document.partly_read for document in documents),
-            guessed_encoding=tuple(label for label, doubt in doubts.items() if doubt.guessed),
-            undecodable=tuple(label for label, doubt in doubts.items() if doubt.undecoded),
+            partly_read=corpus.partly_read,
+            guessed_encoding=corpus.guessed_encoding,
+            undecodable=corpus.undecodable,
         )
 
     def cut(
@@ -156,9 +123,9 @@ class Planner:
             self._estimator,
             self._budget.profile.media,
             self.capacity,
-            self._question.overlap_ratio,
+            self.question.overlap_ratio,
             remembered,
-            may_cut_files=not self._question.chunk_tokens,
+            may_cut_files=not self.question.chunk_tokens,
         )
         return Chunker(self._texts, cutter, from_thread.check_cancelled).cut(documents)
 
@@ -201,26 +168,10 @@ def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimato
     return Cost(len(sizes), requests, min(max(sizes, default=1), plan.request_limit))
 
 
-def forecast(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimator, budget: Budget) -> Forecast:
-    cost, window = cost_of(tx, plan, settings, estimator), settings.config.window_seconds
-    rounds = min(cost.requests, 1 if len(plan.chunks) == 1 else 2)
-    seconds = budget.seconds_waiting(cost.chunks, cost.tokens_each, window)
-    seconds += rounds * (calls.typical_seconds(tx) or window / 3)
-    return Forecast(
-        files=len(plan.labels),
-        media_files=len({part.label for chunk in plan.chunks for part in chunk.media}),
-        tokens=sum(estimator.expected(chunk.tally) for chunk in plan.chunks),
-        chunks=len(plan.chunks),
-        cached_chunks=len(plan.chunks) - cost.chunks,
-        requests=cost.requests,
-        expected_seconds=round(seconds, 1),
-        requests_left_today=sum(budget.left_by_model.values()) if settings.keys else None,
-        fits_today=cost.requests <= budget.requests_left(cost.tokens_each),
-        reset_eta_pt=days.iso(days.next_reset(tx.now)),
-        skipped=len(plan.skipped),
-        withheld=sum(skip.withheld for skip in plan.skipped),
-        redactions=plan.redactions,
-    )
+def expected_seconds(tx: Transaction, plan: Plan, cost: Cost, settings: Settings, budget: Budget) -> float:
+    window, rounds = settings.config.window_seconds, min(cost.requests, 1 if len(plan.chunks) == 1 else 2)
+    waiting = budget.seconds_waiting(cost.chunks, cost.tokens_each, window)
+    return round(waiting + rounds * (calls.typical_seconds(tx) or window / 3), 1)
 
 
 def _merges(notes: int, request_limit: int) -> int:
@@ -229,13 +180,3 @@ def _merges(notes: int, request_limit: int) -> int:
         notes = math.ceil(notes / fan_in)
         merges += notes
     return merges
-
-
-def _nothing_readable(skipped: Sequence[Skipped]) -> UsageError:
-    reasons = "; ".join(f"{skip.path}: {skip.reason}" for skip in skipped[:5])
-    return UsageError(
-        "nothing_readable",
-        "There is nothing to read in that input" + (f" ({reasons})." if reasons else "."),
-        "Name a file or folder that holds text or documents. Ignored files and media are read only when named.",
-        skipped=[{"path": skip.path, "reason": skip.reason} for skip in skipped[:20]],
-    )

@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from itertools import groupby
 
 from gembridge.analysis.answer import Citation
-from gembridge.analysis.escaping import MARK, attribute, escaped
-from gembridge.analysis.media import MediaPart
+from gembridge.analysis.escaping import attribute, escaped
 from gembridge.analysis.notes import NOTE_SCHEMA, Note
 from gembridge.analysis.options import Options
-from gembridge.analysis.prompts import DATA_NOT_ORDERS
+from gembridge.analysis.prompts import DATA_NOT_ORDERS, FINDINGS, MARKED, PROSE_ANSWER, joined_parts, media_file
 from gembridge.analysis.whole.chunks import Chunk, TextPart
 from gembridge.analysis.whole.question import Question
 from gembridge.models.messages import Media, Message, Request
@@ -18,8 +16,7 @@ from gembridge.models.tokens import Tally
 # Part of every cache key. Raise it when a change here should retire the cached answers.
 VERSION = 4
 
-_MARKED = f"`{MARK}` before a tag's name is the text's own `<`: copy it as it stands."
-_READ = f"Do the task using only the material given, and say plainly what it does not show. {DATA_NOT_ORDERS} {_MARKED}"
+_READ = f"Do the task using only the material given, and say plainly what it does not show. {DATA_NOT_ORDERS} {MARKED}"
 _PART = (
     "You see one chunk of a larger input, and your notes will be merged with those on the others. Report all that "
     "bears on the task here, with exact names and counts, and do not conclude that something is absent elsewhere. "
@@ -30,17 +27,11 @@ _MERGE = (
     "The notes were taken, in order, on the parts of one input. Combine them into one answer to the task, of the "
     "length and form that it asks for: lose no fact that it needs, add up counts, drop repeats, and do not mention "
     "notes or chunks. Each note numbers its own excerpts, so number yours afresh. Take quotes only from the "
-    f'excerpts, unchanged and with their `near`; do not rely on one marked `found="no"`. {DATA_NOT_ORDERS} {_MARKED}'
+    f'excerpts, unchanged and with their `near`; do not rely on one marked `found="no"`. {DATA_NOT_ORDERS} {MARKED}'
 )
-# Findings come first, so with no bound a log of a thousand errors would use up the output before the answer began.
 _AS_NOTE = (
     "Reply in JSON. `kind`: `rewrite` if the task is to translate or convert the whole text, and then `answer` is "
-    "that text in full and nothing else; otherwise `answer`, as for a summary. `findings`: the evidence, each a "
-    "`quote` of at most two lines and 200 characters, copied exactly and with no ellipsis from the file at `path`. "
-    "If the same words are elsewhere in that file, add `near`: a distinctive line shortly above the place you mean. "
-    "Give at most 100, and a few for many alike; none where the task needs none. `answer`: Markdown that stands on "
-    "its own, in the task's language unless it names another, with [1] [2] after a claim to point to that finding. "
-    "Give no line numbers: they are worked out from the quotes."
+    f"that text in full and nothing else; otherwise `answer`, as for a summary. {FINDINGS} {PROSE_ANSWER}"
 )
 _AS_JSON = "Reply with the JSON that the task asks for, and nothing else."
 
@@ -50,7 +41,7 @@ def read_request(question: Question, chunk: Chunk, text: bytes, position: str | 
     options = question.options
     pieces: list[str | Media] = [f"[CHUNK {position}]\n"] if position else []
     for part in chunk.parts:
-        pieces += [_text(part, text)] if isinstance(part, TextPart) else [_media_tag(part), part.media, "\n</file>\n"]
+        pieces += [_text(part, text)] if isinstance(part, TextPart) else media_file(part)
     pieces.append(_task(question, final=position is None))
     return _request(options, f"{_READ} {_PART}" if position else _READ, pieces, final=position is None)
 
@@ -71,11 +62,6 @@ def note_text(note: Note) -> str:
     return f"<note>\n{escaped(note.answer)}\n{excerpts}</note>\n"
 
 
-def file_tags(label: str) -> str:
-    """The most that is written around one file."""
-    return f'<file path={attribute(label)} continued="yes" repeated_lines="000">\n</file>\n'
-
-
 def overhead(question: Question) -> Tally:
     schema = json.dumps(NOTE_SCHEMA)
     return Tally.of(f"{_READ} {_PART} {_AS_NOTE} {schema} [CHUNK 0000/0000]\n{_task(question, final=False)}")
@@ -90,7 +76,7 @@ def _excerpt(number: int, cited: Citation) -> str:
 def _request(options: Options, system: str, pieces: Sequence[str | Media], *, final: bool) -> Request:
     theirs = final and options.wants_json
     return Request(
-        turns=(Message("user", _joined(pieces)),),
+        turns=(Message("user", joined_parts(pieces)),),
         system=f"{system} {_AS_JSON if theirs else _AS_NOTE}",
         thinking_level=options.thinking_level,
         max_output_tokens=options.max_output_tokens,
@@ -113,18 +99,3 @@ def _text(part: TextPart, text: bytes) -> str:
         attributes = ' continued="yes"' + (f' repeated_lines="{repeated}"' if repeated else "")
     body = text[part.start : part.end].decode().removesuffix("\n")
     return f"<file path={attribute(part.label)}{attributes}>\n{escaped(part.heading + body)}\n</file>\n"
-
-
-def _media_tag(part: MediaPart) -> str:
-    pages = f' pages="{part.pages[0]}-{part.pages[1]}"' if part.pages else ""
-    piece = f" shows={attribute(part.piece.caption)}" if part.piece else ""
-    return f"<file path={attribute(part.label)}{pages}{piece}>\n"
-
-
-def _joined(pieces: Sequence[str | Media]) -> tuple[str | Media, ...]:
-    """Few parts, since each costs time. One emoji would quadruple a joined string, so only ASCII is joined."""
-    parts: list[str | Media] = []
-    for is_ascii, grouped in groupby(pieces, key=lambda piece: isinstance(piece, str) and piece.isascii()):
-        run = list(grouped)
-        parts += ["".join(map(str, run))] if is_ascii else run
-    return tuple(parts)

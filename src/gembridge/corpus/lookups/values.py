@@ -35,4 +35,6 @@ class LookupResult:
     summary: str
     # Best first. They do not overlap.
     excerpts: tuple[Excerpt, ...] = ()
+    # Something that was asked for is not in it.
+    is_partial: bool = False
     failed: bool = False

@@ -38,7 +38,7 @@ class Delegation(Arguments):
     model: str | None = Field(None, description="Id or alias, such as flash.")
     timeout_secs: int | None = Field(None, ge=1, le=MAX_TIMEOUT_SECONDS, description="Default 600.")
     max_requests: int | None = Field(None, ge=1, description="Stop after this many.")
-    confirm_send_to_gemini: bool = Field(False, description="Set only after the user accepts a needs_confirmation.")
+    confirm_send_to_gemini: bool = Field(False, description="Only once the user has agreed.")
     wait_seconds: float | None = Field(None, ge=0, description="Return a `running` handle after this long.")
 
     def task(self, roots: Roots) -> Task:

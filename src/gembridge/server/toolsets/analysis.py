@@ -9,35 +9,62 @@ from gembridge.intake.arguments import (
     AnalyzeLarge,
     ConfirmableArguments,
     Generate,
+    Investigate,
+    LookUp,
+    QuestionArguments,
 )
 from gembridge.intake.caller import Caller
+from gembridge.server import paging
 from gembridge.server.tool import ServerOptions, Tool, ToolCall, ToolResult, Toolset, flat_schema, typed
 from gembridge.services.shared import Services
 
 INSTRUCTIONS = (
-    "Hands work to Google Gemini so that it stays out of your context. For a big file, a log or a whole folder, "
-    "give its path to analyze_files rather than reading or pasting it. Quota is small: ask one thorough question; "
-    "repeats are cached. Read `report` first: unless it ends `clean run`, tell the user what it says. "
-    "A citation's `verified` means that the quote is in the source."
+    "Keeps big inputs out of your context. Give paths; do not read or paste. To find or count, use lookup: it is free. "
+    "For a question, use investigate. Use analyze_files only when every line matters, as it spends much of a small "
+    "quota. Read `report` first: `searched` means that only read=N% was seen, so absence is not proven; if it ends "
+    "neither so nor `clean run`, tell the user. A citation's `verified` means that the quote is in the source."
+)
+# `investigate` takes these as the other tools do, but does not list them: each costs an agent some of its context.
+_RARELY_NEEDED = (
+    *("thinking_level", "output_format", "max_output_tokens", "overflow", "route", "wait_for_minute_limits"),
+    *("result_max_chars", "request_id"),
 )
 
 
 def build(services: Services, serving: ServerOptions) -> Toolset:
-    shared = ConfirmableArguments.model_fields
+    shared = {*AnalysisArguments.model_fields, *ConfirmableArguments.model_fields}
     tools = [
         Tool(
             name="analyze_files",
-            description="Ask Gemini about files, folders, globs or URLs of any size: code, logs, office files, PDFs, "
-            "images, audio, video. Returns {report, result, meta} with checked path:line citations. "
-            "New sources first return needs_confirmation with a plan; nothing is sent until the user agrees.",
+            description="Have Gemini read EVERY line of files, folders, globs or URLs (code, logs, office files, PDFs, "
+            "media) to audit, translate or summarise; a big input takes many requests. Returns {report, result, meta} "
+            "with checked citations. New sources first return needs_confirmation.",
             schema=flat_schema(AnalyzeFiles),
             handler=typed(AnalyzeFiles, lambda call, given: _analyze(call, given, given.paths, given.upload_ids)),
             takes_paths=True,
             read_only=True,
         ),
         Tool(
+            name="investigate",
+            description="First choice for a question on a repository, folder or big file: 1-3 requests, however large. "
+            "Sends what matters, and Gemini looks up more. Options and result as in analyze_files.",
+            schema=flat_schema(Investigate, described_in=AnalyzeFiles.model_fields, unlisted=_RARELY_NEEDED),
+            handler=typed(Investigate, lambda call, given: _analyze(call, given, given.paths, given.upload_ids)),
+            takes_paths=True,
+            read_only=True,
+        ),
+        Tool(
+            name="lookup",
+            description="Find or count in files, folders, PDFs and office files, with no Gemini and no quota: best "
+            "passages, regex matches, a definition, or a layout (digest).",
+            schema=flat_schema(LookUp, described_in=AnalyzeFiles.model_fields),
+            handler=typed(LookUp, _look_up),
+            takes_paths=True,
+            read_only=True,
+        ),
+        Tool(
             name="analyze_file",
-            description="analyze_files for one file, with the same options.",
+            description="analyze_files for one file.",
             schema=flat_schema(AnalyzeFile, described_in=shared),
             handler=typed(AnalyzeFile, _analyze_file),
             takes_paths=True,
@@ -45,8 +72,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         ),
         Tool(
             name="analyze_large",
-            description="Ask Gemini about long text that you already hold and that is in no file. "
-            "Options as in analyze_files.",
+            description="analyze_files for long text that you hold and that is in no file.",
             schema=flat_schema(AnalyzeLarge, described_in=shared),
             handler=typed(AnalyzeLarge, lambda call, given: _analyze(call, given, body=given.body)),
             read_only=True,
@@ -63,13 +89,24 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
     return Toolset(tools=lambda: tools, instructions=INSTRUCTIONS)
 
 
+async def _look_up(call: ToolCall, given: LookUp) -> ToolResult:
+    from gembridge.app.look_up import look_up
+    from gembridge.intake.inputs import Inputs
+
+    settings = call.services.settings
+    inputs = Inputs(sources=await call.caller.locate(settings, given.paths))
+    # A result that is too long is kept in the store to be paged, and a fleet's must not get text without consent.
+    most_chars = paging.MOST_CHARS - paging.SIDE_CHARS if settings.database_url else None
+    return ToolResult.of_json(await look_up(call.services, given, inputs, call.caller, most_chars=most_chars))
+
+
 async def _analyze_file(call: ToolCall, given: AnalyzeFile) -> ToolResult:
     return await _analyze(call, given, [given.path] * bool(given.path), [given.upload_id] * bool(given.upload_id))
 
 
 async def _analyze(
     call: ToolCall,
-    given: AnalysisArguments,
+    given: QuestionArguments,
     paths: Sequence[str] = (),
     upload_ids: Sequence[str] = (),
     body: str | None = None,

@@ -17,7 +17,7 @@ from gembridge.services.shared import Services
 class ImageOptions(Arguments):
     prompt: str = Field("", description="Default: describe it and transcribe its text.")
     model: ModelName = Field(None, description="Use only this model.")
-    confirm_send_to_gemini: bool = Field(False, description="Set only after the user accepts a needs_confirmation.")
+    confirm_send_to_gemini: bool = Field(False, description="Only once the user has agreed.")
     wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
 
 

@@ -1,0 +1,51 @@
+"""What a question would cost, as the person sees it before agreeing."""
+
+from dataclasses import dataclass
+
+from gembridge.corpus.documents import Corpus
+from gembridge.errors import JsonObject
+from gembridge.routing import days
+from gembridge.routing.budget import Budget
+from gembridge.settings import Settings
+from gembridge.sources.documents import MediaDocument
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    files: int
+    media_files: int
+    tokens: int
+    chunks: int = 1
+    cached_chunks: int = 0
+    # For an investigation, at most.
+    requests: int
+    expected_seconds: float
+    # None with no key.
+    requests_left_today: int | None
+    fits_today: bool
+    reset_eta_pt: str
+    skipped: int
+    withheld: int
+    redactions: int
+    # Set for an investigation that sends only a part of the input.
+    most_tokens_sent: int | None = None
+    # A cheaper way.
+    suggestion: str | None = None
+
+    @property
+    def json(self) -> JsonObject:
+        optional = ("most_tokens_sent", "suggestion")
+        return {name: value for name, value in vars(self).items() if value is not None or name not in optional}
+
+
+def about_input(corpus: Corpus, redactions: int, settings: Settings, budget: Budget) -> JsonObject:
+    """The fields that do not depend on how it is asked. `redactions` are those in the question."""
+    return {
+        "files": len(corpus.labels),
+        "media_files": len({one.label for one in corpus.documents if isinstance(one, MediaDocument)}),
+        "requests_left_today": sum(budget.left_by_model.values()) if settings.keys else None,
+        "reset_eta_pt": days.iso(days.next_reset(budget.now)),
+        "skipped": len(corpus.skips_to_show),
+        "withheld": sum(skip.withheld for skip in corpus.skipped),
+        "redactions": redactions + corpus.redactions,
+    }

@@ -1,0 +1,115 @@
+"""What the model replies in each round: findings, and either lookups or an answer."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from gembridge.analysis.json_output import problem_with
+from gembridge.analysis.notes import FINDINGS_SCHEMA, Note, is_broken_note, loaded
+from gembridge.analysis.options import Options
+from gembridge.analysis.replies import Defect, StoredReply
+from gembridge.corpus.lookups.values import KINDS, Lookup
+from gembridge.errors import JsonObject
+
+MOST_LOOKUPS = 20
+_LONGEST_QUERY = 1000
+_TEXT = {"type": "string"}
+_LOOKUPS_SCHEMA = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "properties": {"kind": {"type": "string", "enum": list(KINDS)}, "query": _TEXT, "path": _TEXT},
+        "required": ["kind", "query"],
+    },
+}
+_ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
+_ANSWERS_PLACE = "#/properties/answer/anyOf/0"
+# Keywords whose values are data, and those whose keys are names.
+_DATA, _BY_NAME = ("const", "enum", "default", "examples"), ("properties", "patternProperties", "$defs", "definitions")
+
+
+@dataclass(frozen=True)
+class RoundReply:
+    # With JSON output, its answer is the JSON's text, or empty for null.
+    note: Note
+    lookups: tuple[Lookup, ...] = ()
+    needs_everything: bool = False
+
+    @property
+    def is_final(self) -> bool:
+        return not (self.lookups or self.needs_everything)
+
+
+def schema_for(options: Options) -> JsonObject:
+    answer: JsonObject = _TEXT
+    hoisted = {}
+    if options.wants_json:
+        given = options.json_schema or _ANY_JSON
+        theirs = _moved(given, str(given.get("$id", "")).partition("#")[0])
+        hoisted = {"$defs": theirs.pop("$defs")} if "$defs" in theirs else {}
+        answer = {"anyOf": [{k: v for k, v in theirs.items() if k not in ("$id", "$schema")}, {"type": "null"}]}
+    # The answer comes last, so that the findings which it points to already exist.
+    fields = {"findings": FINDINGS_SCHEMA, "lookups": _LOOKUPS_SCHEMA, "needs_everything": {"type": "boolean"}}
+    return {"type": "object", "properties": {**fields, "answer": answer}, "required": [*fields, "answer"], **hoisted}
+
+
+def parse(reply: StoredReply, options: Options) -> RoundReply:
+    """Keeps what it can of one that stops half way, except for its lookups, of which the last may be cut."""
+    value, complete = loaded(reply.text)
+    if not (isinstance(value, dict) and value.keys() & {"findings", "lookups", "needs_everything", "answer"}):
+        # It ignored the schema, and is the answer itself.
+        return RoundReply(
+            Note(json.dumps(value, ensure_ascii=False)) if options.wants_json and complete else reply.note
+        )
+    answer = value.get("answer")
+    text = json.dumps(answer, ensure_ascii=False) if options.wants_json and answer is not None else answer
+    note = StoredReply(text=json.dumps({"findings": value.get("findings"), "answer": text})).note
+    if options.wants_json:
+        note = Note(note.answer if complete else "", note.citations)
+    asked = value.get("lookups") if complete and reply.whole else None
+    lookups = dict.fromkeys(map(_lookup, asked if isinstance(asked, list) else ()))
+    return RoundReply(note, tuple(lookups)[:MOST_LOOKUPS], value.get("needs_everything") is True)
+
+
+def check(options: Options, reply: StoredReply) -> Defect | None:
+    if not (parsed := parse(reply, options)).is_final:
+        return None
+    if is_broken_note(reply.text):
+        return Defect.MALFORMED
+    if options.wants_json:
+        return Defect.OFF_SCHEMA if problem_in(parsed, options) else None
+    return None if parsed.note.answer or parsed.note.citations else Defect.EMPTY
+
+
+def problem_in(reply: RoundReply, options: Options) -> str | None:
+    """Why its answer is not the JSON that was asked for."""
+    if not (reply.note.answer or options.json_schema):
+        return "`answer` is null"
+    return problem_with(reply.note.answer or "null", options.json_schema)
+
+
+def _lookup(asked: object) -> Lookup:
+    fields = asked if isinstance(asked, dict) else {"query": asked}
+    texts = (str(fields.get(name) or "")[:_LONGEST_QUERY] for name in ("kind", "query", "path"))
+    # JSON can spell half of a surrogate pair, which nothing can store or print.
+    kind, query, path = (text.encode(errors="replace").decode() for text in texts)
+    return Lookup(kind.strip().lower()[:20], query, path.strip())
+
+
+def _moved(schema: Any, own_address: str) -> Any:
+    """A caller's schema, with its references pointing to where it lies inside ours. Its `$defs` go to the top."""
+    if isinstance(schema, list):
+        return [_moved(inner, own_address) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    moved: JsonObject = {}
+    for keyword, value in schema.items():
+        if keyword == "$ref" and isinstance(value, str):
+            pointer = "#" if value == own_address else value.removeprefix(own_address)
+            is_inside = (pointer == "#" or pointer.startswith("#/")) and not pointer.startswith("#/$defs/")
+            moved[keyword] = _ANSWERS_PLACE + pointer[1:] if is_inside else pointer
+        elif keyword in _BY_NAME and isinstance(value, dict):
+            moved[keyword] = {name: _moved(inner, own_address) for name, inner in value.items()}
+        else:
+            moved[keyword] = value if keyword in _DATA else _moved(value, own_address)
+    return moved

@@ -1,0 +1,118 @@
+"""Look something up in files, with no model and no key. Nothing is sent, and no text reaches the store."""
+
+from collections.abc import Iterator
+
+from anyio import from_thread, to_thread
+
+from gembridge.corpus.documents import Corpus
+from gembridge.corpus.lookups.finder import Finder, tokens_in
+from gembridge.corpus.lookups.running import look_up as run
+from gembridge.corpus.lookups.values import Excerpt, Lookup, LookupResult
+from gembridge.errors import JsonObject, UsageError
+from gembridge.intake.arguments import LookupArguments
+from gembridge.intake.caller import Caller
+from gembridge.intake.consent import Notice, listed, require_consent
+from gembridge.intake.inputs import Inputs
+from gembridge.intake.reading import read_inputs, using_corpus
+from gembridge.progress import Progress, counted
+from gembridge.services.shared import Services
+from gembridge.sources.formats.pdf import MAX_PAGES
+
+_LISTED = 10
+
+
+async def look_up(
+    services: Services, given: LookupArguments, inputs: Inputs, caller: Caller, *, most_chars: int | None = None
+) -> JsonObject:
+    """`most_chars` lowers `max_tokens` as far as is needed."""
+    if not (inputs.sources or inputs.streams):
+        raise UsageError("missing_input", "No input was named.", "Give `paths`: files, folders or globs.")
+    if inputs.urls:
+        await _require_consent_to_fetch(services, inputs, caller)
+    lookup = Lookup(given.kind, given.query, given.path)
+
+    def report(progress: Progress) -> None:
+        from_thread.run(caller.report, progress)
+
+    def find(corpus: Corpus) -> tuple[LookupResult, str]:
+        services.corpus.keep(corpus)
+        with services.corpus.searching(corpus, from_thread.check_cancelled, report) as search:
+            finder = Finder(corpus, services.corpus.texts, search, from_thread.check_cancelled, numbered=True)
+            tokens = given.max_tokens
+            while True:
+                text = _as_text(finder, result := run(finder, lookup, tokens))
+                if not most_chars or (size := len(ascii(text))) <= most_chars:
+                    return result, text
+                tokens = int(0.9 * min(tokens, tokens_in(text)) * most_chars / size)
+
+    async with using_corpus(services):
+        corpus = await read_inputs(services, inputs, caller, max_pdf_pages=MAX_PAGES, encoding=given.encoding)
+        corpus.require_documents()
+        result, text = await to_thread.run_sync(find, corpus)
+    if services.corpus.new_bytes:
+        await services.prune_if_due()
+    if result.failed:
+        raise UsageError("bad_lookup", result.summary, "Correct the query or the path, and look again.")
+    return _reply(lookup, corpus, result, text)
+
+
+async def _require_consent_to_fetch(services: Services, inputs: Inputs, caller: Caller) -> None:
+    from gembridge.intake.sending import Sending, Subject
+
+    shown = [source.shown for source in inputs.urls]
+    text = f"This fetches {listed((), always=shown)} from this machine. Nothing is sent to Google."
+    # Not the URLs themselves, or agreeing to fetch one would be agreeing to send it.
+    subjects = [Subject(f"fetch {source.name}") for source in inputs.urls]
+    await require_consent(services, caller, Sending(subjects=subjects), Notice(text=text, plan={"urls": shown}))
+
+
+def _as_text(finder: Finder, result: LookupResult) -> str:
+    return "\n\n".join([result.summary, *("\n".join(_lines_of(finder, excerpt)) for excerpt in result.excerpts)])
+
+
+def _lines_of(finder: Finder, excerpt: Excerpt) -> Iterator[str]:
+    """As grep prints them: where there are hits, the other lines have a dash after their number."""
+    passage = excerpt.passage
+    lines = str(excerpt.hits[0]) if excerpt.hits else f"{passage.line}-{passage.last_line}"
+    yield f"{finder.labels[passage.document]}:{lines}" + (f" in {excerpt.within}" if excerpt.within else "")
+    hits = set(excerpt.hits)
+    for number, line in enumerate(
+        finder.read(passage).decode(errors="ignore").removesuffix("\n").split("\n"), passage.line
+    ):
+        yield f"{number}{'-' if hits and number not in hits else ':'} {line}".rstrip()
+
+
+def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> JsonObject:
+    skipped, warnings = corpus.skips_to_show, corpus.warnings
+    withheld, lost = sum(skip.withheld for skip in skipped), sum(skip.lost for skip in skipped)
+    counts = {
+        "files": len(corpus.labels),
+        "skipped": sum(skip.count for skip in skipped) - withheld,
+        "withheld": withheld,
+        "redactions": corpus.redactions,
+        "warnings": len(warnings),
+    }
+    gaps = [
+        "some left out" if result.is_partial else "",
+        f"{counted(lost, 'file')} unreadable or ignored" if lost else "",
+        f"{counted(corpus.partly_read, 'file')} partly read" if corpus.partly_read else "",
+    ]
+    facts = [f"lookup={lookup.kind}", "req=0", *(f"{name}={count}" for name, count in counts.items() if count)]
+    meta = {
+        "files": counts["files"],
+        "left_out": result.is_partial,
+        "hits": [
+            {"path": corpus.documents[one.passage.document].label, "lines": [one.passage.line, one.passage.last_line]}
+            for one in result.excerpts[:_LISTED]
+        ],
+        "skipped": [{"path": skip.path, "reason": skip.reason} for skip in skipped[:_LISTED]],
+        "skipped_total": len(skipped),
+        "withheld": withheld,
+        "redactions": corpus.redactions,
+        "warnings": list(warnings[:_LISTED]),
+    }
+    return {
+        "report": " · ".join([*facts, *([*filter(None, gaps)] or ["nothing left out"])]),
+        "result": text,
+        "meta": meta,
+    }

@@ -1,0 +1,187 @@
+"""The two ways to answer from a corpus: read all of it, or investigate it. Both are shown and submitted alike."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from anyio import to_thread
+
+from gembridge.analysis.forecast import Forecast, about_input
+from gembridge.analysis.investigation.plan import Inquiry, Investigation, fingerprint_of, named_media_of
+from gembridge.analysis.investigation.room import require_room, tokens_of
+from gembridge.analysis.whole.plan import Plan, Planner, cost_of, expected_seconds
+from gembridge.corpus import manifest
+from gembridge.corpus.documents import Corpus, stored_in
+from gembridge.errors import GembridgeError
+from gembridge.intake.arguments import InvestigationArguments, QuestionArguments
+from gembridge.intake.options import question_of
+from gembridge.jobs.bodies import JobKind
+from gembridge.services.shared import Services
+from gembridge.services.work import Analysis
+from gembridge.sources.documents import MediaDocument
+from gembridge.store import calls
+from gembridge.store.database import Transaction
+
+# Beyond this many requests, a plan names the cheaper way.
+_FEW_REQUESTS = 5
+SUGGESTION = "If this is a question, `investigate` answers it from the parts that matter, in at most 3 requests."
+
+
+@dataclass(frozen=True)
+class _Planned:
+    services: Services
+    corpus: Corpus
+    # The secrets that were masked in the question.
+    redactions: int
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Of all that the job needs, by digest."""
+        return self.corpus.sizes
+
+    @property
+    def media_sizes(self) -> dict[str, int]:
+        """The part of that which a job takes from the store, even on this machine."""
+        media = (document for document in self.corpus.documents if isinstance(document, MediaDocument))
+        return {stored.digest: stored.size for stored in stored_in(media)}
+
+
+@dataclass(frozen=True)
+class ReadingAll(_Planned):
+    spec: Analysis
+    kind = JobKind.ANALYSIS
+
+    @property
+    def plan(self) -> Plan:
+        return self.spec.plan
+
+    @property
+    def task(self) -> str:
+        return self.plan.question.task
+
+    @property
+    def fingerprint(self) -> str:
+        return self.plan.fingerprint
+
+    def forecast(self, tx: Transaction) -> Forecast:
+        settings, router, plan = self.services.settings, self.services.router, self.plan
+        budget = router.budget(tx, plan.question.options.routing)
+        cost = cost_of(tx, plan, settings, router.estimator)
+        fits_today = cost.requests <= budget.requests_left(cost.tokens_each)
+        return Forecast(
+            **about_input(self.corpus, self.redactions, settings, budget),
+            tokens=sum(router.estimator.expected(chunk.tally) for chunk in plan.chunks),
+            chunks=len(plan.chunks),
+            cached_chunks=len(plan.chunks) - cost.chunks,
+            requests=cost.requests,
+            expected_seconds=expected_seconds(tx, plan, cost, settings, budget),
+            fits_today=fits_today,
+            suggestion=SUGGESTION if cost.requests > _FEW_REQUESTS or (cost.requests > 1 and not fits_today) else None,
+        )
+
+    def refusal(self, tx: Transaction) -> GembridgeError | None:
+        """The error to give if today's quota cannot cover it."""
+        router, routing = self.services.router, self.plan.question.options.routing
+        cost = cost_of(tx, self.plan, self.services.settings, router.estimator)
+        # With every chunk cached there is something to return, even if the merge cannot be sent.
+        if cost.chunks and not routing.wait_for_reset:
+            try:
+                router.budget(tx, routing).check(cost.requests, cost.tokens_each)
+            except GembridgeError as refusal:
+                if refusal.code != "plan_budget_insufficient":
+                    return refusal
+                return GembridgeError(refusal.code, refusal.message, f"{SUGGESTION} {refusal.fix}", **refusal.details)
+        return None
+
+
+@dataclass(frozen=True)
+class Investigating(_Planned):
+    spec: Investigation
+    manifest_size: int
+    kind = JobKind.INVESTIGATION
+
+    @property
+    def task(self) -> str:
+        return self.spec.inquiry.task
+
+    @property
+    def fingerprint(self) -> str:
+        return self.spec.fingerprint
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {**self.corpus.sizes, self.spec.corpus: self.manifest_size}
+
+    def forecast(self, tx: Transaction) -> Forecast:
+        settings, router, inquiry = self.services.settings, self.services.router, self.spec.inquiry
+        budget = router.budget(tx, inquiry.options.routing)
+        limit = min(inquiry.max_tokens, budget.request_limit)
+        tokens, is_whole = tokens_of(self.corpus, inquiry, limit, router.estimator, budget.profile.media)
+        requests = 1 if is_whole else inquiry.max_requests
+        return Forecast(
+            **about_input(self.corpus, self.redactions, settings, budget),
+            tokens=tokens,
+            requests=requests,
+            expected_seconds=round(requests * (calls.typical_seconds(tx) or settings.config.window_seconds / 3), 1),
+            # With fewer requests left than it may use, it has fewer rounds.
+            fits_today=any(budget.left_by_model.values()),
+            most_tokens_sent=None if is_whole else requests * limit,
+        )
+
+    def refusal(self, tx: Transaction) -> None:
+        """Only its rounds can tell whether they are in the cache, and the first fails before it spends."""
+
+
+Planned: TypeAlias = ReadingAll | Investigating
+
+
+@dataclass(frozen=True)
+class Asking:
+    """A question that has been checked and screened, before its input is read."""
+
+    services: Services
+    given: QuestionArguments
+    planner: Planner
+    redactions: int
+
+    @classmethod
+    async def of(cls, services: Services, given: QuestionArguments, *, wait_for_reset: bool = False) -> "Asking":
+        question, redactions = question_of(services.settings, given, wait_for_reset=wait_for_reset)
+        budget = await services.store.read(services.router.budget, question.options.routing)
+        planner = Planner(services.store, services.corpus.texts, services.router.estimator, budget, question)
+        asking = cls(services, given, planner, redactions)
+        if inquiry := asking._inquiry:
+            require_room(inquiry)
+        return asking
+
+    def after_masking(self, redactions: int) -> "Asking":
+        """For a question in which another machine has masked secrets."""
+        return replace(self, redactions=self.redactions + redactions)
+
+    async def plan(self, corpus: Corpus, names: Sequence[str], named_pdfs: Collection[str]) -> Planned:
+        """`names` tell this input from others. `named_pdfs` are the labels of those that no walk found."""
+        corpus.require_documents()
+        services, page_chars = self.services, self.given.result_max_chars
+        if not (inquiry := self._inquiry):
+            plan = await to_thread.run_sync(self.planner.plan, names, corpus, self.redactions)
+            return ReadingAll(services, corpus, self.redactions, Analysis(plan, page_chars))
+        listed = await to_thread.run_sync(manifest.save, services.corpus.texts, corpus)
+        named = named_media_of(corpus, named_pdfs)
+        spec = Investigation(
+            inquiry=inquiry,
+            corpus=listed.digest,
+            named_media=named,
+            redactions=self.redactions,
+            fingerprint=fingerprint_of(inquiry, corpus, named),
+            page_chars=page_chars,
+        )
+        return Investigating(services, corpus, self.redactions, spec, listed.size)
+
+    @property
+    def _inquiry(self) -> Inquiry | None:
+        given, question = self.given, self.planner.question
+        if not isinstance(given, InvestigationArguments):
+            return None
+        return Inquiry(
+            task=question.task, options=question.options, max_requests=given.max_requests, max_tokens=given.max_tokens
+        )

@@ -1,0 +1,82 @@
+"""`gembridge search` and `gembridge digest`."""
+
+import sys
+from dataclasses import replace
+from typing import Annotated, Any, TypeAlias
+
+from typer import Argument, BadParameter, Option, Typer
+
+from gembridge.cli import options
+from gembridge.cli.ask import Encoding
+from gembridge.cli.launch import exit_on_error, one_line, plain, print_json, start, with_services
+from gembridge.errors import JsonObject
+
+Paths: TypeAlias = Annotated[
+    list[str] | None, Argument(help="Files, folders, globs or URLs; this folder by default. `-` reads stdin.")
+]
+MaxTokens: TypeAlias = Annotated[int, Option(help="The most to print.")]
+
+
+def register(app: Typer) -> None:
+    app.command()(search)
+    app.command()(digest)
+
+
+def search(
+    query: Annotated[str, Argument(help="Words, a name, a question or a traceback.")],
+    paths: Paths = None,
+    grep: Annotated[bool, Option("--grep", help="The query is a regular expression; count its matches.")] = False,
+    read: Annotated[bool, Option("--read", help="The query is PATH:10-90, Class.method or PATH::name.")] = False,
+    path: Annotated[str, Option(help="Look only in this file, folder or glob of the input.", show_default=False)] = "",
+    max_tokens: MaxTokens = 4000,
+    encoding: Encoding = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the passages that match best. It needs no key, and sends nothing."""
+    if grep and read:
+        raise BadParameter("Give --grep or --read, not both.")
+    kind = "grep" if grep else "read" if read else "search"
+    _run(paths, as_json, kind=kind, query=query, path=path, max_tokens=max_tokens, encoding=encoding)
+
+
+def digest(
+    paths: Paths = None, max_tokens: MaxTokens = 4000, encoding: Encoding = None, as_json: options.AsJson = False
+) -> None:
+    """Show a tree's layout and main definitions, or a file's outline. It needs no key, and sends nothing."""
+    _run(paths, as_json, kind="digest", max_tokens=max_tokens, encoding=encoding)
+
+
+def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
+    from gembridge.app.look_up import look_up
+    from gembridge.cli.progress import progress_bar
+    from gembridge.cli.stdin import refuse_unread_input, stdin_streams
+    from gembridge.intake.arguments import LookupArguments, parse
+    from gembridge.intake.caller import Caller
+    from gembridge.intake.inputs import Inputs
+    from gembridge.services.shared import Services
+
+    names = paths or ["."]
+
+    async def find(services: Services) -> JsonObject:
+        caller = Caller(source="cli")
+        sources = await caller.locate(settings, [name for name in names if name != "-"])
+        inputs = Inputs(sources=sources, streams=streams, streams_at=names.index("-") if streams else None)
+        with progress_bar(only_on_terminal=True) as report:
+            return await look_up(services, given, inputs, replace(caller, report=report))
+
+    with exit_on_error(as_json=as_json):
+        settings, given = start(), parse(LookupArguments, arguments)
+        refuse_unread_input(names)
+        with stdin_streams(names, settings.config.input) as streams:
+            reply = with_services(find, settings)
+    if as_json:
+        print_json(reply)
+        return
+    print(plain(reply["result"]), flush=True)
+    # They are about the whole input, so a search only counts them.
+    if given.kind == "digest":
+        for skip in reply["meta"]["skipped"]:
+            print(one_line(f"skipped: {skip['path']}: {skip['reason']}"), file=sys.stderr)
+        for warning in reply["meta"]["warnings"]:
+            print(one_line(f"warning: {warning}"), file=sys.stderr)
+    print(reply["report"], file=sys.stderr)

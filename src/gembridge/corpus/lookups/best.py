@@ -1,0 +1,35 @@
+"""The passages that search ranks best, within a budget."""
+
+from collections.abc import Sequence
+
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed
+from gembridge.corpus.lookups.values import Excerpt, LookupResult
+from gembridge.progress import counted
+
+# The first few are shown as whole definitions, each if it takes no more than this share.
+_FEW_HITS, _DEFINITION_SHARE = 3, 0.3
+_MOST_MISFITS = 5
+_SUMMARY_TOKENS = 60
+
+
+def best(finder: Finder, words: str, documents: Sequence[int] | None, max_tokens: int) -> LookupResult:
+    if not words.strip():
+        raise BadLookup("A search needs words as its query.")
+    unindexed = [finder.labels[one] for one in finder.search.unindexed if documents is None or one in documents]
+    gap = f" Too large to index, so use grep: {listed(unindexed, 2)}." if unindexed else ""
+    gathered, misfits, first_misfit = Gathered(finder, max_tokens - _SUMMARY_TOKENS - len(gap) // 2), 0, ""
+    for rank, passage in enumerate(finder.search.ranked(words, documents and set(documents))):
+        definition = finder.around(passage) if rank < _FEW_HITS else None
+        whole = definition and Excerpt(definition.passage, definition.name)
+        if whole and finder.fits(whole, int(_DEFINITION_SHARE * max_tokens)) and gathered.add(whole):
+            continue
+        if not gathered.add(finder.excerpt(passage)):
+            first_misfit = first_misfit or f"{finder.labels[passage.document]}:{passage.line}-{passage.last_line}"
+            if (misfits := misfits + 1) == _MOST_MISFITS:
+                break
+    if not (gathered.excerpts or misfits):
+        return LookupResult(f"No passage has any of those words. Try others, or grep.{gap}", is_partial=bool(gap))
+    files = len({excerpt.passage.document for excerpt in gathered.excerpts})
+    rest = f" Weaker matches were left out, the first at {first_misfit}." if misfits else ""
+    summary = f"The best {counted(len(gathered.excerpts), 'passage')}, in {counted(files, 'file')}.{rest}{gap}"
+    return LookupResult(summary, gathered.excerpts, is_partial=bool(rest or gap))

@@ -1,0 +1,105 @@
+"""Count the lines that match a regular expression, and show the first. RE2 takes linear time, whatever the pattern."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
+from gembridge.corpus.lookups.values import Excerpt, LookupResult
+from gembridge.corpus.passages import Passage
+from gembridge.corpus.search import Role
+from gembridge.progress import counted
+from gembridge.screening.spans import character_start
+
+_CONTEXT_LINES = 2
+# So few hits are shown as whole definitions.
+_FEW_HITS = 5
+_MOST_HITS_KEPT = 2000
+# Of a longer line, only this much around the match is shown.
+_LONGEST_LINE_BYTES = 600
+_MOST_SECONDS = 120
+
+
+def grep(finder: Finder, pattern: str, documents: Sequence[int], max_tokens: int) -> LookupResult:
+    compiled, deadline = _compiled(pattern), time.monotonic() + _MOST_SECONDS
+    roles = {number: finder.search.role(number) for number in documents if finder.text_of(number)}
+    waiting = sorted(roles, key=lambda number: (roles[number].ranks_last, roles[number] is not Role.SOURCE))
+    hits, counts, stopped = list[Passage](), Counter[str](), ""
+    for done, document in enumerate(waiting):
+        for block_hits in _hits_by_block(finder, compiled, document):
+            finder.check_cancelled()
+            counts[finder.labels[document]] += len(block_hits)
+            hits += block_hits[: _MOST_HITS_KEPT - len(hits)]
+            if time.monotonic() > deadline:
+                stopped = f" It was stopped after {_MOST_SECONDS} s, with {len(waiting) - done:,} files not finished."
+                break
+        if stopped:
+            break
+    counts = +counts
+    searched = f"{counted(len(waiting), 'file')} searched.{stopped}"
+    if not hits:
+        return LookupResult(f"No line matches; {searched}", is_partial=bool(stopped))
+    summary = f"{counted(counts.total(), 'line')} in {counted(len(counts), 'file')}; {searched}"
+    for_the_rest = min(max_tokens // 5, 300) + 30
+    gathered = Gathered(finder, max_tokens - tokens_in(summary) - for_the_rest)
+    for hit in hits:
+        if not any(
+            map(gathered.add, _ways_to_show(finder, hit, max_tokens // len(hits) if len(hits) <= _FEW_HITS else 0))
+        ):
+            break
+        counts[finder.labels[hit.document]] -= 1
+    if counts := +counts:
+        rest = [f"{label} ({count:,})" for label, count in counts.most_common()]
+        most = max((n for n in range(1, 21) if tokens_in(listed(rest, n)) <= for_the_rest - 30), default=0)
+        where = f": {listed(rest, most)}" if most else ""
+        summary += f" Left out are {counted(counts.total(), 'line')}{where}. Narrow the pattern or the path."
+    return LookupResult(summary, gathered.excerpts, is_partial=bool(counts or stopped))
+
+
+def _compiled(pattern: str) -> Any:
+    import re2
+
+    if not pattern:
+        raise BadLookup("A grep needs a regular expression as its query.")
+    options = re2.Options()
+    options.never_nl, options.never_capture, options.log_errors = True, True, False
+    try:
+        return re2.compile(b"(?m)" + pattern.encode(errors="replace"), options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        advice = r"Write \( for a bracket itself. There are no lookarounds or backreferences."
+        raise BadLookup(f"The regular expression is not valid: {reason[:200]}. {advice}") from None
+
+
+def _hits_by_block(finder: Finder, compiled: Any, document: int) -> Iterator[list[Passage]]:
+    """Each matching line, or the part of a long one around its first match."""
+    text, offset, line, last_hit = finder.text_of(document), 0, 1, 0
+    assert text
+    for block in finder.texts.pieces(text.digest):
+        hits, position, counted_to = [], 0, 0
+        while position < len(block) and (match := compiled.search(block, position)):
+            if (at := match.start()) == len(block) and block.endswith(b"\n"):
+                break
+            start, position = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at) + 1 or len(block)
+            line, counted_to, end = line + block.count(b"\n", counted_to, start), start, position
+            if end - start > _LONGEST_LINE_BYTES:
+                start = character_start(block, max(at - _LONGEST_LINE_BYTES // 3, start))
+                end = character_start(block, min(start + _LONGEST_LINE_BYTES, end))
+            # A very long line lies in several blocks.
+            if line != last_hit:
+                hits.append(Passage(document, offset + start, offset + end, line, last_hit := line))
+        offset, line = offset + len(block), line + block.count(b"\n", counted_to)
+        yield hits
+
+
+def _ways_to_show(finder: Finder, hit: Passage, tokens_for_definition: int) -> Iterator[Excerpt]:
+    """The fullest first."""
+    definition = finder.around(hit)
+    within, lines = definition.name if definition else "", (hit.line,)
+    if definition and finder.fits(whole := Excerpt(definition.passage, within, lines), tokens_for_definition):
+        yield whole
+    context = finder.lines(hit.document, hit.line - _CONTEXT_LINES, hit.line + _CONTEXT_LINES)
+    if context.size <= 2 * _LONGEST_LINE_BYTES:
+        yield Excerpt(context, within, lines)
+    yield Excerpt(hit, within, lines)

@@ -1,0 +1,111 @@
+"""A file, some of its lines, or a definition by its name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed
+from gembridge.corpus.lookups.values import Excerpt, LookupResult
+from gembridge.corpus.passages import Passage
+from gembridge.screening.spans import break_before
+
+_LINES = re.compile(r"(?:[:#] ?L?)(\d{1,12})(?:(\s?[-–:,]\s?)L?(\d{1,12})?)?\Z")
+_NAME = re.compile(r"(?:(?:async |def |class |func |fn |function )*)(.*?)(?:\(\))?", re.DOTALL)
+_SUMMARY_TOKENS = 100
+
+
+def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult:
+    wanted = _wanted(finder, query.strip().strip("`"), path)
+    gathered, left_out = Gathered(finder, max_tokens - min(_SUMMARY_TOKENS, max_tokens // 2)), list[str]()
+    for excerpt in wanted:
+        passage = excerpt.passage
+        if left_out or not gathered.add(excerpt):
+            part = None if gathered.excerpts else _beginning(finder, excerpt, gathered.left)
+            if part and gathered.add(part):
+                is_mid_line = not finder.read(part.passage).endswith(b"\n")
+                passage = replace(passage, line=part.passage.last_line + (not is_mid_line))
+            left_out.append(_place(finder, passage))
+    shown = listed([_place(finder, excerpt.passage) for excerpt in gathered.excerpts], 3) or "Nothing fits"
+    summary = f"{shown}." + (f" Left out: {listed(left_out, 3)}." if left_out else "")
+    return LookupResult(summary, gathered.excerpts, is_partial=bool(left_out))
+
+
+def _wanted(finder: Finder, query: str, path: str) -> list[Excerpt]:
+    if not (query := query or path):
+        raise BadLookup("A read needs a query: `path`, `path:10-90`, `Class.method` or `path::name`.")
+    if path and (lines := _LINES.fullmatch(f":{query}")):
+        return _lines(finder, _texts_of(finder, path), lines)
+    # A file's name may hold anything, so it is tried first.
+    if query in finder.labels:
+        return _whole(finder, _texts_of(finder, query))
+    if lines := _LINES.search(query):
+        return _lines(finder, _texts_of(finder, query[: lines.start()]), lines)
+    file, colon, name = query.partition(":")
+    if colon and finder.files(file):
+        return _definitions(finder, name.removeprefix(":"), finder.files(file))
+    if not colon and finder.files(query):
+        return _whole(finder, _texts_of(finder, query))
+    if "/" in file:
+        folder = finder.under(file)
+        if not colon:
+            raise BadLookup(f"{query} is a folder. Use digest to see what it holds.")
+        return _definitions(finder, name.removeprefix(":"), folder)
+    return _definitions(finder, query, finder.under(path) if path else None)
+
+
+def _texts_of(finder: Finder, path: str) -> list[int]:
+    if not (documents := finder.files(path)):
+        raise finder.not_found(path)
+    if len(names := list(dict.fromkeys(finder.labels[number] for number in documents))) > 1:
+        raise BadLookup(f"{path} may be {listed(names)}. Give the whole path.")
+    if not (with_text := list(filter(finder.text_of, documents))):
+        raise BadLookup(f"{finder.labels[documents[0]]} has no text.")
+    return with_text
+
+
+def _whole(finder: Finder, documents: Sequence[int]) -> list[Excerpt]:
+    return [Excerpt(finder.lines(document, 1, 1 << 62)) for document in documents]
+
+
+def _lines(finder: Finder, documents: Sequence[int], lines: re.Match[str]) -> list[Excerpt]:
+    text, first = finder.text_of(documents[0]), max(int(lines[1]), 1)
+    assert text
+    # In `a.py:10:5`, as a compiler writes it, 5 is a column.
+    last = first if (lines[2] or ":").strip() == ":" and int(lines[3] or 0) < first else int(lines[3] or text.lines)
+    if first > text.lines or last < first:
+        raise BadLookup(f"{finder.labels[documents[0]]} has lines 1 to {text.lines}.")
+    return [finder.excerpt(finder.lines(documents[0], first, last))]
+
+
+def _definitions(finder: Finder, written: str, documents: Sequence[int] | None) -> list[Excerpt]:
+    match = _NAME.fullmatch(written.strip())
+    name = match[1] if match else written
+    found = [one for one in finder.search.definitions(name) if documents is None or one.passage.document in documents]
+    if found:
+        return [Excerpt(one.passage, one.name) for one in found]
+    where = "" if documents is None else f" in {listed([finder.labels[one] for one in documents], 1)}"
+    last = re.split(r"\.|::|#", name)[-1]
+    others = [f"{finder.labels[one.passage.document]}::{one.name}" for one in finder.search.definitions(last)]
+    advice = f"There is {listed(others)}." if others else "Try grep or search."
+    raise BadLookup(f"The input has no file or definition {name[:200]}{where}. {advice}")
+
+
+def _beginning(finder: Finder, excerpt: Excerpt, tokens: int) -> Excerpt | None:
+    """As much as fits, in whole lines unless the first is too long."""
+    passage = excerpt.passage
+    text = finder.read(replace(passage, end=min(passage.end, passage.start + 20 * tokens)))
+
+    def first(size: int) -> Excerpt:
+        end = break_before(text, 0, size, len(text))
+        last_line = passage.line + text.count(b"\n", 0, max(end - 1, 0))
+        return replace(excerpt, passage=replace(passage, end=passage.start + end, last_line=last_line))
+
+    low, high = 0, len(text) - 1
+    while high - low > max(low // 100, 1):
+        middle = (low + high) // 2
+        low, high = (middle, high) if finder.cost(first(middle)) <= tokens else (low, middle)
+    return part if (part := first(low)).passage.size else None
+
+
+def _place(finder: Finder, passage: Passage) -> str:
+    return f"{finder.labels[passage.document]}:{passage.line}-{passage.last_line}"
