@@ -2,7 +2,9 @@
 
 from gembridge.sources.formats.html import read_html
 from gembridge.sources.formats.office import read_zip
+from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.rtf import read_rtf
+from gembridge.sources.formats.text import Extracted
 from tests.sources.samples import RELATIONSHIP, zipped
 
 FONTS = r"{\fonttbl{\f0 Arial;}{\f1\fcharset2 Symbol;}{\f2\fcharset2 Wingdings;}{\f3\fcharset204 Arial Cyr;}}"
@@ -11,7 +13,10 @@ FONTS = r"{\fonttbl{\f0 Arial;}{\f1\fcharset2 Symbol;}{\f2\fcharset2 Wingdings;}
 def extracted(data, include_hidden=False):
     if data.startswith(b"PK"):
         return read_zip(data, 1 << 24, include_hidden=include_hidden)
-    return (read_rtf if data.startswith(b"{") else read_html)(data, include_hidden=include_hidden)
+    if data.startswith(b"{"):
+        return read_rtf(data, include_hidden=include_hidden)
+    omissions = Omissions(include_hidden)
+    return omissions.reported(Extracted(read_html(data, omissions)))
 
 
 def shown(data, include_hidden=False):

@@ -39,7 +39,7 @@ class TextScreener:
         screened = screen(self.screener, self.label, Window(extracted.text), b"")
         if _is_blank(screened.text):
             reason = "; ".join(extracted.losses or extracted.warnings)
-            reason = "no text, only pictures" if "picture(s)" in reason else reason or "empty"
+            reason = "no text, only pictures" if "picture" in reason else reason or "empty"
             yield Skipped(self.label, reason, lost=bool(extracted.losses))
             return
         yield from self._withheld(screened.withheld)

@@ -82,7 +82,7 @@ def test_a_picture_in_a_document_is_a_loss_and_other_base64_is_only_counted():
     page = read_bytes(f"![a](data:image/png;base64,{DATA})".encode(), "notes.md")
     log = read_bytes(json.dumps({"a": DATA, "b": DATA}).encode(), "app.log")
     assert (page.partly_read, log.partly_read) == (True, False)
-    assert log.warnings == ("app.log: 2 run(s) of base64 were left out: 4,008 characters.",)
+    assert log.warnings == ("app.log: 2 blocks of base64 were left out: 4,008 characters.",)
 
 
 def test_secrets_are_screened_before_base64_goes():

@@ -60,7 +60,7 @@ def test_an_empty_cell_keeps_its_column_and_pictures_are_reported():
     document.add_picture(io.BytesIO(samples.picture()))
     read = read_bytes(saved(document.save))
     assert read.text == b"a |  | c d\n"
-    assert "1 picture(s) were not read" in read.warnings[0] and read.partly_read
+    assert "1 picture was not read" in read.warnings[0] and read.partly_read
 
 
 def test_slides_come_in_the_order_shown_with_their_notes_and_charts():

@@ -64,9 +64,7 @@ def test_scripts_and_struck_text_are_marked(parts, marks, expected):
 def test_hidden_text_is_left_out_and_counted_or_included_and_marked():
     for data in everywhere("Fee 90", "00", " EUR", **HIDDEN):
         assert (shown(data), shown(data, include_hidden=True)) == ("Fee 90 EUR", "Fee 90[hidden: 00] EUR")
-        assert extracted(data).warnings == (
-            "1 hidden passage(s) were left out; set `input.include_hidden` to include them",
-        )
+        assert extracted(data).warnings == ("1 hidden passage was left out; set `input.include_hidden` to include it",)
         assert not extracted(data).losses and not extracted(data, include_hidden=True).warnings
 
 
@@ -86,7 +84,7 @@ DELETIONS = [
 def test_a_tracked_deletion_is_never_live():
     for data in DELETIONS:
         assert (shown(data), shown(data, include_hidden=True)) == ("Pay 20", "Pay [deleted: 10]20")
-        assert extracted(data).warnings[0].startswith("1 deleted passage(s) were left out")
+        assert extracted(data).warnings[0].startswith("1 deleted passage was left out")
 
 
 SECRET_BOX = "<draw:frame><draw:text-box><text:p>secret</text:p></draw:text-box></draw:frame>"
@@ -126,7 +124,7 @@ HIDING = {
 
 @pytest.mark.parametrize("data", HIDING.values(), ids=HIDING)
 def test_whatever_a_file_hides_is_counted_and_no_loss(data):
-    assert shown(data) == "" and "were left out" in extracted(data).warnings[0] and not extracted(data).losses
+    assert shown(data) == "" and "was left out" in extracted(data).warnings[0] and not extracted(data).losses
     assert "[hidden: secret]" in shown(data, include_hidden=True).replace("deleted", "hidden")
 
 
@@ -161,7 +159,7 @@ def test_a_symbol_font_gives_the_characters_that_it_draws():
     assert {shown(data) for data in files} == {"≤5 μ"}
     assert shown(rtf(r"\f2 JLl\'d8\'e0\'f0\'fb\'fc\'fe")) == "☺☹●➢→⇨✗✓☑"
     unknown = extracted(docx('<w:r><w:sym w:font="Some Icons" w:char="F041"/></w:r>'))
-    assert "1 symbol(s) were not read" in unknown.losses[0]
+    assert "1 symbol was not read" in unknown.losses[0]
 
 
 @pytest.mark.parametrize(("on", "box"), [(1, "☒"), (0, "☐")])
@@ -238,7 +236,7 @@ def test_what_is_seen_but_not_read_is_a_loss():
     for data, kind in UNREAD:
         assert (shown(data), extracted(data).losses) == (
             "a",
-            (f"its 1 {kind}(s) were not read; export it as a PDF to include them",),
+            (f"1 {kind} was not read; export the file as a PDF to include it",),
         )
 
 

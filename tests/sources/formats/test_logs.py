@@ -10,7 +10,7 @@ from gembridge.errors import UsageError
 from gembridge.sources.documents import Skipped
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.line_ends import with_line_feeds
-from gembridge.sources.formats.text import PIECE, decode
+from gembridge.sources.formats.text import PIECE, GivenEncoding, decode
 from tests.sources.samples import pdf, read_bytes, read_paths, text_of, write
 
 LINE = "2026-01-31 INFO café served a request\n"
@@ -82,10 +82,12 @@ def test_east_asian_utf16_is_not_taken_for_a_mix(text):
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_half_an_emoji_in_utf16_costs_one_character(mark, encoding):
-    document = read_bytes(f"{mark}{LINE}cut \ud83d\n{LINE}".encode(encoding, "surrogatepass"))
-    assert document.text.decode() == f"{LINE}cut \ufffd\n{LINE}"
-    assert (document.doubt.undecoded, document.doubt.line) == (1, 2)
+def test_utf16_that_chardet_cannot_name_is_screened_and_not_clean_and_encoding_settles_it(mark, encoding):
+    data = f"{mark}{LINE}cut \ud83d\npassword: tulips\n{LINE}".encode(encoding, "surrogatepass")
+    document = read_bytes(data)
+    assert document.doubt and b"password: [REDACTED]" in document.text
+    settled = decode(io.BytesIO(data), len(data), GivenEncoding(encoding, forced=True))
+    assert settled.text.decode() == f"{LINE}cut \ufffd\npassword: tulips\n{LINE}"
 
 
 def test_a_long_list_of_names_with_nuls_between_them_is_not_utf16():

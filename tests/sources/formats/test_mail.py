@@ -61,8 +61,8 @@ def test_the_body_that_is_shown_is_read_once():
 def test_what_an_html_body_hides_is_left_out_and_counted():
     mail = message(html='<p>A fee of 90<span style="display:none">00</span></p>')
     [letter], [box] = read_mail(mail), read_mail((SEPARATOR + mail) * 2, "a.mbox")
-    assert letter.text.endswith(b"A fee of 90\n") and "1 hidden passage(s)" in letter.warnings[0]
-    assert "in 2 message(s), hidden passage(s)" in box.warnings[0] and not box.partly_read
+    assert letter.text.endswith(b"A fee of 90\n") and "1 hidden passage was" in letter.warnings[0]
+    assert "2 hidden passages were" in box.warnings[-1] and not box.partly_read
     assert b"90[hidden: 00]" in read_mail(mail, include_hidden=True)[0].text
 
 
@@ -105,7 +105,7 @@ def test_an_mbox_is_read_message_by_message(monkeypatch, pack, piece):
     assert b"a\nFrom here\nFrom there on Jan 2 10:00\nb\n[message 2]\n" in box.text
     assert box.landmarks == (Landmark(1, "message", 1), Landmark(9, "message", 2))
     assert (attached.label, attached.text) == ("inbox/2/a.txt", b"attached")
-    assert box.partly_read and "1 attached picture(s)" in box.warnings[-1]
+    assert box.partly_read and "1 attached picture or" in box.warnings[-1]
 
 
 def test_one_message_that_is_too_large_does_not_lose_the_others():
@@ -134,7 +134,7 @@ def test_a_saved_web_page_gives_its_words_and_counts_its_pictures():
         f"--b\nContent-Type: {kind}\nContent-Location: https://example.org/\n\n{text}\n" for kind, text in parts
     )
     [page] = read_mail(f"Subject: A\nContent-Type: multipart/related; boundary=b\n\n{body}--b--\n".encode(), "a.mhtml")
-    assert page.text == b"Subject: A\n\nHello\n" and "1 picture(s)" in page.warnings[0]
+    assert page.text == b"Subject: A\n\nHello\n" and "1 picture was" in page.warnings[0]
 
 
 @pytest.mark.parametrize(

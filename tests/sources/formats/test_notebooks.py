@@ -47,7 +47,7 @@ def test_a_notebook_gives_its_code_and_output_by_cell_and_counts_its_plots():
         *("[cell 5]", "[code]", "2 + 2", "[output]", "4"),
     ]
     assert read.landmarks[:2] == (Landmark(1, "cell", 1), Landmark(5, "cell", 2))
-    assert read.partly_read and "1 plot(s)" in read.warnings[0]
+    assert read.partly_read and "1 plot was" in read.warnings[0]
 
 
 def test_a_notebook_without_plots_is_read_in_full_however_it_was_saved():
@@ -67,3 +67,10 @@ def test_a_notebook_with_a_merge_conflict_goes_as_text_but_for_its_plots():
     read = read_bytes(SAMPLE.replace(b' "metadata"', b'<<<<<<< HEAD\n "metadata"'), "a.ipynb")
     assert b"<<<<<<< HEAD" in read.text and PLOT[:40].encode() not in read.text
     assert "not a valid notebook" in read.warnings[0] and read.partly_read
+
+
+def test_a_stream_that_was_flushed_in_pieces_is_joined_before_it_is_screened():
+    pieces = ["10%\r", "90%\r", "done\npassword: tul", "ips\n"]
+    outputs = [{"output_type": "stream", "name": "stdout", "text": piece} for piece in pieces]
+    read = read_bytes(json.dumps({"cells": [{"cell_type": "code", "outputs": outputs}]}).encode(), "a.ipynb")
+    assert read.text == b"[cell 1]\n[output]\ndone\npassword: [REDACTED]\n"

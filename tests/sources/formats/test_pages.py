@@ -20,7 +20,7 @@ def test_a_page_that_lost_code_is_partly_read(code, lost):
 
 def test_a_page_that_only_hides_something_is_read_whole():
     read = read_bytes(b'<html><style>.x { display: none }</style><p>90<b class="x">00</b></p></html>')
-    assert read.text == b"90\n" and not read.partly_read and "1 hidden passage(s)" in read.warnings[0]
+    assert read.text == b"90\n" and not read.partly_read and "1 hidden passage was" in read.warnings[0]
 
 
 @pytest.mark.parametrize(

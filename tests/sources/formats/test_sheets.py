@@ -50,8 +50,8 @@ def test_every_format_gives_what_a_person_sees_and_counts_the_rest(form):
         ",[hidden row] old,,1",
         ",✓,,",
     ]
-    assert [warning[:17] for warning in read.warnings] == ["1 hidden sheet(s)"]
-    assert sorted(loss[:13] for loss in read.losses) == ["its 1 chart(s", "its 1 picture"]
+    assert [warning[:18] for warning in read.warnings] == ["1 hidden sheet was"]
+    assert sorted(loss[:13] for loss in read.losses) == ["1 chart or ot", "1 picture was"]
     included = read_here(shown(form), include_hidden=True)
     assert included.text.endswith(b"[sheet Old (hidden)]\n9000\n") and not included.warnings
 
@@ -63,7 +63,7 @@ def test_a_binary_workbook_is_read_as_fully():
         *("~~ninety~~ thirty,-7.5,3.5%", "~~ninety~~ thirty,TRUE,#DIV/0!"),
         "[hidden row] terms <https://example.org/>,,~~90~~ [comment: Should be 95]",
     ]
-    assert "1 hidden sheet(s)" in read.warnings[0] and not read.partly_read
+    assert "1 hidden sheet was" in read.warnings[0] and not read.partly_read
 
 
 def test_a_hidden_sheet_leaves_the_run_clean_and_its_pictures_are_not_missed():
@@ -129,7 +129,7 @@ def test_a_formula_without_a_real_result_is_flagged_and_a_real_zero_is_not():
     data = written(lambda _, sheet: (sheet.write_formula("A1", "=SUM(1,2)"), sheet.write_formula("B1", "=2", None, 2)))
     read = read_here(data)
     assert read.text.endswith(b'"[formula =SUM(1,2) not calculated; its saved 0 is probably a placeholder]",2\n')
-    assert read.losses[0].startswith("1 formula(s)")
+    assert read.losses[0].startswith("1 formula was")
     assert read_here(samples.workbook(A=[[1, "=A1*2"]])).text.endswith(b"1,[formula =A1*2 not calculated]\n")
     assert read_here(ods('<table:table-row><table:table-cell table:formula="of:=1+1"/></table:table-row>')).losses
     calculated = read_here(edited(data, "xl/workbook.xml", b'fullCalcOnLoad="1"', b""))

@@ -233,7 +233,7 @@ def test_a_gap_in_a_chart_shifts_nothing():
     years = f"<c:lvl>{points('Q3', 'Q4', 'Q1')}</c:lvl><c:lvl>{points(2025, '', 2026)}</c:lvl>"
     grouped = pptx('<c:chart r:id="chart"/>', chart=chart(("A", years, points(1, 2, 3))))
     assert shown(grouped).endswith("2025 Q3 | 1\n2025 Q4 | 2\n2026 Q1 | 3")
-    assert "1 chart(s) were not read" in extracted(pptx('<c:chart r:id="chart"/>', chart="")).losses[0]
+    assert "1 chart was not read" in extracted(pptx('<c:chart r:id="chart"/>', chart="")).losses[0]
 
 
 def test_a_slide_has_the_numbering_and_the_words_of_its_layout():

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+from gembridge.progress import counted
+from gembridge.sources.formats.wording import worded
+
 # With no `;base64,` before it, a shorter run may be a hash, a signature or a public key.
 _SHORTEST_RUN = 400
 _SHORTEST_DATA = 32
@@ -57,8 +60,10 @@ class LeftOut:
 
     @property
     def message(self) -> str:
-        pictures = f", {self.pictures} of them picture(s)," if self.pictures else ""
-        return f"{self.runs} run(s) of base64{pictures} were left out: {self.characters:,} characters"
+        what = worded("{n} block{s} of base64 {were} left out", self.runs)
+        return f"{what}: {self.characters:,} characters" + f", {counted(self.pictures, 'picture')}" * bool(
+            self.pictures
+        )
 
     def is_loss(self, name: str) -> bool:
         return bool(self.pictures) and name.lower().endswith(_DOCUMENTS)

@@ -3,9 +3,11 @@
 import json
 import re
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from gembridge.sources.formats.html import read_html
+from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.text import Extracted, Lines, encode
 
 _BEGINNING = re.compile(rb'\s*\{\s*"(cells|metadata|nbformat|nbformat_minor|worksheets)"\s*:')
@@ -39,9 +41,7 @@ def read_notebook(source: Extracted, limit: int, *, include_hidden: bool) -> Ext
 class _Writer:
     def __init__(self, lines: Lines, include_hidden: bool) -> None:
         self._lines = lines
-        self._include_hidden = include_hidden
-        self._warnings: dict[str, None] = {}
-        self._plots = 0
+        self._omissions = Omissions(include_hidden)
 
     def add_cell(self, number: int, cell: dict[str, Any]) -> None:
         self._lines.begin("cell", number)
@@ -49,22 +49,26 @@ class _Writer:
         kind = " ".join(str(cell.get("cell_type", "code")).split())
         source = _text(cell.get("source", cell.get("input")))
         self._add(f"{kind}, In [{run}]" if isinstance(run, int) else kind, source)
-        self._plots += len(cell.get("attachments") or ())
-        for output in cell.get("outputs") or ():
-            if "ename" in output:
-                summary = f"{output['ename']}: {output.get('evalue', '')}"
-                self._add("error", "\n".join([summary, *output.get("traceback", ())]))
-            elif output.get("output_type") == "stream":
-                self._add(
-                    "stderr" if "stderr" in (output.get("name"), output.get("stream")) else "output", _printed(output)
-                )
+        for _ in cell.get("attachments") or ():
+            self._omissions.unread("picture")
+        # A stream is saved in the pieces in which it was flushed, which may cut a line or a secret in two.
+        for stream, outputs in groupby(cell.get("outputs") or (), _stream):
+            if stream:
+                self._add(stream, _printed("".join(_text(output.get("text")) for output in outputs)))
             else:
-                # Version 3 has the forms in the output itself, under short names.
-                self._add_result(output.get("data", output))
+                for output in outputs:
+                    self._add_output(output)
 
     def done(self) -> Extracted:
-        plots = f"its {self._plots} plot(s) or other picture(s) were not read; export it as a PDF to include them"
-        return replace(self._lines.done(*[plots] * bool(self._plots)), warnings=tuple(self._warnings))
+        return self._omissions.reported(self._lines.done())
+
+    def _add_output(self, output: dict[str, Any]) -> None:
+        if "ename" in output:
+            summary = f"{output['ename']}: {output.get('evalue', '')}"
+            self._add("error", "\n".join([summary, *output.get("traceback", ())]))
+        else:
+            # Version 3 has the forms in the output itself, under short names.
+            self._add_result(output.get("data", output))
 
     def _add_result(self, forms: dict[str, Any]) -> None:
         page = _text(forms.get("text/html", forms.get("html")))
@@ -77,15 +81,12 @@ class _Writer:
             if "<div" in page or "<script" not in page:
                 self._add_plot(text)
         elif page and ("<table" in page or not has_words):
-            shown = read_html(encode(page), include_hidden=self._include_hidden)
-            self._plots += bool(shown.losses)
-            self._warnings |= dict.fromkeys(shown.warnings)
-            self._add("output", shown.text.decode() or text)
+            self._add("output", read_html(encode(page), self._omissions).decode() or text)
         else:
             self._add("output", text)
 
     def _add_plot(self, text: str) -> None:
-        self._plots += 1
+        self._omissions.unread("plot")
         self._add("output", f"[plot left out] {text}".rstrip())
 
     def _add(self, title: str, text: str) -> None:
@@ -100,6 +101,12 @@ def _text(value: object) -> str:
     return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _printed(output: dict[str, Any]) -> str:
+def _stream(output: dict[str, Any]) -> str:
+    if output.get("output_type") != "stream":
+        return ""
+    return "stderr" if "stderr" in (output.get("name"), output.get("stream")) else "output"
+
+
+def _printed(text: str) -> str:
     """Of a progress bar, only its last state."""
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in _text(output.get("text")).split("\n"))
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

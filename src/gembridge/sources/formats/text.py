@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 
 from gembridge.sources.documents import EncodingDoubt, Landmark, LandmarkKind
 from gembridge.sources.formats.appended import WIDE, Unmixer, turns_wide
-from gembridge.sources.formats.kinds import HEAD_BYTES, wide_encoding, without_bom
+from gembridge.sources.formats.kinds import HEAD_BYTES, without_bom
 from gembridge.sources.formats.line_ends import with_line_feeds
 from gembridge.sources.unreadable import damaged, unpacks_too_large
 
@@ -190,8 +190,8 @@ def _encoding_of(head: bytes, given: GivenEncoding | None) -> tuple[str, bool]:
         compat_names=False,
         no_match_encoding=None,
     )
-    # chardet names nothing for UTF-16 with half an emoji in it, and UTF-16 for a log that only ends in that.
-    name = "" if turns_wide(head) else found["encoding"] or (b"\0" in head and wide_encoding(head)) or ""
+    # chardet names UTF-16 for a log that a second shell only added to in it.
+    name = "" if turns_wide(head) else found["encoding"] or ""
     # chardet names a code page for ASCII that holds a form feed or a colour code, or ends in part of a character.
     is_ascii = head[: HEAD_BYTES - 3].isascii() and not name.startswith("utf")
     # It gives another type to HTML, XML, CSS and Python that declare their encoding.

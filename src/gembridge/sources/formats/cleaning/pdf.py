@@ -15,6 +15,7 @@ from gembridge.sources.formats.cleaning.pdf_pages import ShownPage, flatten, pho
 from gembridge.sources.formats.cleaning.pdf_writing import PdfSource
 from gembridge.sources.formats.pdf import PDFIUM, opened
 from gembridge.sources.formats.text import encode
+from gembridge.sources.formats.wording import worded
 
 _LINE_BREAK_IN_A_WORD = re.compile(rb"(?<=[\w+/=-])\r\n(?=([\w+/=-]{4,}+))")
 # As long as the line end that it stands for, and unseen by the screening.
@@ -52,7 +53,7 @@ def clean_pdf(data: bytes, screener: Screener) -> CleanPdf:
         _page_warning(
             [index for index, page in enumerate(pages) if page.annotations.has_notes], "had notes, which were not sent"
         ),
-        f"its {attachments} attached file(s) were not sent" if attachments else "",
+        worded("{n} attached file{s} {were} not sent", attachments) if attachments else "",
     )
     return CleanPdf(
         data=source.rewritten(left_out=set(secrets), pictures=pictures) if len(secrets) < len(pages) else None,

@@ -45,20 +45,18 @@ def read_page(source: Extracted, *, include_hidden: bool = False) -> Extracted:
     return omissions.reported(replace(source, text=text, losses=source.losses + losses))
 
 
-def read_archived_page(source: bytes, style_sheets: Iterable[bytes], *, include_hidden: bool = False) -> Extracted:
+def read_archived_page(source: bytes, style_sheets: Iterable[bytes], omissions: Omissions) -> Extracted:
     """Of an MHTML file, in which a browser moves every style sheet to a part of its own."""
-    omissions = Omissions(include_hidden)
     parser = Parser(omissions, keep_lines=False)
     for sheet in style_sheets:
         parser.styles.add(sheet.decode("utf-8-sig", "replace"))
     text = parser.read(source)
-    return omissions.reported(Extracted(text, losses=_lost_code(parser, "save it as HTML to send its source code")))
+    return Extracted(text, losses=_lost_code(parser, "save it as HTML to send its source code"))
 
 
-def read_html(source: bytes, *, include_hidden: bool = False) -> Extracted:
+def read_html(source: bytes, omissions: Omissions) -> bytes:
     """For HTML in UTF-8 whose own line numbers nobody sees, such as a mail's body: a line to a paragraph or row."""
-    omissions = Omissions(include_hidden)
-    return omissions.reported(Extracted(Parser(omissions, keep_lines=False).read(source)))
+    return Parser(omissions, keep_lines=False).read(source)
 
 
 def _lost_code(parser: Parser, fix: str) -> tuple[str, ...]:

@@ -9,7 +9,9 @@ from typing import IO
 from gembridge.sources.documents import Landmark
 from gembridge.sources.formats.compression import without_compression
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
+from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.text import Attachment, Extracted
+from gembridge.sources.formats.wording import worded
 
 # A line of a body may begin with "From " too, so a separator needs its date, and a header after it.
 _SEPARATOR = re.compile(
@@ -23,11 +25,8 @@ _HEADERS = re.compile(rb"(?:[!-9;-~]{1,80}:[^\r\n]*+(?:\r?\n|\r)(?:[ \t][^\r\n]*
 _NAME = re.compile(rb"(?m)(?:^|\r)([\w-]+):")
 _SUFFIXES = (".eml", ".mbox", ".mbx", ".mht", ".mhtml")
 _QUOTED_FROM = re.compile(rb"(?m)^>(>*From )")
-_COUNT = re.compile(r"(its )?\d+ ")
-_TOO_LARGE = (
-    "{} message(s) over the limit for one document were not read; raise `input.max_document_mb` to include them"
-)
-_MEDIA = "{} attached picture(s) or recording(s) were not read; name one message, as an .eml file, to include its own"
+_TOO_LARGE = "{n} message{s} over the limit for one document {were} not read; raise `input.max_document_mb`"
+_MEDIA = "{n} attached picture{s} or recording{s} {were} not read; name one message, as an .eml file, for its own"
 _ROUTING = "the routing and signature headers of its messages were left out; save one as .eml to include them"
 
 
@@ -57,7 +56,7 @@ class Mailbox:
         self._blank = len(head) - len(_from_first_line(head))
         self._spool, self._largest, self._include_hidden = spool, largest, include_hidden
         self._landmarks: list[Landmark] = []
-        self._warnings: Counter[str] = Counter()
+        self._omissions = Omissions(include_hidden)
         self._losses: Counter[str] = Counter()
 
     def text(self, pieces: Iterable[bytes], *, with_pictures: bool) -> Iterator[bytes]:
@@ -72,8 +71,8 @@ class Mailbox:
             else:
                 data = _QUOTED_FROM.sub(rb"\1", data) if self.is_mbox and b">From " in data else data
                 letter = read_message(data, all_headers=not self.is_mbox, include_hidden=self._include_hidden)
-                for total, own in ((self._warnings, letter.warnings), (self._losses, letter.losses)):
-                    total.update({self._in_general(what): count for what, count in own.items()})
+                self._omissions.add(letter.omissions)
+                self._losses += letter.losses
                 for name, content in letter.attachments:
                     self._keep(f"{number}/{name}" if self.is_mbox else name, content, with_pictures)
                 text = title.encode() + letter.text
@@ -83,19 +82,12 @@ class Mailbox:
             yield text
 
     def ending(self) -> Extracted:
-        warnings, losses = (
-            tuple(what.replace("{}", str(count), 1) for what, count in counts.items())
-            for counts in (self._warnings, self._losses)
-        )
-        return Extracted(b"", tuple(self._landmarks), warnings + (_ROUTING,) * self.is_mbox, losses)
+        losses = tuple(worded(*loss) for loss in self._losses.items())
+        return self._omissions.reported(Extracted(b"", tuple(self._landmarks), (_ROUTING,) * self.is_mbox, losses))
 
     def attachments(self) -> Iterator[Attachment]:
         self._spool.seek(0)
         return (Attachment(name, self._spool.read(size)) for name, size in self._kept)
-
-    def _in_general(self, what: str) -> str:
-        """Or a mailbox would have a line for every number of hidden passages."""
-        return f"in {{}} message(s), {_COUNT.sub('', what)}" if self.is_mbox and "{}" not in what else what
 
     def _keep(self, name: str, content: bytes, with_pictures: bool) -> None:
         if not with_pictures and kind_of(content[:HEAD_BYTES]) in ("image", "audio", "video"):

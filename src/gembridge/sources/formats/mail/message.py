@@ -14,6 +14,7 @@ from email.policy import Compat32
 from typing import Any, cast
 
 from gembridge.sources.formats.html import read_archived_page, read_html
+from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.text import codec_name, decode, encode
 from gembridge.sources.unreadable import Unreadable
 
@@ -29,20 +30,19 @@ _BODIES = ("text/plain", "text/html", "text/rfc822-headers", "text/markdown")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 _CUT_SHORT = (errors.CloseBoundaryNotFoundDefect, errors.StartBoundaryNotFoundDefect, errors.InvalidBase64LengthDefect)
-_DAMAGED = "{} message(s) or part(s) are cut short or damaged, and were read as far as they go"
-_LOCKED = "{} encrypted or sealed message(s) were not read"
-_WINMAIL = "{} winmail.dat, in which Outlook packs a body and attachments, were not read"
-_GARBLED = "{} part(s) are not in the encoding that they name, so some letters may be wrong"
-_PICTURES = "its {} picture(s) were not read; save it as a PDF to include them"
+_DAMAGED = "{n} message{s} or part{s} {are} cut short or damaged, and {were} read as far as possible"
+_LOCKED = "{n} encrypted or sealed message{s} {were} not read"
+_WINMAIL = "{n} winmail.dat file{s}, in which Outlook packs a body and attachments, {were} not read"
+_GARBLED = "{n} part{s} {are} not in the declared encoding, so some letters may be wrong"
 
 
 @dataclass
 class Letter:
+    omissions: Omissions
     text: bytes = b""
     # Each one's name and content.
     attachments: list[tuple[str, bytes]] = field(default_factory=list)
-    # By their text, in which `{}` may stand for the count.
-    warnings: Counter[str] = field(default_factory=Counter)
+    # By their template for `worded`.
     losses: Counter[str] = field(default_factory=Counter)
 
 
@@ -84,9 +84,9 @@ def read_message(data: bytes, *, all_headers: bool, include_hidden: bool) -> Let
 
 class _Reader:
     def __init__(self, all_headers: bool, include_hidden: bool) -> None:
-        self.letter = Letter()
+        self.letter = Letter(Omissions(include_hidden))
         self.lines: list[str] = []
-        self._all_headers, self._include_hidden = all_headers, include_hidden
+        self._all_headers = all_headers
         self._is_page = False
         self._style_sheets: list[bytes] = []
         self._parts = 0
@@ -146,7 +146,8 @@ class _Reader:
             self.letter.losses += Counter({_GARBLED: is_doubtful})
             self.lines += ["", (self._page(text) if kind == "text/html" else text).strip("\r\n")]
         elif self._is_page:
-            self.letter.losses += Counter({_PICTURES: kind.startswith("image/")})
+            if kind.startswith("image/"):
+                self.letter.omissions.unread("picture")
         else:
             name = name or f"part{self._parts}{mimetypes.guess_extension(kind) or ''}"
             self.letter.losses += Counter({_WINMAIL: kind.endswith("ms-tnef")})
@@ -154,13 +155,11 @@ class _Reader:
             self.lines.append(f"[attachment: {name}, {len(data):,} bytes]")
 
     def _page(self, source: str) -> str:
-        if self._is_page:
-            # Only for the first page: the others are its frames.
-            sheets, self._style_sheets = self._style_sheets, []
-            page = read_archived_page(encode(source), sheets, include_hidden=self._include_hidden)
-        else:
-            page = read_html(encode(source), include_hidden=self._include_hidden)
-        self.letter.warnings.update(page.warnings)
+        if not self._is_page:
+            return read_html(encode(source), self.letter.omissions).decode()
+        # Only for the first page: the others are its frames.
+        sheets, self._style_sheets = self._style_sheets, []
+        page = read_archived_page(encode(source), sheets, self.letter.omissions)
         self.letter.losses.update(page.losses)
         return page.text.decode()
 

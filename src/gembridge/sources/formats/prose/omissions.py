@@ -3,11 +3,15 @@
 from collections import Counter
 from dataclasses import replace
 
+from gembridge.progress import counted
 from gembridge.sources.formats.text import Extracted
+from gembridge.sources.formats.wording import worded
 from gembridge.sources.formats.xml_tree import too_intricate
 
 # Characters that a document may call for without holding them, through spans and repeat counts.
 _MOST_REPEATED = 16 << 20
+_HIDDEN = "{were} left out; set `input.include_hidden` to include {them}"
+_UNREAD = "{were} not read; export the file as a PDF to include {them}"
 
 
 class Omissions:
@@ -25,6 +29,10 @@ class Omissions:
         else:
             self._unread[kind] += 1
 
+    def add(self, other: "Omissions") -> None:
+        self.hidden += other.hidden
+        self._unread += other._unread
+
     def repeat(self, characters: int) -> None:
         self._repeated += characters
         if self._repeated > _MOST_REPEATED:
@@ -33,11 +41,12 @@ class Omissions:
     def reported(self, extracted: Extracted) -> Extracted:
         warnings, losses = extracted.warnings, extracted.losses
         if self.hidden:
-            warnings += (f"{_listed(self.hidden)} were left out; set `input.include_hidden` to include them",)
+            warnings += (_listed(_HIDDEN, self.hidden),)
         if self._unread:
-            losses += (f"its {_listed(self._unread)} were not read; export it as a PDF to include them",)
+            losses += (_listed(_UNREAD, self._unread),)
         return replace(extracted, warnings=warnings, losses=losses)
 
 
-def _listed(counts: Counter[str]) -> str:
-    return " and ".join(f"{number} {kind}(s)" for kind, number in counts.items())
+def _listed(ending: str, counts: Counter[str]) -> str:
+    kinds = " and ".join(counted(number, kind) for kind, number in counts.items())
+    return f"{kinds} {worded(ending, counts.total())}"

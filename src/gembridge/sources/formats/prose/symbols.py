@@ -19,6 +19,7 @@ def _font(*rows: tuple[int, str]) -> dict[int, str]:
     return glyphs | western | {0xF000 + code: glyph for code, glyph in glyphs.items()} | {0xA0: "\xa0"}
 
 
+# Where Unicode's own sign is a rare one, the common sign of the same meaning stands for it.
 _FONTS = {
     "symbol": _font(
         (0x21, "!∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼"),
@@ -33,12 +34,17 @@ _FONTS = {
         (0x6A, "&&●❍■□◻❑❒⬧⧫◆❖⬥☒⮹⌘❀✿❝❞"),
         (0x80, "⓪①②③④⑤⑥⑦⑧⑨⑩⓿❶❷❸❹❺❻❼❽❾❿"),
         (0x9E, "·•▪○⭕⭕◉◎❍▪☐🟂✦★✶✴✹✵⯐⌖⟡⌑⯑✪✰🕐🕑🕒🕓🕔🕕🕖🕗🕘🕙🕚🕛"),
-        (0xD5, "⌫⌦⮘➢⮙⮛⮈➲⮉⮋←→↑↓↖↗↙↘⬅➔⬆⬇⬉⬈⬋⬊⇦⇨⇧⇩⬄⇳⬁⬀⬃⬂▭▫✗✓☒☑"),
+        (0xD5, "⌫⌦⮘➢⮙⮛⮈➲⮉⮋←→↑↓↖↗↙↘⬅➔⬆⬇⬉⬈⬋⬊⇦⇨⇧⇩⬄⇳⬁⬀⬃⬂"),
+        (0xFB, "✗✓☒☑"),
     ),
     "wingdings 2": _font((0x4F, "✗✓☒☑☒☒"), (0x69, "⓪①②③④⑤⑥⑦⑧⑨⑩⓿❶❷❸❹❺❻❼❽❾❿"), (0x95, "•●●●○○○"), (0xA1, "■■☐☐☐")),
     "wingdings 3": _font((0x21, "←→↑↓↖↗↙↘"), (0x70, "▲▼△▽◀▶◁▷")),
     "webdings": _font((0x33, "◀▶▲▼"), (0x61, "✓"), (0x63, "☐"), (0x67, "■"), (0x6E, "●"), (0x72, "✗")),
-    "zapfdingbats": _font((0x21, "".join(map(chr, range(0x2701, 0x275F)))), (0x6C, "●"), (0x6E, "■"), (0x73, "▲▼◆")),
+    "zapfdingbats": _font(
+        (0x21, "".join(map(chr, range(0x2701, 0x275F)))),
+        # Unicode's block follows the font, but for the signs that it had already.
+        *((0x25, "☎"), (0x2A, "☛☞"), (0x48, "★"), (0x6C, "●"), (0x6E, "■"), (0x73, "▲▼◆"), (0x77, "◗")),
+    ),
 }
 
 

@@ -20,11 +20,11 @@ PLAIN = Format()
 # As the binary formats number a superscript and a subscript.
 SCRIPTS = {1: "^", 2: "_"}
 # Keys of `Sheet.unread`.
-PICTURES = "its {} picture(s) were not read; export it as a PDF to include them"
-CHARTS = "its {} chart(s) or other embedded object(s) were not read; export it as a PDF to include them"
-SHEETS = "{} of its sheets are missing from the file, or hold macros or dialogs, and were not read"
-SYMBOLS = "{} symbol(s) of a pictorial font were not recognised"
-UNCALCULATED = "{} formula(s) were saved without a result, and are flagged; recalculate and save it in a spreadsheet"
+PICTURES = "{n} picture{s} {were} not read; export the file as a PDF to include {them}"
+CHARTS = "{n} chart{s} or other embedded object{s} {were} not read; export the file as a PDF to include {them}"
+SHEETS = "{n} sheet{s} {were} not read: missing from the file, or made of macros or dialogs"
+SYMBOLS = "{n} symbol{s} of a pictorial font {were} not recognised"
+UNCALCULATED = "{n} formula{s} {were} saved without a result, and {are} flagged; recalculate and save the file"
 
 
 class Cell(NamedTuple):

@@ -15,6 +15,7 @@ from gembridge.sources.formats.sheets.parts import links
 from gembridge.sources.formats.sheets.rows import csv_lines
 from gembridge.sources.formats.sheets.xlsb import xlsb_sheets
 from gembridge.sources.formats.sheets.xlsx import xlsx_sheets
+from gembridge.sources.formats.wording import worded
 from gembridge.sources.unreadable import Unreadable, damaged, unpacks_too_large
 
 _SPARE_BYTES = 256 << 20
@@ -49,8 +50,8 @@ def _write_sheets(data: bytes, limit: int, out: BinaryIO, include_hidden: bool) 
                 raise unpacks_too_large(limit)
         out.write(b"\0")
         unread += sheet.unread
-    warning = f"{hidden} hidden sheet(s) were left out; `input.include_hidden` in config.yaml includes them"
-    return {"warnings": [warning] if hidden else [], "losses": [what.format(n) for what, n in unread.items()]}
+    warning = worded("{n} hidden sheet{s} {were} left out; set `input.include_hidden` to include {them}", hidden)
+    return {"warnings": [warning] if hidden else [], "losses": [worded(*what) for what in unread.items()]}
 
 
 def _sheets(data: bytes, limit: int) -> Iterator[Sheet]:

@@ -17,7 +17,7 @@ from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text
 from gembridge.sources.unreadable import encrypted
 
 _BEGIN, _END, _OBJECT, _OBJECT_TEXT, _FORMULA, _SHEET, _CALCULATED_BY = 0x809, 0x0A, 0x5D, 0x1B6, 0x06, 0x85, 0x1C1
-_CONTROLS = "its {} check box(es), text box(es) or other control(s) were not read; save it as XLSX to include them"
+_CONTROLS = "{n} check box{es}, text box{es} or other control{s} {were} not read; save the file as XLSX"
 # By the type of a drawn object.
 _UNREAD = {5: cells.CHARTS, 8: cells.PICTURES, 11: _CONTROLS, 12: _CONTROLS}
 _COMMENT = 25
