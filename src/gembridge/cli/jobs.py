@@ -62,7 +62,7 @@ def show(job_id: JobId, as_json: options.AsJson = False) -> None:
 
 @jobs.command()
 def resume(job_id: JobId, as_json: options.AsJson = False) -> None:
-    """Carry on a paused, partial, failed or cancelled analysis from its snapshot."""
+    """Carry on a paused, partial, failed or cancelled question from the text that it was given."""
     from gembridge.cli.asking import show_job
 
     async def carry_on(backend: "Backend") -> None:
