@@ -124,7 +124,7 @@ HIDING = {
 
 @pytest.mark.parametrize("data", HIDING.values(), ids=HIDING)
 def test_whatever_a_file_hides_is_counted_and_no_loss(data):
-    assert shown(data) == "" and "was left out" in extracted(data).warnings[0] and not extracted(data).losses
+    assert shown(data) == "" and " left out; set" in extracted(data).warnings[0] and not extracted(data).losses
     assert "[hidden: secret]" in shown(data, include_hidden=True).replace("deleted", "hidden")
 
 
