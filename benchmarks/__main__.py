@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAMES] [--quick] [--write]"""
+"""python -m benchmarks [NAMES] [--quick] [--write] [--questions FILE]"""
 
 import argparse
 import importlib
@@ -9,12 +9,12 @@ import traceback
 from pathlib import Path
 
 from benchmarks import page
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, Skipped
 from benchmarks.figures import as_text
 
 MEASURES = (
     *("startup", "calls", "windows", "parallel", "packing", "planning", "reading", "screening"),
-    *("memory", "agent", "daemon", "fleet"),
+    *("picking", "memory", "agent", "daemon", "fleet"),
 )
 
 
@@ -22,12 +22,15 @@ def read_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Exits 1 if a target is missed.")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASURES)}; all by default")
     parser.add_argument("--python", default="3.12", help="the interpreter for both programs (default: 3.12)")
+    parser.add_argument("--questions", type=Path, metavar="FILE", help="for `picking`: see docs/performance.md")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="small inputs and few repeats, to see that it all runs")
     mode.add_argument("--write", action="store_true", help="rewrite these figures and the chart in docs/performance.md")
     options = parser.parse_args()
     for name in set(options.names) - set(MEASURES):
         parser.error(f"there is no measure named {name!r}; choose from {', '.join(MEASURES)}")
+    if options.questions and not options.questions.is_file():
+        parser.error(f"there is no file {options.questions}")
     if sys.platform != "linux":
         parser.error("the benchmarks read memory from /proc, so they need Linux")
     return options
@@ -38,11 +41,14 @@ def main():
     if options.quick:
         print("A quick run: the targets were not set for inputs this small.")
     with tempfile.TemporaryDirectory(prefix="gembridge-bench-") as scratch:
-        bench = Bench(Path(scratch), python=options.python, quick=options.quick)
+        bench = Bench(Path(scratch), python=options.python, quick=options.quick, questions=options.questions)
         for name in options.names or MEASURES:
             started = time.monotonic()
             try:
                 figures = list(importlib.import_module(f"benchmarks.measures.{name}").measure(bench))
+            except Skipped as reason:
+                print(f"\n{name}: skipped. {reason}", flush=True)
+                continue
             except Exception:
                 print(f"\n{name}: FAILED\n{traceback.format_exc()}", flush=True)
                 all_met = False

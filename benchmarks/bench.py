@@ -9,11 +9,16 @@ from benchmarks.clients import StdioClient
 from benchmarks.programs import Gembridge, Peer
 
 
+class Skipped(Exception):
+    """A measure cannot be taken, and says why."""
+
+
 @dataclass
 class Bench:
     scratch: Path
     python: str
     quick: bool
+    questions: Path | None = None
 
     @cached_property
     def ours(self):

@@ -1,5 +1,6 @@
 """What a corpus holds, by name: its documents' roles, paths and definitions."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -36,6 +37,8 @@ class Catalogue:
     def __init__(self, corpus: Corpus, indexes: CorpusIndexes) -> None:
         self.indexes = indexes
         self.labels = [document.label for document in corpus.documents]
+        # Someone who names `vendor/lib` asks about that library.
+        self._shared = os.path.commonprefix(self.labels).rfind("/") + 1  # noqa: RUF071
         self._roles: dict[int, Role] = {}
         self._rows = lru_cache(_OUTLINES_HELD)(lambda document: indexes[document].outline())
 
@@ -43,7 +46,7 @@ class Catalogue:
         if document not in self._roles:
             label = self.labels[document]
             by_content = self.indexes[document].role if document in self.indexes.sources else None
-            self._roles[document] = role_of(label, language_of(label), by_content)
+            self._roles[document] = role_of(label[self._shared :], language_of(label), by_content)
         return self._roles[document]
 
     def outline(self, document: int) -> list[Definition]:

@@ -9,8 +9,9 @@ import marshal
 import os
 import struct
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -159,11 +160,10 @@ def _private(name: str, flags: int) -> int:
 def _packed(text: bytes, source: Indexable) -> bytes:
     role = role_by_content(text, source.language)
     outline = [] if role is Role.MINIFIED else outline_of(text, source.language)
-    pages = _landmarks(text, source)
+    if pages := _landmarks(text, source):
+        outline = list(_within(pages, [entry for entry in outline if entry.kind != "heading"]))
     ends = cut(text, outline, [page.start for page in pages])
     terms = list(_terms(text, outline, ends))
-    if pages and (source.landmarks[0][1] != "page" or not outline):
-        outline = pages
     spans = [*pairwise([0, *ends]), *((entry.start, entry.end) for entry in outline)]
     line_at = _lines_at(text, {offset for start, end in spans for offset in (start, end - 1)})
     lines = [line_at[offset] for start, end in spans[: len(ends)] for offset in (start, end - 1)]
@@ -207,6 +207,15 @@ def _landmarks(text: bytes, source: Indexable) -> list[Entry]:
         for (_, kind, name), (start, end) in zip(source.landmarks, pairwise([*starts, len(text)]), strict=True)
         if start < end
     ]
+
+
+def _within(pages: Sequence[Entry], outline: Sequence[Entry]) -> Iterator[Entry]:
+    """Each page, and then the definitions on it, as in a notebook's cells."""
+    starts = [entry.start for entry in outline]
+    for page in pages:
+        yield page
+        for entry in outline[bisect_left(starts, page.start) : bisect_left(starts, page.end)]:
+            yield replace(entry, depth=entry.depth + 1, end=min(entry.end, page.end))
 
 
 def _lines_at(text: bytes, offsets: Iterable[int]) -> dict[int, int]:

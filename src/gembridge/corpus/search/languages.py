@@ -25,8 +25,11 @@ class Language:
     quotes: tuple[tuple[bytes, bytes], ...] = ((b"/*", b"*/"),)
     comment: bytes = b"//"
     # How the lines begin that belong to the definition below them.
-    leading: tuple[bytes, ...] = (b"//", b"/*", b"*", b"@", b"#[", b"[", b"template")
+    leading: tuple[bytes, ...] = (b"//", b"/*", b"@", b"#[", b"[", b"template")
+    # How other lines begin whose indentation says nothing.
+    directives: tuple[bytes, ...] = ()
     ignores_case: bool = False
+    nests_functions: bool = True
 
     @cached_property
     def start(self) -> re.Pattern[bytes]:
@@ -42,11 +45,19 @@ def _scripted(*rules: tuple[str, str], modifiers: str = "", comment: bytes = b"#
 
 _TRIPLE_QUOTES = ((b'"""', b'"""'), (b"'''", b"'''"))
 _BACKTICKS = ((b"/*", b"*/"), (b"`", b"`"))
-# A type, a name and an opening bracket, where what follows is no call's end.
-_TYPED_FUNCTION = (
-    rf"{_NOT_A_STATEMENT}(?:[\w:.@]{{1,80}}+{_GENERICS}[\[\]?*&]{{0,6}}+[ \t]{{1,16}}+[*&]{{0,3}}+){{0,8}}"
-    rf"{_NOT_A_STATEMENT}((?:N{_GENERICS}::){{0,4}}~?N){_GENERICS} ?\((?=[^;{{}}]{{0,600}}+\{{)"
-)
+_TYPE = rf"[\w:.@]{{1,80}}+{_GENERICS}[\[\]?*&]{{0,6}}+[ \t]{{1,16}}+[*&]{{0,3}}+"
+_CALLABLE = rf"{_NOT_A_STATEMENT}((?:N{_GENERICS}::){{0,4}}~?N){_GENERICS} ?\("
+_TYPE_PARAMETERS = r"(?:(?:template ?)?<[^\n(){};=]{0,160}> )?"
+_TYPED_FUNCTION = rf"{_TYPE_PARAMETERS}{_NOT_A_STATEMENT}(?:{_TYPE}){{0,8}}{_CALLABLE}(?=[^;{{}}]{{0,600}}+\{{)"
+_DECLARATION = rf"{_TYPE_PARAMETERS}{_NOT_A_STATEMENT}(?:{_TYPE}){{1,8}}{_CALLABLE}(?=[^;{{}}]{{0,600}}+;)"
+
+
+def _bracketed(depth: int) -> str:
+    inner = rf"(?:{_bracketed(depth - 1)}[^()]{{0,200}}+){{0,4}}+" if depth > 1 else ""
+    return rf"\([^()]{{0,400}}+{inner}\)"
+
+
+_JS_FUNCTION = rf"(?:async )?(?:function\b|{_GENERICS}{_bracketed(2)}(?::[^\n=]{{1,80}}+| ?)=>|N =>)"
 
 LANGUAGES = {
     "python": Language(
@@ -65,18 +76,11 @@ LANGUAGES = {
             ("class", r"class (N)"),
             ("type", r"(?:interface|type|(?:const )?enum) (N)"),
             ("module", r"(?:namespace|module) (N)"),
-            (
-                "function",
-                r"(?:(?:const|let|var) )?((?:N\.){0,4}#?N)(?:: [^\n=]{1,120}+| ?)[=:] ?(?:async )?"
-                rf"(?:function\b|{_GENERICS}\([^\n()]{{0,200}}+\)[^\n=]{{0,80}}+=>|N =>)",
-            ),
+            ("function", rf"(?:(?:const|let|var) )?((?:N\.){{0,4}}#?N)(?:: [^\n=]{{1,120}}+| ?)= ?{_JS_FUNCTION}"),
+            # Without the brace, it would be a parameter's type.
+            ("function", rf"(N) ?: ?{_JS_FUNCTION}(?:(?<!=>)| ?\{{\n)"),
             ("constant", r"(?:const|let|var) (N)\b(?! = require\()"),
-            (
-                "function",
-                rf"{_NOT_A_STATEMENT}\*?(#?N){_GENERICS} ?"
-                r"\([^()]{0,400}+(?:\([^()]{0,200}+\)[^()]{0,200}+){0,3}"
-                r"\)(?::[^\n;{]{1,160}+| ?)\{",
-            ),
+            ("function", rf"{_NOT_A_STATEMENT}\*?(#?N){_GENERICS} ?{_bracketed(3)}(?::[^\n;{{]{{1,160}}+| ?)\{{"),
         ),
         "export|default|declare|abstract|async|public|private|protected|static|readonly|override|get|set",
         _BACKTICKS,
@@ -108,11 +112,13 @@ LANGUAGES = {
             ("constant", r"(?:val|let|var|typealias) (N)"),
             ("constant", r"(?:(?<=final )|(?<=const )|(?<=readonly )|(?<=static ))[^\n=(){};]{1,120} (N) ?="),
             ("property", r"[\w.<>\[\]?]{1,80}+ (N)(?: \{ get\b| =>)"),
-            ("function", rf"(?:<[^\n(){{}};=]{{0,160}}> )?{_TYPED_FUNCTION}"),
+            ("function", _TYPED_FUNCTION),
+            ("declaration", _DECLARATION),
         ),
         "public|private|protected|internal|static|final|abstract|sealed|open|override|data|enum|inline|suspend|partial"
         "|async|virtual|readonly|const|case|implicit|companion|default|synchronized|fileprivate|mutating",
         ((b"/*", b"*/"), (b'"""', b'"""')),
+        directives=(b"#",),
     ),
     "c": Language(
         (
@@ -122,9 +128,13 @@ LANGUAGES = {
                 r"(?:typedef )?(?:class|struct|union|enum class|enum) (?:[A-Z_]{3,40} )?(N)(?=[^;(){}=*]{0,200}+\{)",
             ),
             ("type", r"typedef [^\n;(){}]{1,160}[ *](N);"),
+            ("type", r"typedef \w{4,6}\s\{(?=(?:.{0,200}+\n(?!\}|\s{0,32}typedef)){0,400}+.{0,200}+\n\} ?(N))"),
             ("function", _TYPED_FUNCTION),
             ("constant", r"(?:static|const|constexpr) [^\n=(){};]{1,120}[ *](N)(?:\[\w{0,40}\])? ?="),
-        )
+            ("declaration", _DECLARATION),
+        ),
+        directives=(b"#",),
+        nests_functions=False,
     ),
     "php": Language(
         (
@@ -135,7 +145,7 @@ LANGUAGES = {
         "public|private|protected|static|final|abstract|readonly",
     ),
     "ruby": _scripted(
-        ("function", r"def(?:p|macro)? (?:self\.)?(N[?!]?)"),
+        ("function", r"def(?:p|macro)? (?:self\.)?+(N[?!]?)"),
         ("class", r"(?:class|module|defmodule) ((?:N(?:::|\.)){0,6}N)"),
         ("constant", r"([A-Z]\w{1,80}+) {1,40}+= "),
         modifiers="private|protected",
@@ -171,15 +181,28 @@ LANGUAGES = {
     ),
     "settings": _scripted(
         ("section", r"\[\[?([^\n\[\]]{1,120}+)\]"),
-        ("setting", r"(?<![ \t]{5})\"?([A-Za-z_][\w.-]{0,80}+)\"?[ \t]{0,40}+[:?+]?[:=]"),
+        ("setting", r"(?<![ \t]{5})([A-Za-z_][\w.-]{0,80}+)[ \t]{0,40}+[:?+]?[:=]"),
+        ("setting", r'(?<![ \t]{5})"([A-Za-z_][\w.-]{0,80}+)" ?[:=]'),
         modifiers="export|ENV|ARG",
+    ),
+    "other": Language(
+        (
+            (
+                "function",
+                r"[(@]?(?:def\w{0,6}+-?|fn|func?|function|sub|proc|procedure|subroutine|mixin) \(?(N[\w-]{0,80})",
+            ),
+            ("type", r"(?:class|type|data|newtype|struct|interface) (N)"),
+            ("function", r"(?<=\n)(?:let (?:rec )?|-spec )(N)"),
+            ("function", r"(?<=\n)(N) :: "),
+        ),
+        ignores_case=True,
     ),
 }
 PROSE = "prose"
 # It has neither definitions nor headings.
 PLAIN = "plain"
 _SUFFIXES = {
-    "python": "py pyi pyx pxd pyw bzl",
+    "python": "py pyi pyx pxd pyw bzl ipynb",
     "javascript": "js jsx mjs cjs ts tsx mts cts vue svelte astro",
     "go": "go",
     "rust": "rs",
@@ -192,16 +215,20 @@ _SUFFIXES = {
     "sql": "sql ddl",
     "schema": "proto graphql gql thrift prisma tf hcl sol zig",
     "settings": "toml ini cfg conf yaml yml json properties env mk makefile dockerfile",
-    PLAIN: "csv tsv log jsonl ndjson xml svg css scss less po pot map lock diff patch",
+    PLAIN: "csv tsv log jsonl ndjson xml svg po pot map lock diff patch dat out xls xlsx xlsm xlsb ods",
+    PROSE: "md mdx markdown rst txt text adoc asciidoc org tex html htm xhtml pdf doc docx odt rtf epub ppt pptx odp"
+    " eml mbox msg",
 }
 _BY_SUFFIX = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_OUTER_SUFFIXES = re.compile(r"\.(?:(?:gz|bz2|xz|zst|in|\d+)(?:\.gz)?)$")
 _INTERPRETER = re.compile(
     rb"#![^\n]{0,60}?\b(?:(?P<python>python)|(?P<javascript>node)|(?P<ruby>ruby)|(?P<shell>\w*sh))"
 )
 
 
 def language_of(label: str) -> str:
-    return _BY_SUFFIX.get(label.rpartition("/")[2].rpartition(".")[2].lower(), PROSE)
+    stem, _, suffix = _OUTER_SUFFIXES.sub("", label.rpartition("/")[2].lower()).rpartition(".")
+    return _BY_SUFFIX.get(suffix) or ("other" if stem and suffix.isalnum() else PROSE)
 
 
 def language_of_script(text: bytes) -> str | None:

@@ -7,10 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress, pairwise, repeat
 from operator import sub
 
 from gembridge.corpus.search.catalogue import Catalogue
+from gembridge.corpus.search.query import Query
 from gembridge.corpus.search.terms import Finder, packed_terms
 
 SATURATION = 1.2
@@ -18,6 +19,9 @@ LENGTH_WEIGHT = 0.6
 DOCUMENT_SATURATION = 2.0
 DOCUMENT_LENGTH_WEIGHT = 0.6
 FOLDER_WEIGHT = 0.5
+PAIR_WEIGHT = 0.3
+
+_Key = int | tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,10 @@ class Matches:
     paths: dict[int, float]
 
 
-def match(catalogue: Catalogue, weights: Mapping[int, float], within: Collection[int] | None) -> Matches:
-    finder, numbers, lengths = Finder(weights), {}, array("I")
+def match(catalogue: Catalogue, query: Query, within: Collection[int] | None) -> Matches:
+    weights: dict[_Key, float] = {pair: PAIR_WEIGHT * weight for pair, weight in query.pairs.items()}
+    weights.update(query.terms.items())
+    finder, numbers, lengths = Finder(query.terms), {}, array("I")
     # For each term: the passages that have it, how often each does, and how often each document does.
     found = {term: (array("I"), array("I"), defaultdict[int, int](int)) for term in weights}
     document_lengths = {}
@@ -42,8 +48,7 @@ def match(catalogue: Catalogue, weights: Mapping[int, float], within: Collection
         lengths.extend(map(sub, ends, [0, *ends]))
         numbers[document], document_lengths[document] = range(first, len(lengths)), len(terms)
         if positions := finder.positions(terms):
-            places = zip(map(terms.__getitem__, positions), map(bisect_right, repeat(ends), positions), strict=True)
-            for (term, number), count in Counter(places).items():
+            for (term, number), count in _counted(terms, positions, ends, query).items():
                 passages, times, documents = found[term]
                 passages.append(first + number)
                 times.append(count)
@@ -63,7 +68,17 @@ def match(catalogue: Catalogue, weights: Mapping[int, float], within: Collection
             by_document[document] += (
                 weight * count / (count + document_least + document_slope * document_lengths[document])
             )
-    return Matches(numbers, scores, by_document, _paths(catalogue, weights, numbers))
+    return Matches(numbers, scores, by_document, _paths(catalogue, query.terms, numbers))
+
+
+def _counted(terms: memoryview, positions: list[int], ends: list[int], query: Query) -> Counter[tuple[_Key, int]]:
+    """How often each passage has each term, and each pair of terms with at most one other between them."""
+    found, passages = list(map(terms.__getitem__, positions)), list(map(bisect_right, repeat(ends), positions))
+    counted: Counter[tuple[_Key, int]] = Counter(zip(found, passages, strict=True))
+    for at in compress(range(len(found)), map(query.pairs.__contains__, pairwise(found))):
+        if positions[at + 1] - positions[at] <= 2:
+            counted[(found[at], found[at + 1]), passages[at]] += 1
+    return counted
 
 
 def _paths(catalogue: Catalogue, weights: Mapping[int, float], documents: Collection[int]) -> dict[int, float]:

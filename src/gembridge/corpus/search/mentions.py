@@ -1,6 +1,8 @@
 """The definitions and places that a question names, and those that a passage uses."""
 
 import re
+from array import array
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,10 +13,12 @@ from gembridge.corpus.search.indexes import name_key
 from gembridge.corpus.search.outlines import VALUES
 from gembridge.corpus.search.query import Frame, Query
 from gembridge.corpus.search.roles import Role
+from gembridge.corpus.search.terms import Finder, packed_terms
 
 FRAME_WEIGHT = 1.0
 # A name that is defined more often than this says little by itself.
 MOST_NAMESAKES = 12
+_FEW_USERS = 5
 _MOST_CANDIDATES = 400
 _USED = re.compile(rb"[A-Za-z_]\w{2,80}+(?=[(!])|\b(?:[A-Z_]\w{2,80}+|[a-z]{1,40}+[_A-Z]\w{1,80}+)")
 
@@ -108,6 +112,28 @@ def used_by(
                         yield Mention(one.passage, passages[passage] / len(found))
 
 
+def users_of(
+    catalogue: Catalogue, passages: Mapping[Passage, float], query: Query, documents: Collection[int]
+) -> Iterator[Mention]:
+    """What calls the functions in them whose names are made of the question's words."""
+    weights: dict[int, float] = {}
+    for passage, weight in passages.items():
+        for one in catalogue.outline(passage.document):
+            if one.kind != "heading" and passage.start <= one.passage.start < passage.end:
+                *parts, whole = array("I", packed_terms(one.name.rpartition(".")[2].encode())) or [0]
+                if parts and (asked := sum(part in query.terms for part in parts) / len(parts)) > 0.5:
+                    weights[whole] = max(weights.get(whole, 0), weight * asked)
+    finder, users = Finder(weights), defaultdict[int, dict[Passage, None]](dict)
+    for document, index in catalogue.indexes.each(documents if weights else ()):
+        terms, ends = index.terms, index.term_ends
+        for at in finder.positions(terms):
+            if len(users[terms[at]]) <= 2 * MOST_NAMESAKES:
+                users[terms[at]][index.passage(document, bisect_right(ends, at))] = None
+    for term, found in users.items():
+        if len(found) <= 2 * MOST_NAMESAKES:
+            yield from (Mention(one, weights[term] * min(1, _FEW_USERS / len(found))) for one in found)
+
+
 def _overlap(one: Passage, other: Passage) -> bool:
     return one.start < other.end and other.start < one.end
 
@@ -115,7 +141,10 @@ def _overlap(one: Passage, other: Passage) -> bool:
 def standing(catalogue: Catalogue, definition: Definition) -> tuple[int, bool, bool]:
     """Among namesakes, the lowest is the likeliest to be meant."""
     role = catalogue.role(definition.passage.document)
-    is_minor = definition.kind == "impl" or (definition.kind in VALUES and definition.depth > 0)
+    owner, _, name = definition.name.rpartition(".")
+    is_constructor = owner.rpartition(".")[2] == name
+    is_field = definition.kind in VALUES and definition.depth > 0
+    is_minor = is_constructor or is_field or definition.kind in ("impl", "declaration")
     return 2 if role.ranks_last else int(role is not Role.SOURCE), definition.kind == "heading", is_minor
 
 

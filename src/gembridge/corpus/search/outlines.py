@@ -9,16 +9,17 @@ from itertools import islice
 from gembridge.corpus.search.languages import LANGUAGES, PLAIN, PROSE, Language, language_of_script
 
 _SIGNATURE_BYTES = 160
-_MOST_LEADING_LINES = 60
+_MOST_LEADING_LINES = 400
 # Data can look like a million settings.
 _MOST_ENTRIES = 20_000
 _HOLD_NO_VALUES = ("function", "method", "macro", "constant")
-VALUES = ("constant", "setting", "property")
+VALUES = ("constant", "setting", "property", "declaration")
 # A line that is no deeper than a definition's first, and yet belongs to it.
 _GOES_ON = re.compile(
-    rb"(?P<close>\}|(?:end|END)\b(?! ?[=:(]))|[{)\]>]|- |\$\$|#\s{0,4}(?:if|el|endif|pragma)"
+    rb"(?P<close>\}|(?:end|END)\b(?! ?[=:(]))|[{)\]>]|- |\$\$"
     rb"|(?:where|rescue|ensure|AS|as|BEGIN|begin|RETURNS|LANGUAGE)\b(?! ?[=:])|(?P<label>\w{1,40}:\n)"
 )
+_CONTINUED_LINES = re.compile(rb"(?:.*+(?<=\\)\n)*+.*+\n?")
 _STRING = re.compile(rb"\"(?:[^\"\\]|\\.)*+\"|'(?:[^'\\]|\\.)*+'")
 _RECEIVER = re.compile(r"\((?:\w+ )?\*?(\w+)[^)]*\) ?")
 _HEADING = re.compile(
@@ -64,20 +65,27 @@ def _definitions(text: bytes, language: Language) -> Iterator[Entry]:
         outer = around[-1] if around else None
         if outer and kind in VALUES and outer.kind in _HOLD_NO_VALUES:
             continue
+        if outer and kind == "function" and outer.kind in _HOLD_NO_VALUES and not language.nests_functions:
+            continue
         name = match[group].decode(errors="replace")
         if not name.isidentifier():
             name = _plain_name(name)
         if kind == "function" and ("." in name or (outer and outer.kind in ("class", "type", "impl"))):
             kind = "method"
         line_end = text.find(b"\n", at) + 1 or len(text)
-        end = _section_end(code, at) if kind == "section" else _end(code, at, match.end(1) - at - 1, language)
-        if end < line_end:
+        first_line = text[at:line_end].strip()
+        if kind == "section":
+            end = code.find(b"\n[", at + 1) % len(code)
+        elif first_line[0] == ord("#") and kind == "macro":
+            end = _CONTINUED_LINES.match(text, at).end()  # type: ignore[union-attr]
+        elif first_line[-1] == ord(";"):
             end = line_end
+        else:
+            end = max(_end(code, at, match.end(1) - at - 1, language), line_end)
         if outer:
             name, end = f"{outer.name[-200:]}.{name}", min(end, outer.end)
-        signature = text[at:line_end].strip()[:_SIGNATURE_BYTES].decode(errors="ignore")
-        # Most have a blank line or another definition above them.
-        start = at if at <= floor or text[at - 2] == 10 else _start(text, at, floor, language)
+        signature = first_line[:_SIGNATURE_BYTES].decode(errors="ignore")
+        start = _start(code, at, floor, language)
         floor = line_end
         around.append(entry := Entry(name, kind, signature, len(around), start, end))
         yield entry
@@ -112,53 +120,56 @@ def _without_long_quotes(text: bytes, language: Language) -> bytes:
             break
         at = close + len(closing)
         if text.find(b"\n", start, at) >= 0:
-            mark = language.comment if opening == b"/*" else b'"'
+            mark = b"//*" if text.startswith(b"/**", start) else b"//" if opening == b"/*" else opening
             pieces += (text[done:start], mark.ljust(at - start, b'"'))
             done = at
     return b"".join([*pieces, text[done:]])
 
 
 @cache
-def _no_deeper(indent: int, comment: bytes) -> re.Pattern[bytes]:
-    return re.compile(rb"\n[ \t]{0,%d}+(?![ \t\n]|%b)" % (indent, re.escape(comment)))
+def _no_deeper(indent: int, skipped: tuple[bytes, ...]) -> re.Pattern[bytes]:
+    return re.compile(rb"\n[ \t]{0,%d}+(?![ \t\n]|%b)" % (indent, b"|".join(map(re.escape, skipped))))
 
 
 def _end(code: bytes, at: int, indent: int, language: Language) -> int:
-    following, end = _no_deeper(indent, language.comment), len(code) - 1
+    """At the first line that is no deeper than the first, unless that line continues or closes it."""
+    skipped = (language.comment, *language.directives)
+    following, end = _no_deeper(indent, skipped), len(code) - 1
     first = at = at + 1
     while line := following.search(code, at):
         at = line.end()
-        if not (goes_on := _GOES_ON.match(code, at)) or (goes_on["label"] and language.comment != b"//"):
+        goes_on = _GOES_ON.match(code, at)
+        if not goes_on or (language.comment != b"//" if goes_on["label"] else at - line.start() - 1 < indent):
             end = line.start()
             break
         # But not the brace of a literal, or of parameters, that the body still follows.
         if goes_on["close"] and not code[at : (after := _line_end(code, at))].rstrip().endswith((b"{", b"(", b"[")):
-            return after - 1 if at - line.start() - 1 == indent else line.start()
+            return after - 1
     # Blank lines, and comments on what comes next, are not part of it.
     while (above := code.rfind(b"\n", first, end)) > 0:
         last = code[above + 1 : end + 1]
-        if (words := last.lstrip()) and not (words.startswith(language.comment) and len(last) - len(words) <= indent):
+        if (words := last.lstrip()) and not (words.startswith(skipped) and len(last) - len(words) <= indent):
             break
         end = above
     return end
 
 
-def _section_end(code: bytes, at: int) -> int:
-    return following if (following := code.find(b"\n[", at + 1)) > 0 else len(code) - 1
-
-
-def _start(text: bytes, at: int, floor: int, language: Language) -> int:
+def _start(code: bytes, at: int, floor: int, language: Language) -> int:
     """Where the comments and decorators above a line begin."""
     start, open_brackets = at, 0
-    for _ in range(_MOST_LEADING_LINES):
+    for count in range(_MOST_LEADING_LINES):
         if at <= floor:
             break
-        above = max(text.rfind(b"\n", floor, at - 1) + 1, floor)
-        line, at = text[above:at].strip(), above
+        above = max(code.rfind(b"\n", floor, at), floor)
+        line, at = code[above:at].strip(), above
+        if not line:
+            # Some leave a blank line under a `/**` comment.
+            above = max(code.rfind(b"\n", floor, at), floor)
+            return above if not count and code[above:at].lstrip().startswith(b"//*") else start
         if line.startswith(language.leading):
             start, open_brackets = at, 0
         # A decorator's arguments can take several lines.
-        elif not line or (open_brackets := open_brackets + line.count(b")") - line.count(b"(")) <= 0:
+        elif (open_brackets := open_brackets + line.count(b")") - line.count(b"(")) <= 0:
             break
     return start
 

@@ -2,19 +2,22 @@
 
 import math
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from gembridge.corpus.search.terms import term_of_word, words_of
+from gembridge.corpus.search.roles import Role
+from gembridge.corpus.search.terms import packed_terms, term_of_word, words_of
 
 # A question's first line is usually its subject.
-TITLE_WEIGHT = 2.0
+TITLE_WEIGHT = 3.0
 REPEAT_WEIGHT = 0.5
 # Of a longer question, the two ends are used.
 _MOST_CHARACTERS = 40_000
-_MOST_TERMS, _MOST_NAMES = 400, 200
+_MOST_TERMS, _MOST_PAIRS, _MOST_NAMES = 400, 2000, 200
 # In a query of so few words, any of them may be a name.
 _FEW_WORDS = 2
 _STOP_WORDS = frozenset(
@@ -36,6 +39,13 @@ _TEMPLATE = re.compile(
     r"|^[-* \t]{0,16}+[\w .-]{1,30}[:= ] {0,16}v?\d+\.\d+[\w.+-]{0,20}$",
     re.M,
 )
+_ROLES = {
+    Role.TEST: r"\b(?:tests?|tested|specs?)\b|测试|テスト",
+    Role.EXAMPLE: r"\b(?:examples?|tutorials?|demos?|benchmarks?)\b",
+    Role.DOCS: r"\b(?:docs|documentation|documented|readme|manual|guide)\b|文档|ドキュメント",
+    Role.CHANGELOG: r"\b(?:changelog|release notes|(?:which|what) (?:version|release))\b",
+    Role.LICENCE: r"\b(?:licen[sc](?:e[ds]?|ing)|copyright)\b",
+}
 _FILE = r"(?<![\w./\\@~+-])[\w./\\@~+-]{1,300}\.[A-Za-z]\w{0,9}"
 _FRAMES = tuple(
     re.compile(pattern, re.M)
@@ -76,9 +86,12 @@ class Query:
     # Each with its weight. A name's is at most 1, and is lower if it may be an ordinary word.
     terms: dict[int, float]
     names: dict[str, float]
+    # The terms that follow one another in it.
+    pairs: dict[tuple[int, int], float]
     paths: list[str]
     frames: list[Frame]
-    is_about_tests: bool
+    # The kinds of file that it asks about, which are then not held back.
+    roles: frozenset[Role]
 
 
 def parse(question: str) -> Query:
@@ -90,12 +103,14 @@ def parse(question: str) -> Query:
     title = text.partition("\n")[0]
     frames, prose = _frames(text)
     paths = (path.replace("\\", "/").strip("./") for path in _PATH.findall(prose))
+    terms = _terms(title, prose if prose.strip() else text)
     return Query(
-        _terms(title, prose if prose.strip() else text),
+        terms,
         _names(title, prose),
+        _pairs(prose, terms),
         [*dict.fromkeys(path for path in paths if "/" in path or "." in path or path.endswith("file"))][:_MOST_NAMES],
         frames[-_MOST_NAMES:],
-        bool(re.search(r"(?i)\b(?:test(?:s|ed|ing)?|specs?)\b|测试|テスト", title)),
+        frozenset(role for role, words in _ROLES.items() if re.search(words, title.lower())),
     )
 
 
@@ -138,6 +153,12 @@ def _terms(title: str, text: str) -> dict[int, float]:
     return dict(sorted(weights.items(), key=lambda item: -item[1])[:_MOST_TERMS])
 
 
+def _pairs(text: str, terms: dict[int, float]) -> dict[tuple[int, int], float]:
+    lines = (array("I", packed_terms(line.encode(errors="replace"))) for line in text.split("\n"))
+    pairs = (pair for line in lines for pair in pairwise(term for term in line if term in terms))
+    return {(one, other): min(terms[one], terms[other]) for one, other in islice(pairs, _MOST_PAIRS) if one != other}
+
+
 def _words(run: str) -> Iterator[str]:
     for word in re.split(r"[^\w\x80-\U0010ffff]+", run):
         yield from words_of(word, is_query=True)
@@ -154,6 +175,6 @@ def _names(title: str, text: str) -> dict[str, float]:
             weight = 0.5
         else:
             continue
-        weight *= 1 if match[0] in title else 1 / TITLE_WEIGHT
+        weight *= 1 if match[0] in title else 0.5
         names[name] = max(weight, names.get(name, 0))
     return dict(sorted(names.items(), key=lambda item: -item[1])[:_MOST_NAMES])

@@ -5,7 +5,7 @@ A passage's own words score at most 1. The weights below add to that, and were s
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 
 from gembridge.corpus.passages import Passage
@@ -18,28 +18,30 @@ from gembridge.corpus.search.roles import Role
 
 # For the words of its whole document, those of its path, and a document that the question names.
 DOCUMENT = 0.4
-PATH = 0.2
+PATH = 0.25
 NAMED_DOCUMENT = 0.2
 # For being part of a definition that the question names, and for sharing a document with one.
 NAMED = 0.5
-BESIDE_NAMED = 0.1
-# For being used by one of the best passages, and how many of those are followed.
-USED = 0.15
+BESIDE_NAMED = 0.03
+# For being used by one of the best passages, and for using one; and how many of those are followed.
+USED = 0.3
+USER = 0.25
 FOLLOWED = 10
 # For the better of its neighbours.
-NEIGHBOUR = 0.15
+NEIGHBOUR = 0.25
 # For being the best of its document, so that one file does not crowd out the others.
-BEST_OF_DOCUMENT = 0.15
+BEST_OF_DOCUMENT = 0.4
 # A longer definition has its weight spread over its passages.
 WHOLE_BYTES = 6000
 # What the question surely names comes before all else, up to this size.
 FIRST_BYTES = 24_000
-# Tests and docs repeat a question's words more than the code does that answers it. Their best few are held back less.
-SIDE_ROLE = 0.55
-BEST_OF_ROLE, FEW = 0.85, 3
-_SIDE_ROLES = {Role.TEST: 1, Role.EXAMPLE: 1, Role.DOCS: 1, Role.DATA: 1, Role.CHANGELOG: 0.8}
+# Tests and docs repeat a question's words more than the code does that answers it. These are the factors for their
+# passages, and for the best few of each kind.
+SIDE_ROLE, CHANGELOG, ASKED_ROLE = (0.55, 0.85), (0.45, 0.65), (0.75, 1.1)
+FEW = 3
 # The passages of only so many documents are ranked without a matching word of their own.
 _WHOLE_DOCUMENTS = 30
+_DOCUMENTS_WITH_USERS = 200
 
 
 class Ranking:
@@ -47,7 +49,7 @@ class Ranking:
         self._catalogue = catalogue
         self._query = query
         self._within = within
-        self._matches = match(catalogue, query.terms, within)
+        self._matches = match(catalogue, query, within)
         self._documents = list(self._matches.numbers)
         self._firsts = [numbers.start for numbers in self._matches.numbers.values()]
 
@@ -61,9 +63,15 @@ class Ranking:
         weighted = self._by_role(scores)
         best = nlargest(FOLLOWED, weighted, key=weighted.__getitem__)
         followed = {self._passage(one): weighted[one] / weighted[best[0]] for one in best if weighted[one] > 0}
-        for number, weight in self._spread(mentions.used_by(catalogue, followed, self._within)).items():
-            scores.setdefault(document := self._document_of(number), {})
-            scores[document][number] = scores[document].get(number, 0) + USED * weight
+        sources = (one for one in scores if catalogue.role(one) is Role.SOURCE)
+        likely = set(nlargest(_DOCUMENTS_WITH_USERS, sources, key=lambda one: max(scores[one].values())))
+        for share, found in (
+            (USED, mentions.used_by(catalogue, followed, self._within)),
+            (USER, mentions.users_of(catalogue, followed, query, likely)),
+        ):
+            for number, weight in self._spread(found).items():
+                own = scores.setdefault(self._document_of(number), {})
+                own[number] = own.get(number, 0) + share * weight
         for own in scores.values():
             own[max(own, key=own.__getitem__)] *= 1 + BEST_OF_DOCUMENT
         weighted = self._by_role(scores)
@@ -115,16 +123,18 @@ class Ranking:
         sides: dict[Role, dict[int, float]] = defaultdict(dict)
         for document, own in scores.items():
             role = self._catalogue.role(document)
-            if role.ranks_last:
-                weighted.update({number: -1 / (1 + score) for number, score in own.items()})
-            elif role is Role.SOURCE or (role is Role.TEST and self._query.is_about_tests):
+            if role is Role.SOURCE:
                 weighted.update(own)
+            elif role.ranks_last and role not in self._query.roles:
+                weighted.update({number: -1 / (1 + score) for number, score in own.items()})
             else:
                 sides[role].update(own)
         for role, own in sides.items():
-            weight = _SIDE_ROLES[role]
-            weighted.update({number: score * weight * SIDE_ROLE for number, score in own.items()})
-            weighted.update({one: own[one] * weight * BEST_OF_ROLE for one in nlargest(FEW, own, key=own.__getitem__)})
+            usual, best = (
+                ASKED_ROLE if role in self._query.roles else CHANGELOG if role is Role.CHANGELOG else SIDE_ROLE
+            )
+            weighted.update({number: score * usual for number, score in own.items()})
+            weighted.update({one: own[one] * best for one in nlargest(FEW, own, key=own.__getitem__)})
         return weighted
 
     def _spread(self, found: Iterable[Mention]) -> dict[int, float]:
@@ -140,22 +150,23 @@ class Ranking:
     def _first(
         self, named: Iterable[Mention], documents: Mapping[int, float], scores: Mapping[int, float]
     ) -> dict[int, None]:
-        """What is surely named: a definition whole unless it is long, and the best passage of a file."""
-        groups = []
+        """What is surely named: a definition, or a long one's first and best passages, and a file's best."""
+        groups: list[Sequence[int]] = []
         for passage, weight, is_sure in named:
             if is_sure and weight >= 0.5:
                 numbers = self._numbers(passage)
-                groups.append(numbers if passage.size <= WHOLE_BYTES else numbers[:1])
+                groups.append(
+                    numbers if passage.size <= WHOLE_BYTES else (numbers[0], max(numbers, key=scores.__getitem__))
+                )
         for document, weight in documents.items():
             if weight == 1:
-                best = max(self._matches.numbers[document], key=scores.__getitem__)
-                groups.append(range(best, best + 1))
+                groups.append([max(self._matches.numbers[document], key=scores.__getitem__)])
         first: dict[int, None] = {}
         room = FIRST_BYTES
-        for numbers in sorted(groups, key=lambda numbers: -max(map(scores.__getitem__, numbers))):
+        for group in sorted(groups, key=lambda group: -max(map(scores.__getitem__, group))):
             if room > 0:
-                room -= sum(self._passage(number).size for number in numbers if number not in first)
-                first |= dict.fromkeys(numbers)
+                room -= sum(self._passage(number).size for number in set(group) - first.keys())
+                first |= dict.fromkeys(group)
         return first
 
     def _numbers(self, passage: Passage) -> range:

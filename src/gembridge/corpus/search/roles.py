@@ -27,7 +27,7 @@ class Role(StrEnum):
 
 _LAST = frozenset({Role.GENERATED, Role.MINIFIED, Role.VENDORED, Role.LICENCE, Role.TRANSLATION})
 _FOLDERS = re.compile(
-    r"(?P<vendored>_?vendor(?:ed|s)?|third[_-]?party|3rdparty|node_modules|bower_components|site-packages|extern|pods)"
+    r"(?P<vendored>_?vendor(?:ed)?|third[_-]?party|3rdparty|node_modules|bower_components|site-packages|extern)"
     r"|(?P<generated>_*generated_*|dist|__snapshots__|.*\.(?:egg|dist)-info)"
     r"|(?P<licence>licen[sc]es)"
     r"|(?P<test>_*tests?_*|specs?|testdata|e2e|__mocks__|.*[._-]tests)"
@@ -55,6 +55,9 @@ _GENERATED = re.compile(
     rb"|do not (?:edit|modify)[^\n]{0,100}generated)",
     re.M,
 )
+_LONGEST_SETTINGS = 100_000
+# Those in which translations are written.
+_TRANSLATABLE = (PROSE, PLAIN, "settings", "javascript", "php")
 _MINIFIED_LINE_BYTES = 500
 
 
@@ -63,19 +66,22 @@ def role_by_content(text: bytes, language: str) -> Role | None:
         return Role.GENERATED
     if language == "javascript" and len(text) > _MINIFIED_LINE_BYTES * (text.count(b"\n") + 2):
         return Role.MINIFIED
-    return None
+    return Role.DATA if language == "settings" and len(text) > _LONGEST_SETTINGS else None
 
 
 def role_of(label: str, language: str, by_content: Role | None) -> Role:
     folder, _, name = label.lower().rpartition("/")
     by_folder = _role_of_folder(folder)
     by_name = Role(match.lastgroup or "") if (match := _NAMES.fullmatch(name)) else None
-    # `license.py` and `history.js` are programs.
-    if by_name in (Role.LICENCE, Role.CHANGELOG) and language != PROSE:
-        by_name = None
-    if by_folder in (Role.LICENCE, Role.CHANGELOG) and language != PROSE:
+    # `license.py` and `history.js` are programs, but `LICENSE.APACHE` is not.
+    if language != PROSE:
+        is_program = language != "other" or not label.rpartition("/")[2].isupper()
+        by_name = None if is_program and by_name in (Role.LICENCE, Role.CHANGELOG) else by_name
+        by_folder = None if by_folder in (Role.LICENCE, Role.CHANGELOG) else by_folder
+    # In Python, a package's `test` holds the tools that it offers for testing.
+    if language == "python" and folder.endswith("/test") and _role_of_folder(folder[:-5]) is None:
         by_folder = None
-    if _TRANSLATED.search(label.lower()):
+    if language in _TRANSLATABLE and _TRANSLATED.search(label.lower()):
         by_name = Role.TRANSLATION
     elif language == "java" and _TEST_CLASS.search(label):
         by_name = Role.TEST
@@ -84,7 +90,7 @@ def role_of(label: str, language: str, by_content: Role | None) -> Role:
             return role
     if by_folder is Role.DOCS:
         return by_name or by_folder
-    return by_folder or by_name or {PROSE: Role.DOCS, PLAIN: Role.DATA}.get(language, Role.SOURCE)
+    return by_folder or by_name or by_content or {PROSE: Role.DOCS, PLAIN: Role.DATA}.get(language, Role.SOURCE)
 
 
 @lru_cache(maxsize=4096)

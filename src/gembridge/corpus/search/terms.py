@@ -25,9 +25,16 @@ _ACCENTS = re.compile("[\u0300-\u036f\u00ad]")
 _LONGEST_WORD = 80
 _REMEMBERED_WORDS = 200_000
 _ENDINGS = (
-    *("ization", "ication", "ation", "ating", "izing", "ator", "ated", "izer", "ized", "ment"),
-    *("ate", "ize", "ion", "ing", "ed", "ly"),
+    *("ization", "isation", "ication", "ation", "ating", "izing", "ator", "ated", "izer", "ized", "ment"),
+    *("ising", "iser", "ised", "ise", "ate", "ize", "ion", "ing", "ed", "ly"),
 )
+_AMERICAN = {
+    "licence": "license",
+    "colour": "color",
+    "behaviour": "behavior",
+    "neighbour": "neighbor",
+    "centre": "center",
+}
 # A longer word is several run together.
 _LONGEST_STEMMED = 16
 # Each half of a term is then a character in UTF-16, which `Finder` relies on.
@@ -45,6 +52,7 @@ def stem(word: str) -> str:
         word = word[:-1]
     if len(word) > _LONGEST_STEMMED:
         return word
+    word = _AMERICAN.get(word, word)
     if word.endswith(_ENDINGS):
         for ending in _ENDINGS:
             if word.endswith(ending) and len(rest := word[: -len(ending)]) >= 3 and _VOWEL.search(rest):
