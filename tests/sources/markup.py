@@ -69,7 +69,7 @@ def pptx(shapes, attributes="", **parts):
         {
             "_rels/.rels": _links(officeDocument="ppt/deck.xml"),
             "ppt/deck.xml": '<p:presentation><p:sldIdLst><p:sldId id="256" r:id="slide"/></p:sldIdLst>'
-            "</p:presentation>",
+            '<p:sldSz cx="900" cy="600"/></p:presentation>',
             "ppt/_rels/deck.xml.rels": _links(slide="slides/1.xml"),
             **_with_parts("ppt/slides", "1.xml", slide, parts),
         }

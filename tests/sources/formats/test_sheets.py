@@ -49,11 +49,38 @@ def test_every_format_gives_what_a_person_sees_and_counts_the_rest(form):
         ",terms <https://example.org/terms>,,~~90~~ [comment: Should be 95]",
         ",[hidden row] old,,1",
         ",✓,,",
+        *["[line chart of A!E3:E4]"] * (form != "xls"),
     ]
     assert [warning[:18] for warning in read.warnings] == ["1 hidden sheet was"]
-    assert sorted(loss[:13] for loss in read.losses) == ["1 chart or ot", "1 picture was"]
+    assert sorted(loss[:13] for loss in read.losses) == ["1 chart or ot"] * (form == "xls") + ["1 picture was"]
     included = read_here(shown(form), include_hidden=True)
     assert included.text.endswith(b"[sheet Old (hidden)]\n9000\n") and not included.warnings
+
+
+@pytest.mark.parametrize(("source", "is_lost"), [("A", False), ("Bob's data", False), ("Old", True)])
+def test_a_chart_names_its_cells_and_is_a_loss_only_if_they_are_not_sent(source, is_lost):
+    def fill(book, sheet):
+        book.add_worksheet("Bob's data").write("A1", 1)
+        book.add_worksheet("Old").hide()
+        chart = book.add_chart({"type": "pie"})
+        chart.add_series({"values": "='{}'!$A$1:$A$2".format(source.replace("'", "''"))})
+        chart.set_title({"name": "Sales fell"})
+        sheet.insert_chart("C1", chart)
+
+    read = read_here(written(fill))
+    assert f"[pie chart of {source}!A1:A2] Sales fell" in read.text.decode() and bool(read.losses) == is_lost
+
+
+@pytest.mark.parametrize(("behind", "shown"), [("", "90 [hidden]"), ("fill", "90"), ("condition", "90")])
+def test_a_white_cell_is_marked_unless_a_colour_may_be_behind_it(behind, shown):
+    def fill(book, sheet):
+        sheet.write(
+            "A1", 90, book.add_format({"font_color": "white"} | ({"bg_color": "navy"} if behind == "fill" else {}))
+        )
+        if behind == "condition":
+            sheet.conditional_format("A1", {"type": "2_color_scale"})
+
+    assert read_here(written(fill)).text.decode() == f"[sheet A]\n{shown}\n"
 
 
 def test_a_binary_workbook_is_read_as_fully():

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
-from gembridge.sources.formats.html.css import StyleSheet, features_of
+from gembridge.sources.formats.html.css import StyleSheet
 from gembridge.sources.formats.html.elements import (
     BLOCKS,
     BOXES,
@@ -17,7 +17,7 @@ from gembridge.sources.formats.html.elements import (
     SCOPES,
     VOID,
     format_of,
-    invisibility,
+    is_invisible,
     is_removed,
     is_unread_picture,
     stand_in,
@@ -27,6 +27,7 @@ from gembridge.sources.formats.html.lists import Lists, OpenList
 from gembridge.sources.formats.prose.equations import from_mathml
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format
+from gembridge.sources.formats.prose.visibility import WHITE
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.formats.xml_tree import DEEPEST, Node, integer
 
@@ -35,6 +36,8 @@ _STYLE = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(script|noscript)\b[^<>]*+(?<!/)>.*?(?:</\1|\Z)|<style\b([^<>]*+)(?<!/)>(.*?)(?:</style|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
+# With one of these, what lies behind a text cannot be told from the elements around it.
+_REPAINTS = re.compile(rb"stylesheet|@import|<script|position: ?(?:absolute|fixed)|color-scheme|margin-top: ?-")
 _LONG_REFERENCE = re.compile(rb"&#([0-9]{12})[0-9]+")
 _NO_TEXT = ("script", "style", "rp", "desc", "metadata", "iframe", "video", "audio", "canvas", "object")
 _EMBEDDED = ("iframe", "video", "audio", "canvas", "object", "embed")
@@ -42,12 +45,12 @@ _BLOCK_DISPLAYS = ("block", "flex", "grid", "list-item", "table-row", "table-cel
 _TALLEST_SPAN = 65534
 
 
-@dataclass
+@dataclass(slots=True)
 class _Element:
     tag: str = ""
     format: Format = field(default_factory=Format)
     is_removed: bool = False
-    invisibility: frozenset[str] = frozenset()
+    is_invisible: bool = False
     is_block: bool = False
     has_text: bool = True
     preformatted: bool = False
@@ -67,8 +70,8 @@ class Parser(HTMLParser):
         self._omissions = omissions
         self._in_book = in_book
         self._flow = Flow(omissions, keep_lines=keep_lines)
-        self._open = [_Element()]
-        self._path: list[frozenset[str]] = []
+        self._open = [_Element(format=Format(background=WHITE))]
+        self._knows_colours = False
         self._open_tags: Counter[str] = Counter()
         self._lists = Lists(b"")
 
@@ -77,6 +80,7 @@ class Parser(HTMLParser):
             if found[3] and not re.search(rb"""media=["']?print""", found[2]):
                 self.styles.add(found[3].decode(errors="replace"))
         self._lists = Lists(source)
+        self._knows_colours = not _REPAINTS.search(source.lower())
         # Python refuses to convert a number of thousands of digits.
         source = _LONG_REFERENCE.sub(rb"&#\1", source)
         decoder, start = codecs.getincrementaldecoder("utf-8")("replace"), 0
@@ -100,17 +104,17 @@ class Parser(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = {name: value or "" for name, value in reversed(attrs)}
-        self._note_code(tag, attributes)
+        if attributes:
+            self._note_code(tag, attributes)
         if tag in ENDED_BY:
             self._close(*ENDED_BY[tag], outermost=True)
-        if tag in BLOCKS:
+        if tag in BLOCKS and self._open_tags["p"]:
             self._close({"p"}, SCOPES)
         if len(self._open) > DEEPEST:
             # Tags that are never closed, as `<font>` often is not. Browsers stop nesting too.
             self._close_to(DEEPEST)
         outer = self._open[-1]
-        self._path.append(features_of(tag, attributes))
-        style = self.styles.style(self._path, attributes.get("style", ""))
+        style = self.styles.enter(tag, attributes)
         element = self._element(tag, attributes, style, outer)
         self._open.append(element)
         self._open_tags[tag] += 1
@@ -124,7 +128,11 @@ class Parser(HTMLParser):
             self._close_to(len(self._open) - 1)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag not in ("body", "html"):
+        if tag in ("body", "html"):
+            return
+        if self._open[-1].tag == tag:
+            self._close_to(len(self._open) - 1)
+        else:
             self._close({tag}, {"table"} - {tag} if tag in ("tr", "table", *CELLS, *ROW_GROUPS) else SCOPES - {tag})
 
     def handle_data(self, data: str) -> None:
@@ -146,10 +154,14 @@ class Parser(HTMLParser):
 
     def _element(self, tag: str, attributes: dict[str, str], style: dict[str, str], outer: _Element) -> _Element:
         removed = outer.is_removed or is_removed(tag, attributes, style)
-        unseen = invisibility(tag, style, outer.invisibility)
+        unseen = is_invisible(tag, style, outer.is_invisible)
         form = format_of(tag, attributes, style, outer.format)
-        is_inner_link = self._in_book and ":" not in form.link
-        form = form._replace(hidden="hidden" * bool(removed or unseen), link="" if is_inner_link else form.link)
+        if form.hidden or removed or unseen:
+            form = form._replace(hidden="hidden" * (removed or unseen))
+        if self._in_book and form.link and ":" not in form.link:
+            form = form._replace(link="")
+        if form.ink and (self.styles.lost_colours or not self._knows_colours):
+            form = form._replace(ink="")
         display = style.get("display", "")
         is_block = (
             tag in BLOCKS or tag == "br" or display in _BLOCK_DISPLAYS or outer.display.endswith(("flex", "grid"))
@@ -178,8 +190,12 @@ class Parser(HTMLParser):
             flow.label = self._lists.next_label(element.in_list, attributes, style)
         if not outer.has_text:
             return
-        if shown := stand_in(tag, attributes):
-            flow.add(f" {' '.join(shown.split())} ", element.format._replace(font="", script=""), line)
+        if shown := attributes and stand_in(tag, attributes):
+            flow.add(
+                f" {' '.join(shown.split())} ",
+                Format(element.format.hidden, element.format.struck, link=element.format.link),
+                line,
+            )
         elif tag in BOXES or tag == "rt":
             flow.add("(" if tag == "rt" else " ", element.format, line)
         if tag in ("img", "image") and (self._in_book or is_unread_picture(attributes)):
@@ -188,7 +204,7 @@ class Parser(HTMLParser):
             self._omissions.unread("embedded object", element.format.hidden)
 
     def _close(self, tags: set[str], shields: set[str], *, outermost: bool = False) -> None:
-        if not any(self._open_tags[tag] for tag in tags):
+        if not any(map(self._open_tags.get, tags)):
             return
         for depth in range(len(self._open) - 1, 0, -1):
             tag = self._open[depth].tag
@@ -200,7 +216,7 @@ class Parser(HTMLParser):
     def _close_to(self, depth: int) -> None:
         while len(self._open) > depth:
             element, flow, line = self._open.pop(), self._flow, self.getpos()[0]
-            self._path.pop()
+            self.styles.leave()
             self._open_tags[element.tag] -= 1
             if element.math:
                 if not self._open[-1].math and element.has_text:

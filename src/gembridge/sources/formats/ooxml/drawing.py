@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from gembridge.sources.formats.ooxml.charts import chart_rows
 from gembridge.sources.formats.ooxml.parts import Part, chosen
-from gembridge.sources.formats.prose.equations import from_omml
 from gembridge.sources.formats.prose.numbering import spelled
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format, Paragraph, titled
 from gembridge.sources.formats.prose.symbols import bullet, private_in_unicode
 from gembridge.sources.formats.prose.table import Cell, Table
+from gembridge.sources.formats.prose.visibility import LARGEST_TINY_POINTS
 from gembridge.sources.formats.xml_tree import Node, integer
 from gembridge.sources.unreadable import Unreadable
 
@@ -30,6 +30,8 @@ class Drawings:
     text_box: Callable[[Node, Format], Iterable[str]] = lambda *_: ()
     # The list styles that a slide's placeholder has from its layout and master, nearest first.
     inherited: Callable[[Node], Sequence[Node]] = lambda _: ()
+    # The colour of a fill, where it is known.
+    colour: Callable[[Node], str] = lambda _: ""
 
     def lines(self, nodes: Iterable[Node], outer: Format) -> Iterator[str]:
         for node in nodes:
@@ -101,12 +103,15 @@ class Drawings:
                     script="" if not shift else "^" if shift > 0 else "_",
                     font=own.find("latin").get("typeface"),
                     link=self.part.address(own.find("hlinkClick").get("id")) or outer.link,
+                    ink="" if any(map(_is_effect, own)) else self.colour(own.find("solidFill")),
+                    background=outer.background,
+                    tiny=0 < integer(settings.get("sz", "")) <= 100 * LARGEST_TINY_POINTS,
                 )
                 paragraph.add(private_in_unicode(node.find("t").text, own.find("sym").get("typeface")), form)
             elif node.tag == "br":
                 paragraph.add("\n", outer)
             elif node.tag in ("oMath", "oMathPara"):
-                paragraph.add(from_omml(node), outer, is_equation=True)
+                paragraph.add_omml(node, outer)
             elif node.tag in ("m", "AlternateContent"):
                 self._runs(node if node.tag == "m" else chosen(node), defaults, outer, paragraph)
 
@@ -138,6 +143,12 @@ class Drawings:
             titles += self._text(title.find("tx", "rich"), Format())
             titles += (cached.text for cached in title.descendants("v"))
         return titled(f"{form.hidden} chart".lstrip(), titles + rows)
+
+
+def _is_effect(setting: Node) -> bool:
+    """One with which text shows whatever its own colour is. A link takes the theme's colour."""
+    is_drawn = setting.tag in ("ln", "effectLst", "highlight") and any(part.tag != "noFill" for part in setting)
+    return is_drawn or setting.tag == "hlinkClick"
 
 
 def _label(levels: list[Node], depth: int, counts: dict[int, tuple[dict[str, str], int]]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gembridge.sources.formats.ooxml.canvas import Canvas
 from gembridge.sources.formats.ooxml.drawing import Drawings
 from gembridge.sources.formats.ooxml.parts import OFF, Part
 from gembridge.sources.formats.prose.omissions import Omissions
@@ -17,7 +18,8 @@ def write_slides(main: Part, omissions: Omissions, lines: Lines) -> None:
     layouts: dict[str, _Layout] = {}
     # What a layout or a master shows on all its slides is given with the first of them.
     given: set[str] = set()
-    for number, listed in enumerate(main.root().find("sldIdLst").all("sldId"), 1):
+    deck = main.root()
+    for number, listed in enumerate(deck.find("sldIdLst").all("sldId"), 1):
         part = main.linked(listed.get("id"))
         if not part:
             raise damaged("presentation")
@@ -29,14 +31,20 @@ def write_slides(main: Part, omissions: Omissions, lines: Lines) -> None:
         lines.begin("slide", number)
         form, drawings = Format("hidden" if is_hidden else ""), Drawings(part, omissions)
         common: list[str] = []
+        theme, layers = Node(), [slide]
         for layout in part.related("slideLayout")[:1]:
             if layout.name not in layouts:
                 layouts[layout.name] = _Layout(layout)
             drawings.inherited = layouts[layout.name].list_styles
+            theme, layers = layouts[layout.name].theme, [slide, *layouts[layout.name].layers]
             for source, shapes in layouts[layout.name].fixed if slide.get("showMasterSp") not in OFF else ():
                 common += Drawings(source, omissions).lines(() if source.name in given else shapes, Format())
                 given.add(source.name)
-        own = drawings.lines(slide.all("cSld"), form)
+        canvas = Canvas(deck.find("sldSz"), theme, *layers)
+        drawings.colour = canvas.colour
+        own = list(drawings.lines((node for node in slide.find("cSld") if node.tag != "spTree"), form))
+        for shape in slide.find("cSld", "spTree"):
+            own += drawings.lines([shape], canvas.format_of(shape, form))
         for line in (*own, *titled("slide master", common), *_attached(part, omissions, form)):
             lines.add(line)
 
@@ -49,12 +57,14 @@ class _Layout:
             for shape in layout.descendants("sp")
             if _placeholder(shape)
         }
-        self._body = Node()
+        self._body = self.theme = Node()
+        self.layers = [layout]
         # The shapes that every slide shows as they are, unlike placeholders.
         self.fixed = [(part, _fixed_shapes(layout))]
         for source in part.related("slideMaster")[:1]:
             master = source.root()
-            self._body = master.find("txStyles", "bodyStyle")
+            self._body, self.theme = master.find("txStyles", "bodyStyle"), source.related_root("theme")
+            self.layers.append(master)
             if layout.get("showMasterSp") not in OFF:
                 self.fixed.append((source, _fixed_shapes(master)))
 

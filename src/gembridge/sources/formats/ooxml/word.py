@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 from gembridge.sources.formats.ooxml.drawing import Drawings
 from gembridge.sources.formats.ooxml.parts import OFF, Part, chosen, is_on
-from gembridge.sources.formats.ooxml.word_styles import Styles
-from gembridge.sources.formats.prose.equations import from_omml
+from gembridge.sources.formats.ooxml.word_styles import Styles, shaded
 from gembridge.sources.formats.prose.fields import link_of, shown_by
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format, Paragraph, titled
 from gembridge.sources.formats.prose.symbols import UNKNOWN, check_box, is_symbol_font
 from gembridge.sources.formats.prose.table import Cell, Table
+from gembridge.sources.formats.prose.visibility import WHITE
+from gembridge.sources.formats.text import PIECE
 from gembridge.sources.formats.xml_tree import DEEPEST, Node, integer, too_intricate
 
 _STREAMED = {"document", "body", "tbl", "sdt", "sdtContent", "footnotes", "endnotes", "comments"}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_BEHIND_TEXT = (b'behindDoc="1"', b'behindDoc="true"', b"z-index:-", b":background ")
 _DELETED = ("del", "moveFrom")
 # What precedes a note's number, by its kind.
 _NOTES = {"footnote": "", "endnote": "e", "comment": "c"}
@@ -52,7 +54,7 @@ class _Document:
         self._even_pages_differ = is_on(main.related_root("settings").find("evenAndOddHeaders"))
 
     def lines(self) -> Iterator[str]:
-        yield from self._blocks(self._main.root(_STREAMED), Format())
+        yield from self._blocks(self._main.root(_STREAMED), Format(background=_page_colour(self._main)))
         for kind in ("header", "footer", "footnotes", "endnotes", "comments"):
             found: list[str] = []
             for part in self._main.related(kind):
@@ -77,8 +79,12 @@ class _Document:
                 yield from self._paragraph(Node("p", children=[node]), outer)
             elif node.tag == "tbl":
                 table = Table(self._omissions)
-                for row in node.descendants("tr"):
-                    yield from table.row(self._cells(row, outer))
+                form = outer
+                for row in node.descendants("tblPr", "tr"):
+                    if row.tag == "tr":
+                        yield from table.row(self._cells(row, form))
+                    else:
+                        form = self._styles.in_table(row, outer)
             elif node.tag == "sectPr":
                 self._section(node)
             elif node.tag == "altChunk":
@@ -108,6 +114,7 @@ class _Document:
         for cell in row.descendants("tc"):
             settings = cell.find("tcPr")
             form = outer._replace(hidden="deleted") if settings.find("cellDel") else outer
+            form = shaded(settings, shaded(row.find("tblPrEx"), form))
             lines, columns = list(self._blocks(cell, form)), integer(settings.value("gridSpan"), 1)
             if cells and not lines and _continues(settings.find("hMerge")):
                 cells[-1].columns += columns
@@ -118,7 +125,7 @@ class _Document:
     def _paragraph(self, node: Node, outer: Format) -> list[str]:
         paragraph, settings = Paragraph(self._omissions), node.find("pPr")
         style = settings.value("pStyle")
-        self._inline(node, style, outer, paragraph)
+        self._inline(node, style, self._styles.in_paragraph(settings, outer), paragraph)
         for section in settings.all("sectPr"):
             self._section(section)
         end = settings.find("rPr")
@@ -135,7 +142,7 @@ class _Document:
                     continue
                 case "oMath" | "oMathPara":
                     hidden = self._styles.format(Node(), style, outer).hidden
-                    paragraph.add(from_omml(node), Format(hidden), is_equation=True)
+                    paragraph.add_omml(node, Format(hidden))
                     continue
                 case "sdt" if box := node.find("sdtPr", "checkbox"):
                     shown = self._styles.format(node.find("sdtContent", "r", "rPr"), style, outer)
@@ -212,6 +219,18 @@ class _Document:
             self._fields[-1].in_result, self._fields[-1].link = True, link_of(self._fields[-1].code)
         elif self._fields and not (field := self._fields.pop()).has_text:
             self._text(_form_value(field.form) or shown_by(field.code), Format(form.hidden, form.struck), paragraph)
+
+
+def _page_colour(main: Part) -> str:
+    """Not known if the page has a colour of its own, or anything lies behind the text, as on a cover."""
+    for part in (main, *main.related("header"), *main.related("footer")):
+        with part.package.open(part.name) as file:
+            tail = b""
+            while piece := file.read(PIECE):
+                if any(sign in tail + piece for sign in _BEHIND_TEXT):
+                    return ""
+                tail = piece[-20:]
+    return WHITE
 
 
 def _continues(merge: Node) -> bool:

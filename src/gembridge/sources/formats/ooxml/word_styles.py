@@ -6,9 +6,13 @@ from gembridge.sources.formats.ooxml.parts import OFF, is_on
 from gembridge.sources.formats.prose.numbering import LEVELS, Level, List
 from gembridge.sources.formats.prose.paragraph import Format
 from gembridge.sources.formats.prose.symbols import bullet
+from gembridge.sources.formats.prose.visibility import LARGEST_TINY_POINTS, colour
 from gembridge.sources.formats.xml_tree import Node, integer
 
 _TOGGLES = ("vanish", "strike", "dstrike")
+# With one of these, white text shows on white.
+_EFFECTS = ("outline", "shadow", "emboss", "imprint", "textOutline", "textFill", "glow")
+_CLEAR = "clear"
 _SCRIPTS = {"superscript": "^", "subscript": "_"}
 # In half points. Less than this only corrects a font's baseline.
 _LEAST_SHIFT = 4
@@ -58,7 +62,20 @@ class Styles:
             script=_SCRIPTS.get(settings.get("vertAlign", ""), shifted),
             font=settings.get("font", ""),
             link=outer.link,
+            ink="" if settings.get("effect") else colour(settings.get("color", "")),
+            background=_background(settings, outer.background),
+            tiny=0 < integer(settings.get("sz", "")) <= 2 * LARGEST_TINY_POINTS,
         )
+
+    def in_paragraph(self, paragraph: Node, outer: Format) -> Format:
+        """`paragraph` is a paragraph's properties."""
+        fill = self._style(paragraph.value("pStyle") or self._usual).get("paragraph fill", _CLEAR)
+        return shaded(paragraph, outer if fill == _CLEAR else outer._replace(background=fill))
+
+    def in_table(self, table: Node, outer: Format) -> Format:
+        """A table's style may shade some of its rows or columns, and then no cell's colour is known."""
+        is_banded = self._style(table.value("tblStyle")).get("shades")
+        return outer._replace(background="") if is_banded else shaded(table, outer)
 
     def next_label(self, paragraph: Node) -> str:
         style = paragraph.value("pStyle") or self._usual
@@ -75,6 +92,10 @@ class Styles:
             style = self._styles[name]
             for _ in range(_LONGEST_CHAIN):
                 settings = _settings(style.find("rPr")) | _list_settings(style.find("pPr")) | settings
+                if shading := style.find("pPr", "shd"):
+                    settings.setdefault("paragraph fill", _fill(shading))
+                if any(_fill(shading) != _CLEAR for shading in style.descendants("shd")):
+                    settings["shades"] = "on"
                 style = self._styles.get(style.value("basedOn"), Node())
             self._resolved[name] = settings
         return self._resolved[name]
@@ -103,13 +124,34 @@ class Styles:
                     numbered.levels[depth] = replace(numbered.levels[depth], start=numbered.restarts[depth])
 
 
+def shaded(properties: Node, outer: Format) -> Format:
+    fill = _fill(properties.find("shd"))
+    return outer if fill == _CLEAR else outer._replace(background=fill)
+
+
+def _fill(shading: Node) -> str:
+    if shading.get("val", "clear") not in ("clear", "nil"):
+        return colour(shading.get("color")) if shading.get("val") == "solid" else ""
+    return "" if shading.get("themeFill") else colour(shading.get("fill")) or _CLEAR
+
+
+def _background(run: dict[str, str], outer: str) -> str:
+    if run.get("highlight", "none") != "none":
+        return colour(run["highlight"])
+    return outer if run.get("fill", _CLEAR) == _CLEAR else run["fill"]
+
+
 def _settings(properties: Node) -> dict[str, str]:
     settings = {}
     for setting in properties:
         if setting.tag in _TOGGLES:
             settings[setting.tag] = "on" if is_on(setting) else ""
-        elif setting.tag in ("vertAlign", "position"):
+        elif setting.tag in ("vertAlign", "position", "color", "sz", "highlight"):
             settings[setting.tag] = setting.get("val")
+        elif setting.tag == "shd":
+            settings["fill"] = _fill(setting)
+        elif setting.tag in _EFFECTS and is_on(setting) and not setting.find("noFill"):
+            settings["effect"] = "on"
         elif setting.tag == "rFonts" and (
             font := setting.get("asciiTheme") or setting.get("ascii") or setting.get("hAnsi")
         ):

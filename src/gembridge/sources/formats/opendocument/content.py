@@ -67,6 +67,8 @@ class Content:
                     yield from self.lines(node, form)
                 case "table":
                     yield from self._table(node, form)
+                case "section":
+                    yield from self.lines(node, self._styles.filled("section", node.get("style-name"), form), around)
                 case "tracked-changes":
                     self._deletions |= {change.get("id"): change.find("deletion") for change in node}
                 case "forms":
@@ -131,10 +133,10 @@ class Content:
             item.numbering.restarts[item.depth] = integer(node.get("start-value"))
 
     def _table(self, node: Node, outer: Format) -> Iterator[str]:
-        table = Table(self._omissions)
+        table, outer = Table(self._omissions), self._styles.filled("table", node.get("style-name"), outer)
         for row in node.descendants("table-row"):
             form = _hidden(outer) if row.get("visibility") in ("collapse", "filter") else outer
-            cells = self._cells(row, form)
+            cells = self._cells(row, self._styles.filled("table-row", row.get("style-name"), form))
             yield from table.row(cells)
             for _ in range(1, integer(row.get("number-rows-repeated")) if any(cell.lines for cell in cells) else 0):
                 self._omissions.repeat(_ROW_COST + sum(map(_size, cells)))
@@ -145,7 +147,7 @@ class Content:
         for node in row.all("table-cell", "covered-table-cell"):
             times = min(max(integer(node.get("number-columns-repeated")), 1), _WIDEST_ROW)
             if node.tag == "table-cell":
-                lines = list(self.lines(node, form))
+                lines = list(self.lines(node, self._styles.filled("table-cell", node.get("style-name"), form)))
                 columns, rows = integer(node.get("number-columns-spanned")), integer(node.get("number-rows-spanned"))
                 cells += [Cell(lines, columns, rows, column=column + offset) for offset in range(times)]
                 self._omissions.repeat((times - 1) * _size(cells[-1]))
@@ -186,7 +188,9 @@ class Content:
                 case "ruby-text":
                     paragraph.mark(f"({node.text})", form)
                 case "frame":
-                    self._frame(node, Format(_hidden(form).hidden if _is_hidden(node) else form.hidden), paragraph)
+                    # In a text, a frame may float over anything.
+                    inner = Format(form.hidden, background="" if self._bullets else form.background)
+                    self._frame(node, _hidden(inner) if _is_hidden(node) else inner, paragraph)
                 case tag if tag in _SHAPES:
                     paragraph.asides += self.lines([node], Format(form.hidden))
                 case tag if tag not in _NOT_TEXT and node.get("display") != "none":

@@ -1,6 +1,7 @@
 """An OpenDocument text with its headers and footers, or a presentation slide by slide."""
 
 from gembridge.sources.formats.archives import Package
+from gembridge.sources.formats.opendocument.canvas import Canvas
 from gembridge.sources.formats.opendocument.content import Content
 from gembridge.sources.formats.opendocument.styles import Styles
 from gembridge.sources.formats.prose.omissions import Omissions
@@ -21,7 +22,8 @@ def write_open_document(package: Package, omissions: Omissions, lines: Lines) ->
         for body in node if node.tag == "body" else ():
             content = Content(package, styles, omissions, bullets=body.tag == "text")
             if body.tag == "text":
-                for line in content.lines(body, Format()):
+                page_colour = styles.page_colour and _styles(common, "automatic-styles").page_colour
+                for line in content.lines(body, Format(background=page_colour)):
                     lines.add(line)
                 _write_margins(
                     common, Content(package, _styles(common, *_DECLARATIONS), omissions, bullets=True), lines
@@ -50,7 +52,9 @@ def _write_slides(
     body: Node, common: Node, content: Content, styles: Styles, omissions: Omissions, lines: Lines
 ) -> None:
     masters = {master.get("name"): master for master in common.find("master-styles").all("master-page")}
-    of_masters = Content(content.package, _styles(common, *_DECLARATIONS), omissions, bullets=False)
+    common_styles = _styles(common, *_DECLARATIONS)
+    of_masters = Content(content.package, common_styles, omissions, bullets=False)
+    canvas = Canvas(common, common_styles, styles)
     for number, page in enumerate(body.descendants("page"), 1):
         settings = styles.settings("drawing-page", page.get("style-name"))
         is_hidden = settings.get("visibility") == "hidden"
@@ -60,8 +64,9 @@ def _write_slides(
         lines.begin("slide", number)
         if settings.get("fill") == "bitmap":
             omissions.unread("picture")
-        for line in content.lines(page, Format("hidden" if is_hidden else "")):
-            lines.add(line)
+        for shape, form in canvas.shapes(page, Format("hidden" if is_hidden else "")):
+            for line in content.lines([shape], form):
+                lines.add(line)
         # What a master shows on all its slides is given with the first of them.
         master = masters.pop(page.get("master-page-name"), Node())
         shapes = (shape for shape in master if not shape.get("class") and shape.tag != "notes")

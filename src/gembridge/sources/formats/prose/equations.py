@@ -1,7 +1,7 @@
 """Equations on one line, as they are typed: (a+b)/2, x^2, √(x+1), ∑_(i=1)^n i, [1, 2; 3, 4]."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gembridge.sources.formats.xml_tree import Node
 
@@ -42,13 +42,11 @@ def from_omml(node: Node) -> str:
     match node.tag:
         case "t":
             return node.text
+        case _ if _how_hidden(node):
+            return ""
         case "r":
-            marks = node.all("rPr")
-            if any(mark.find("vanish") and mark.value("vanish") not in _OFF for mark in marks) or node.find("del"):
-                return ""
             text = _sequence(map(from_omml, node))
-            struck = any(mark.find("strike") and mark.value("strike") not in _OFF for mark in marks)
-            return f"~~{text}~~" if struck else text
+            return f"~~{text}~~" if _is_marked(node, "strike") else text
         case "f" if setting("type") == "noBar":
             return f"{_grouped(part('num'))} choose {_grouped(part('den'))}"
         case "f":
@@ -84,9 +82,28 @@ def from_omml(node: Node) -> str:
             return "; ".join(map(from_omml, node.all("oMath")))
         case "phant" if setting("show", "1") in _OFF:
             return ""
-        case tag if tag.endswith("Pr") or tag in ("del", "moveFrom"):
+        case tag if tag.endswith("Pr"):
             return ""
     return _sequence(map(from_omml, node))
+
+
+def hidden_in_omml(node: Node) -> Iterator[tuple[str, str]]:
+    """How each run that `from_omml` leaves out is hidden, and its text."""
+    if how := _how_hidden(node):
+        yield how, "".join(text.text for text in node.descendants("t", "delText"))
+    else:
+        for child in node:
+            yield from hidden_in_omml(child)
+
+
+def _how_hidden(node: Node) -> str:
+    if node.tag in ("del", "moveFrom") or (node.tag == "r" and node.find("del")):
+        return "deleted"
+    return "hidden" if node.tag == "r" and _is_marked(node, "vanish") else ""
+
+
+def _is_marked(run: Node, switch: str) -> bool:
+    return any(marks.find(switch) and marks.value(switch) not in _OFF for marks in run.all("rPr"))
 
 
 def from_mathml(node: Node) -> str:

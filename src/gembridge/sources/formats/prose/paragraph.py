@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from gembridge.sources.formats.prose.equations import from_omml, hidden_in_omml
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.symbols import UNKNOWN, in_unicode
+from gembridge.sources.formats.prose.visibility import blends
+from gembridge.sources.formats.xml_tree import Node
 
 _SIMPLE_SCRIPT = re.compile(r"[-−+]?\d+([.,]\d+)?|[^\W\d_]+|.|\[[^\[\]]*\]|\([^()]*\)")
 _ORDINAL = re.compile(r"st|nd|rd|th|er|re|ème", re.IGNORECASE)
@@ -23,6 +26,10 @@ class Format(NamedTuple):
     script: str = ""
     font: str = ""
     link: str = ""
+    # Colours as `rrggbb`, where they are known.
+    ink: str = ""
+    background: str = ""
+    tiny: bool = False
 
 
 class _Run(NamedTuple):
@@ -32,8 +39,8 @@ class _Run(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        hidden, struck, script, _, link = self.format
-        return not (hidden or struck or script or link or self.is_equation)
+        form = self.format
+        return not (form.hidden or form.struck or form.script or form.link or self.is_equation)
 
 
 class Paragraph:
@@ -41,6 +48,8 @@ class Paragraph:
         self._omissions = omissions
         self._runs: list[_Run] = []
         self._leaving_out = ""
+        # White text is left out, but it kept the words around it apart.
+        self._has_gap = False
         # Notes and text boxes come after their paragraph, so that its sentences stay whole.
         self.asides: list[str] = []
         self.shows_text = False
@@ -48,17 +57,29 @@ class Paragraph:
     def add(self, text: str, form: Format, *, is_equation: bool = False) -> None:
         if not text:
             return
+        is_blank = bool(form.ink) and not form.hidden and blends(form.ink, form.background)
+        if (is_blank or form.tiny) and not (form.hidden or text.isspace()):
+            form = form._replace(hidden="hidden")
         if form.hidden and not self._omissions.include_hidden:
+            self._has_gap |= is_blank
             if self._leaving_out != form.hidden and not text.isspace():
                 self._omissions.hidden[f"{form.hidden} passage"] += 1
                 self._leaving_out = form.hidden
             return
-        self._leaving_out = ""
+        if self._has_gap and self._runs and self._runs[-1].text[-1].isalnum() and text[0].isalnum():
+            self._runs.append(_Run(" ", Format()))
+        self._leaving_out, self._has_gap = "", False
         self.shows_text |= not (form.hidden or text.isspace())
         shown = in_unicode(text, form.font)
         for _ in range(shown.count(UNKNOWN) - text.count(UNKNOWN)):
             self._omissions.unread("symbol")
         self._runs.append(_Run(shown, form, is_equation))
+
+    def add_omml(self, equation: Node, form: Format) -> None:
+        """What is hidden in it comes after it, where a mark cannot be taken for a part of it."""
+        self.add(from_omml(equation), form, is_equation=True)
+        for how, text in hidden_in_omml(equation):
+            self.add(text, Format(how))
 
     def mark(self, text: str, form: Format) -> None:
         """Add what stands for something else, such as a check box or a note's number."""

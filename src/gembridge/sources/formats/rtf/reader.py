@@ -6,12 +6,14 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 
-from gembridge.sources.formats.prose.equations import from_omml
 from gembridge.sources.formats.prose.fields import link_of, shown_by
 from gembridge.sources.formats.prose.numbering import List
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format, titled
-from gembridge.sources.formats.prose.symbols import bullet, check_box, in_unicode
+from gembridge.sources.formats.prose.symbols import bullet, in_unicode
+from gembridge.sources.formats.prose.visibility import LARGEST_TINY_POINTS
+from gembridge.sources.formats.rtf.colours import PAINT_WORDS, Colours, Paint
+from gembridge.sources.formats.rtf.groups import as_omml, field_code, form_value
 from gembridge.sources.formats.rtf.lists import lists_of
 from gembridge.sources.formats.rtf.story import RowLayout, Story
 from gembridge.sources.formats.rtf.tokens import CLOSE, OPEN, TEXT, Tokens
@@ -19,7 +21,7 @@ from gembridge.sources.formats.text import Extracted, Lines
 from gembridge.sources.formats.xml_tree import Node, integer
 
 _SKIPPED = {
-    *("colortbl", "stylesheet", "info", "filetbl", "revtbl", "xe", "tc", "txe", "pn", "ftnsep", "ftnsepc", "aftnsep"),
+    *("stylesheet", "info", "filetbl", "revtbl", "xe", "tc", "txe", "pn", "ftnsep", "ftnsepc", "aftnsep"),
     # Second copies, for older programs.
     *("nonshppict", "shprslt", "nonesttables", "mmathPict"),
 }
@@ -32,8 +34,6 @@ _TREES |= {"moMath", "moMathPara"}
 _UNDERSTOOD = {"shppict", "shpinst", "nesttableprops", "ud", "do", "fldrslt", *_ASIDES, *_TREES, *_UNREAD}
 _SCRIPTS = {"super": "^", "sub": "_", "nosupersub": "", "up": "^", "dn": "_"}
 _DEEPEST_TABLE = 20
-# A check box's result when it is in its default state.
-_UNSET = "25"
 
 
 @dataclass
@@ -47,6 +47,7 @@ class _Field:
 class _Group:
     story: Story
     format: Format = field(default_factory=Format)
+    paint: Paint = field(default_factory=Paint)
     is_hidden: bool = False
     is_deleted: bool = False
     # That of the text which this story is a note to.
@@ -64,7 +65,7 @@ class _Group:
 
 def read_rtf(data: bytes, *, include_hidden: bool = False) -> Extracted:
     omissions, tokens, lines = Omissions(include_hidden), Tokens(data), Lines(sys.maxsize)
-    _Reader(tokens, omissions, lines.add).read()
+    _Reader(tokens, Colours(data), omissions, lines.add).read()
     losses = []
     if not tokens.is_complete or tokens.has_more:
         losses.append("it ends early, and may be damaged")
@@ -74,7 +75,8 @@ def read_rtf(data: bytes, *, include_hidden: bool = False) -> Extracted:
 
 
 class _Reader:
-    def __init__(self, tokens: Tokens, omissions: Omissions, write: Callable[[str], None]) -> None:
+    def __init__(self, tokens: Tokens, colours: Colours, omissions: Omissions, write: Callable[[str], None]) -> None:
+        self._colours = colours
         self._tokens = tokens
         self._omissions = omissions
         self._write = write
@@ -121,15 +123,27 @@ class _Reader:
         group = self._groups[-1]
         if group.in_field:
             group.in_field.has_text = True
-        group.story.paragraph.add(text, group.format._replace(hidden=group.hidden, font=self._tokens.font))
+        on_page = group.story is self._groups[0].story and not group.table_depth
+        ink, background = self._colours.of(group.paint, on_page=on_page)
+        form = group.format._replace(hidden=group.hidden, font=self._tokens.font, ink=ink, background=background)
+        group.story.paragraph.add(text, form)
 
     def _control(self, word: str, value: str) -> None:
         group, is_on = self._groups[-1], value != "0"
         match word:
             case "plain":
                 group.format, group.is_hidden, group.is_deleted = Format(link=group.format.link), False, False
+                group.paint = Paint(paragraph=group.paint.paragraph)
             case "pard":
                 group.table_depth, group.list_id, group.list_depth = 0, "", 0
+                group.paint = group.paint._replace(paragraph=0)
+            case _ if word in PAINT_WORDS:
+                group.paint = group.paint._replace(**{PAINT_WORDS[word]: integer(value)})
+            case "fs":
+                group.format = group.format._replace(tiny=0 < integer(value) <= 2 * LARGEST_TINY_POINTS)
+            case "colortbl":
+                self._colours.read_table(self._tokens)
+                self._close()
             case "par" | "sect" | "page":
                 self._number(group)
                 group.story.end_paragraph(group.table_depth)
@@ -208,7 +222,7 @@ class _Reader:
                 group.story.label = bullet(label, "") if is_bullet else label
             case "fldinst" | "formfield" if group.in_field:
                 form = tree if tree.tag == "formfield" else next(tree.descendants("formfield"), Node())
-                group.in_field.code += "" if form is tree else _code(tree)
+                group.in_field.code += "" if form is tree else field_code(tree)
                 group.in_field.form = form or group.in_field.form
             case "sp" if tree.find("sn").text.strip() == "gtextUNICODE":  # WordArt, such as a watermark.
                 group.story.paragraph.mark(tree.find("sv").text, Format(group.hidden))
@@ -217,12 +231,12 @@ class _Reader:
             case "atnauthor":
                 self._author = tree.text.strip()
             case "moMath" | "moMathPara":
-                group.story.paragraph.add(from_omml(_as_omml(tree)), Format(group.hidden), is_equation=True)
+                group.story.paragraph.add_omml(as_omml(tree), Format(group.hidden))
 
     def _end_field(self) -> None:
         group = self._groups[-1]
         if group.in_field and not group.in_field.has_text:
-            text = _form_value(group.in_field) or shown_by(group.in_field.code)
+            text = form_value(group.in_field.code, group.in_field.form) or shown_by(group.in_field.code)
             group.story.paragraph.mark(text, group.format._replace(hidden=group.hidden))
 
     def _begin_story(self, word: str, group: _Group) -> None:
@@ -245,36 +259,3 @@ class _Reader:
     def _end_story(self, group: _Group) -> None:
         self._number(group)
         group.story.end_paragraph(0)
-
-
-def _code(instruction: Node) -> str:
-    """Without the groups that hold a form's settings or a link's binary copy."""
-    return "".join(
-        child if isinstance(child, str) else "" if child.tag in ("formfield", "datafield") else _code(child)
-        for child in instruction.children
-    )
-
-
-def _form_value(found: _Field) -> str:
-    settings = dict(found.form.attributes)
-    for group in found.form:
-        settings |= group.attributes
-    result = settings.get("ffres", _UNSET)
-    result = settings.get("ffdefres", "0") if result == _UNSET else result
-    if "FORMCHECKBOX" in found.code.upper():
-        return check_box(result == "1")
-    return dict(enumerate(found.form.descendants("ffl"))).get(integer(result), Node()).text
-
-
-def _as_omml(group: Node) -> Node:
-    """RTF writes the same elements with an `m` before their names, and their values as text."""
-    words = (word for word in group.attributes if word.startswith("m"))
-    tag = group.tag if group.tag.startswith("m") else next(words, "mbox")
-    if "v" in group.attributes or "deleted" in group.attributes or tag == "mmathPict":
-        return Node()
-    if tag == "mr":
-        return Node("t", children=[group.text])
-    children: list[Node | str] = [
-        _as_omml(child) if isinstance(child, Node) else Node("t", children=[child]) for child in group.children
-    ]
-    return Node(tag[1:], children=children)

@@ -53,6 +53,8 @@ class Sheet:
     hidden_columns: set[int] = field(default_factory=set)
     # Text boxes, and check boxes that belong to no cell.
     asides: list[str] = field(default_factory=list)
+    # For each chart among the asides, the sheets whose cells it draws.
+    plotted: list[set[str]] = field(default_factory=list)
     # How many of each thing a person sees that is not in the text, by the message that says so.
     unread: Counter[str] = field(default_factory=Counter)
 
@@ -75,6 +77,21 @@ def marked(runs: list[tuple[str, Format]]) -> str:
     for words, form in runs:
         paragraph.add(words, form)
     return paragraph.take()
+
+
+def add_chart(sheet: Sheet, kind: str, titles: list[str], ranges: list[tuple[str, str]]) -> None:
+    """`ranges` has a sheet and its cells. Their values are not repeated, or they would be counted twice."""
+    if not ranges:
+        sheet.unread[CHARTS] += 1
+        return
+    sheet.plotted.append({name for name, _ in ranges})
+    drawn = " and ".join(f"{name}!{cells.replace('$', '')}" for name, cells in dict.fromkeys(ranges))
+    sheet.asides.append(f"[{kind} chart of {drawn}] {' / '.join(filter(None, titles))}")
+
+
+def sheet_named(written: str) -> str:
+    """As a formula writes it."""
+    return written[1:-1].replace("''", "'") if written.startswith("'") else written
 
 
 def comment(text: str) -> str:

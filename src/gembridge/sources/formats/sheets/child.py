@@ -1,5 +1,6 @@
 """The process that reads a workbook. It writes each sheet's name and rows with a NUL after them, and then a summary."""
 
+import gc
 import json
 import sys
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import BinaryIO
 from gembridge.sources.formats.archives import Package
 from gembridge.sources.formats.isolated import serve
 from gembridge.sources.formats.sheets import too_many_cells
-from gembridge.sources.formats.sheets.cells import Sheet
+from gembridge.sources.formats.sheets.cells import CHARTS, Sheet
 from gembridge.sources.formats.sheets.ods import ods_sheets
 from gembridge.sources.formats.sheets.parts import links
 from gembridge.sources.formats.sheets.rows import csv_lines
@@ -39,6 +40,7 @@ def _refusal(problem: Unreadable) -> dict[str, object]:
 
 def _write_sheets(data: bytes, limit: int, out: BinaryIO, include_hidden: bool) -> dict[str, object]:
     unread, hidden, left = Counter[str](), 0, limit
+    sent, plotted = set[str](), list[set[str]]()
     for sheet in _sheets(data, limit):
         if sheet.hidden and not include_hidden:
             hidden += 1
@@ -50,6 +52,10 @@ def _write_sheets(data: bytes, limit: int, out: BinaryIO, include_hidden: bool) 
                 raise unpacks_too_large(limit)
         out.write(b"\0")
         unread += sheet.unread
+        sent.add(sheet.name)
+        plotted += sheet.plotted
+    # A chart shows its values even if they are on a hidden sheet, or in another file.
+    unread += Counter({CHARTS: sum(not sources <= sent for sources in plotted)})
     warning = worded("{n} hidden sheet{s} {were} left out; set `input.include_hidden` to include {them}", hidden)
     return {"warnings": [warning] if hidden else [], "losses": [worded(*what) for what in unread.items()]}
 
@@ -67,6 +73,8 @@ def _sheets(data: bytes, limit: int) -> Iterator[Sheet]:
 
 
 def _main(data: bytes, limit: int) -> int:
+    # By default the collector would go through the shared strings again and again.
+    gc.set_threshold(100_000)
     convert(data, limit, sys.stdout.buffer, include_hidden="--include-hidden" in sys.argv)
     return 0
 

@@ -7,8 +7,9 @@ from contextlib import suppress
 from itertools import takewhile
 from xml.etree.ElementTree import Element, iterparse
 
-from gembridge.sources.formats.archives import Package
+from gembridge.sources.formats.archives import Package, part_name
 from gembridge.sources.formats.prose.paragraph import Format
+from gembridge.sources.formats.prose.visibility import WHITE, blends, colour
 from gembridge.sources.formats.sheets import cells
 from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, MOST_ROWS, PLAIN, Cell, Row, Sheet, Value, marked
 from gembridge.sources.formats.sheets.numbers import unformatted
@@ -16,6 +17,8 @@ from gembridge.sources.formats.sheets.parts import attributes, local, tree
 
 _DURATION = re.compile(r"(-?)P(?:(\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 _LINK_FORMULA = re.compile(r'HYPERLINK\(\s*"([^"]+)"', re.IGNORECASE)
+_SHEET_NAME = r"'(?:[^']|'')++'|[^\s.':$]++"
+_RANGE = re.compile(rf"(?<![^\s$])({_SHEET_NAME})\.([$\w]+)(?::\$?(?:{_SHEET_NAME})?\.([$\w]+))?")
 _BLANKS = {"s": " ", "tab": "\t", "line-break": "\n"}
 # The elements that are read whole. A chart or a text box inside one may hold a table of its own.
 _WHOLE = ("table-row", "table-column", "shapes", "forms", "automatic-styles")
@@ -23,7 +26,7 @@ _MOST_BLANKS = 1000
 
 
 def ods_sheets(package: Package) -> Iterator[Sheet]:
-    reader, elements = _Reader(), _elements(package)
+    reader, elements = _Reader(package), _elements(package)
     reader.add_styles(tree(package, "styles.xml"))
     for name, element in elements:
         if name == "automatic-styles":
@@ -53,7 +56,8 @@ def _elements(package: Package) -> Iterator[tuple[str, Element]]:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, package: Package) -> None:
+        self._package = package
         self._styles: dict[str | None, dict[str, str]] = {}
         self._check_boxes: dict[str | None, str] = {}
 
@@ -103,6 +107,8 @@ class _Reader:
             if is_filled and local(element.tag) == "table-cell":
                 name = about.get("style-name") or style or (styles[column] if column < len(styles) else None)
                 cell = self._cell(element, about, self._font(name, PLAIN), sheet)
+                if self._is_white(name) and all(len(line) == 0 for line in element.iterfind("{*}p")):
+                    cell = cell._replace(shown="")
                 found.update(dict.fromkeys(range(column, following) if cell != Cell() else (), cell))
             column = following
         return found
@@ -123,7 +129,17 @@ class _Reader:
         if formula and not lines and (value is None or (value == 0 and "value-type" in about)):
             sheet.unread[cells.UNCALCULATED] += 1
             return cells.uncalculated(formula, "" if value is None else "0")._replace(note=note, span=span)
-        return Cell(value, "\n".join(map(marked, lines)) if lines else unformatted(value), note, span)
+        shown = "\n".join(map(marked, lines)) if lines else unformatted(value)
+        # A number's format pads it with blanks, to line it up with others.
+        return Cell(value, shown if isinstance(value, str) else shown.strip(), note, span)
+
+    def _is_white(self, name: str | None) -> bool:
+        """On white. A style with conditions may give the cell other colours."""
+        style = self.style(name)
+        if "color" not in style or "condition" in style or style.get("use-window-font-color") == "true":
+            return False
+        fill = style.get("background-color", "transparent")
+        return blends(colour(style["color"]), WHITE if fill == "transparent" else colour(fill))
 
     def _font(self, name: str | None, outer: Format) -> Format:
         style = self.style(name)
@@ -151,12 +167,28 @@ class _Reader:
             return self._check_boxes.get(attributes(element).get("control"), "")
         if name in ("g", "a"):
             return "".join(self._overlay(child, sheet) for child in element)
+        if (embedded := element.find("{*}object")) is not None:
+            folder = part_name("", attributes(embedded).get("href", ""))
+            _chart(tree(self._package, f"{folder}/content.xml"), sheet)
+            return ""
         inside = {local(child.tag) for child in element}
-        if inside & {"object", "object-ole", "image"}:
-            sheet.unread[cells.CHARTS if inside & {"object", "object-ole"} else cells.PICTURES] += 1
+        if inside & {"object-ole", "image"}:
+            sheet.unread[cells.CHARTS if "object-ole" in inside else cells.PICTURES] += 1
             return ""
         text = " ".join(marked(list(self._runs(line, PLAIN))) for line in element.iterfind(".//{*}p")).strip()
         return cells.comment(text) if name == "annotation" else f" [text box] {text}" * bool(text)
+
+
+def _chart(content: Element, sheet: Sheet) -> None:
+    parts = [
+        attributes(part) for name in ("categories", "series", "domain") for part in content.iterfind(f".//{{*}}{name}")
+    ]
+    kind = " and ".join(dict.fromkeys(part["class"].rpartition(":")[2] for part in parts if "class" in part))
+    addresses = " ".join(address for part in parts for name, address in part.items() if name.endswith("address"))
+    ranges = [
+        (cells.sheet_named(name), f"{first}:{last}".rstrip(":")) for name, first, last in _RANGE.findall(addresses)
+    ]
+    cells.add_chart(sheet, kind, ["".join(title.itertext()) for title in content.iterfind(".//{*}title")], ranges)
 
 
 def _value(about: dict[str, str], text: str) -> Value:

@@ -3,8 +3,8 @@
 import html
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from xml.etree.ElementTree import Element
 
 from gembridge.sources.formats.archives import Package
@@ -68,7 +68,7 @@ def drawn(package: Package, linked: dict[str, tuple[str, str]], sheet: Sheet) ->
         if kind == "vmlDrawing" and target in package:
             yield from _check_boxes(package.read(target).decode(errors="replace"))
         elif kind == "drawing":
-            _drawing(tree(package, target), sheet)
+            _drawing(tree(package, target), sheet, partial(_linked_part, package, links(package, target)))
         elif kind in ("oleObject", "package", "control"):
             sheet.unread[cells.CHARTS] += 1
 
@@ -86,16 +86,39 @@ def _check_boxes(drawing: str) -> Iterator[tuple[Place, str]]:
             yield (middle, min(column, cells.MOST_COLUMNS)), cells.check_box(bool(_TICKED.search(shape)), label)
 
 
-def _drawing(element: Element, sheet: Sheet) -> None:
+def _linked_part(package: Package, linked: dict[str, tuple[str, str]], link: str) -> Element:
+    return tree(package, linked.get(link, ("", ""))[1])
+
+
+def _chart(chart: Element, sheet: Sheet) -> None:
+    plots = (local(plot.tag) for plot in chart.iterfind(".//{*}plotArea/*"))
+    kind = " and ".join(dict.fromkeys(plot.removesuffix("Chart") for plot in plots if plot.endswith("Chart")))
+    titles = [
+        "".join(run.text or "" for run in (*title.iterfind(".//{*}t"), *title.iterfind(".//{*}v")))
+        for title in chart.iterfind(".//{*}title")
+    ]
+    written = (source.text or "" for source in chart.iterfind(".//{*}ser//{*}f"))
+    # LibreOffice writes a series' own name as a formula.
+    formulas = [formula.strip("()").rpartition("!") for formula in written if not formula.startswith('"')]
+    # Values that were typed into the chart are in no cell.
+    is_typed = chart.find(".//{*}numLit") is not None
+    cells.add_chart(
+        sheet, kind, titles, [] if is_typed else [(cells.sheet_named(name), at) for name, _, at in formulas]
+    )
+
+
+def _drawing(element: Element, sheet: Sheet, part: Callable[[str], Element]) -> None:
     for child in element:
         name = local(child.tag)
         if name == "Fallback" or any(is_on(about.get("hidden")) for about in child.iterfind("*/{*}cNvPr")):
             continue
-        if name in ("pic", "graphicFrame"):
+        if name == "graphicFrame" and (chart := child.find(".//{*}chart")) is not None:
+            _chart(part(attributes(chart).get("id", "")), sheet)
+        elif name in ("pic", "graphicFrame"):
             sheet.unread[cells.PICTURES if name == "pic" else cells.CHARTS] += 1
         elif name == "sp":
             lines = ("".join(run.text or "" for run in line.iterfind(".//{*}t")) for line in child.iterfind(".//{*}p"))
             if text := " ".join(lines).strip():
                 sheet.asides.append(f"[text box] {text}")
         else:
-            _drawing(child, sheet)
+            _drawing(child, sheet, part)

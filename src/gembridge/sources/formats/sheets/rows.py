@@ -13,8 +13,7 @@ from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, SYMBOLS, Cell, 
 from gembridge.sources.formats.sheets.dates import iso
 from gembridge.sources.formats.sheets.numbers import general, unformatted
 
-_NEEDS_QUOTES = re.compile(r'[",\n]')
-_MAYBE_SECRET = re.compile(r"pass|pwd|secret|token|key", re.IGNORECASE)
+_MAYBE_SECRET = re.compile(r"pass|pwd|secret|token|key")
 _NUMBER = re.compile(r"\D*?([0-9][0-9,]*\.?[0-9]*|\.[0-9]+)([Ee][-+]?[0-9]+)?\D*")
 _NOT_DIGITS = re.compile(r"[^0-9]")
 _SPELLED_DATE = re.compile(r"(?=.*[^\W\d_]{3})(?=.*\b\d{4}\b)(?=.*\b\d\d?\b)[^:]*")
@@ -59,7 +58,7 @@ class _Table:
             self._sheet.unread[SYMBOLS] += sum(
                 UNKNOWN in one.shown and UNKNOWN not in str(one.value) for one in cells.values()
             )
-        secret_names = _secret_names(cells) if _MAYBE_SECRET.search(whole) else set()
+        secret_names = _secret_names(cells) if _MAYBE_SECRET.search(whole.lower()) else set()
         if secret_names and self._repeated_above and not self._secret_columns:
             # Screening takes a name below a full row for a value.
             self._append(b"", 0)
@@ -119,9 +118,9 @@ class _Table:
     def _write(self, texts: dict[int, str]) -> None:
         fields = [""] * (max(texts) + 1)
         for column, text in texts.items():
-            if "\r" in text:
-                text = text.replace("\r\n", "\n").replace("\r", "\n")
-            fields[column] = '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+            if "," in text or '"' in text or "\n" in text or "\r" in text:
+                text = '"' + text.replace("\r\n", "\n").replace("\r", "\n").replace('"', '""') + '"'
+            fields[column] = text
         self._first_column = min(self._first_column, *texts)
         self._append(_encoded(",".join(fields)), len(fields))
 
@@ -163,7 +162,7 @@ def cell_text(cell: Cell) -> str:
     if note.startswith((f" <{value}>", f" <mailto:{value}>", f" <{value}/>")):
         note = note.partition(">")[2]
     if not shown:
-        # Its format shows nothing.
+        # Its format or its colour shows nothing.
         return f"{unformatted(value)} [hidden]{note}" if value else note.lstrip()
     return f"{shown}{note}" if _is_exact(shown, value) else f"{shown} [={unformatted(value)}]{note}"
 

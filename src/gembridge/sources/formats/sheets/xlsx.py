@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, fromstring
 
 from gembridge.sources.formats.archives import Package
 from gembridge.sources.formats.prose.paragraph import Format
+from gembridge.sources.formats.prose.visibility import WHITE, blends, colour
 from gembridge.sources.formats.sheets import cells
 from gembridge.sources.formats.sheets.cells import PLAIN, Cell, Row, Sheet, marked
 from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
@@ -18,6 +19,7 @@ from gembridge.sources.formats.sheets.parts import attributes, each, is_on, link
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _ROWS_BEGIN = re.compile(rb"<(\w+:)?sheetData>")
 _LINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"([^"]+)"', re.IGNORECASE)
+_UNSTYLED = ("", PLAIN)
 # A string, or its runs. A run without a font of its own has the cell's.
 _Text = str | list[tuple[str, Format | None]]
 
@@ -56,6 +58,7 @@ class _Reader:
             str(index): (codes.get(int(style.get("numFmtId", 0)), ""), fonts.get(int(style.get("fontId", 0)), PLAIN))
             for index, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
         }
+        self._unseen = _unseen_styles(styles)
 
     def rows(self, sheet: Sheet, part: str) -> Iterator[Row]:
         data = self._package.read(part)
@@ -67,25 +70,33 @@ class _Reader:
             if is_on(columns.get("hidden")) or columns.get("width") == "0":
                 last = min(int(columns.get("max", 0)), cells.MOST_COLUMNS)
                 sheet.hidden_columns.update(range(max(int(columns.get("min", 1)) - 1, 0), last))
+        # A table's style, a condition or a background picture may put a colour behind white text.
+        is_painted = any(
+            local(one.tag) in ("tableParts", "conditionalFormatting", "picture", "extLst") for one in outline
+        )
+        is_painted |= any(kind == "pivotTable" for kind, _ in links(self._package, part).values())
+        rows = self._stored_rows(sheet, data, set() if is_painted else self._unseen)
         notes = overlays(self._package, part, outline, sheet)
-        yield from cells.annotated(self._stored_rows(sheet, data), notes, spans(outline))
+        yield from cells.annotated(rows, notes, spans(outline))
 
-    def _stored_rows(self, sheet: Sheet, data: bytes) -> Iterator[Row]:
+    def _stored_rows(self, sheet: Sheet, data: bytes, unseen: set[str]) -> Iterator[Row]:
         number = -1
         for row in each(io.BytesIO(data), "row"):
             number, column, found = int(row.get("r", number + 2)) - 1, -1, {}
             for cell in row:
                 place = cell.get("r")
                 column = column_of(place.rstrip("0123456789")) if place else column + 1
-                if len(cell) and cell.tag.endswith("c"):
+                if len(cell) and cell.tag[-1] == "c":
                     found[column] = self._cell(cell, sheet)
+                    if unseen and cell.get("s") in unseen and found[column].value:
+                        found[column] = found[column]._replace(shown="")
             yield Row(number, found, is_on(row.get("hidden")) or row.get("ht") == "0")
 
     def _cell(self, cell: Element, sheet: Sheet) -> Cell:
-        kind, (code, font) = cell.get("t", "n"), self._styles.get(cell.get("s", "0"), ("", PLAIN))
+        kind, style = cell.get("t", "n"), cell.get("s", "0")
+        if len(cell) == 1 and (only := cell[0]).tag[-1] == "v" and kind != "e":
+            return self._constant(kind, only.text or "", style)
         stored, formula, text = "", None, None
-        if len(cell) == 1 and cell[0].tag.endswith("v") and kind != "e":
-            return self._constant(kind, cell[0].text or "", code, font)
         for child in cell:
             if child.tag.endswith("v"):
                 stored = child.text or ""
@@ -101,11 +112,16 @@ class _Reader:
         if kind == "e" and cell.get("vm"):
             sheet.unread[cells.PICTURES] += 1
             return Cell(None, "[picture or linked data]")
-        read = self._value(kind, stored, code, font) if text is None else _text_cell(text, code, font)
+        read = (
+            self._constant(kind, stored, style)
+            if text is None
+            else _text_cell(text, *self._styles.get(style, _UNSTYLED))
+        )
         address = _LINK_FORMULA.match(formula) if formula else None
         return read._replace(note=cells.link(address[1])) if address else read
 
-    def _value(self, kind: str, stored: str, code: str, font: Format) -> Cell:
+    def _value(self, kind: str, stored: str, style: str) -> Cell:
+        code, font = self._styles.get(style, _UNSTYLED)
         if kind == "s" and stored:
             return _text_cell(self._strings[int(stored)], code, font)
         if kind == "b":
@@ -122,6 +138,19 @@ class _Reader:
                 return _text_cell(_unescaped(stored), "" if kind == "e" else code, font)
             read = number_cell(number, code, from_1904=self._from_1904)
         return cells.in_font(read, font)
+
+
+def _unseen_styles(styles: Element) -> set[str]:
+    """The cell styles whose text is white, and which have no fill."""
+    colours = (font.find("{*}color") for font in styles.iterfind("{*}fonts/{*}font"))
+    white = {str(at) for at, named in enumerate(colours) if named is not None and _is_white(named)}
+    listed = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+    return {str(at) for at, style in listed if style.get("fontId") in white and style.get("fillId", "0") == "0"}
+
+
+def _is_white(named: Element) -> bool:
+    # The theme's first colour is the sheet's background.
+    return not named.get("tint") and (named.get("theme") == "0" or blends(colour(named.get("rgb", "")[-6:]), WHITE))
 
 
 def _text_cell(text: _Text, code: str, font: Format) -> Cell:
