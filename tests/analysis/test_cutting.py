@@ -46,7 +46,7 @@ def cut(files, capacity, overlap, remembered=None):
         TextDocument(label=name, origin=name, text=TEXTS.put("".join(lines).encode())) for name, lines in files.items()
     ]
     cutter = Cutter(TEXTS, Estimator(), GEMINI.media, capacity, overlap, remembered or ChunkLayout())
-    chunks, layout = Chunker(TEXTS, cutter, lambda: None).cut(documents)
+    chunks, layout = Chunker(TEXTS, cutter).cut(documents)
     return [(chunk, TEXTS.join(chunk.spans)) for chunk in chunks], layout
 
 
@@ -117,3 +117,19 @@ def test_a_file_that_a_chunk_could_hold_is_cut_only_to_save_requests(lines, chun
 
 def own_texts(chunks):
     return {text[chunk.texts[0].repeated :] for chunk, text in chunks}
+
+
+@pytest.mark.parametrize("is_remembered", [False, True])
+def test_a_cancel_is_looked_for_between_any_two_cuts(monkeypatch, is_remembered):
+    documents = [TextDocument(label="a", origin="a", text=TEXTS.put(b"".join(b"word%d " % n for n in range(20_000))))]
+    events, read = [], type(TEXTS).read
+
+    def cut_again(layout):
+        cutter = Cutter(
+            TEXTS, Estimator(), GEMINI.media, 4000, 0.05, layout, check_cancelled=lambda: events.append("|")
+        )
+        return Chunker(TEXTS, cutter).cut(documents)
+
+    layout = cut_again(ChunkLayout())[1] if is_remembered else ChunkLayout()
+    monkeypatch.setattr(type(TEXTS), "read", lambda *arguments: events.append("r") or read(*arguments))
+    assert len(cut_again(layout)[0]) > 20 and "rrrr" not in "".join(events)

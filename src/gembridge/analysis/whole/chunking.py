@@ -1,7 +1,7 @@
 """Turn a corpus's documents into chunks, which point into its texts. It blocks; call it in a thread."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
@@ -28,7 +28,6 @@ class Chunker:
 
     texts: Texts
     cutter: Cutter
-    check_cancelled: Callable[[], None]
 
     def cut(self, documents: Sequence[Document[Stored]]) -> tuple[tuple[Chunk, ...], ChunkLayout]:
         added = [self._add(number, document) for number, document in enumerate(documents)]
@@ -59,7 +58,7 @@ class Chunker:
     def _chunk(
         self, documents: Sequence[TextDocument[Stored] | MediaPart], blocks: Sequence[Block], tally: Tally
     ) -> Chunk:
-        self.check_cancelled()
+        self.cutter.check_cancelled()
         parts, spans, hashes, size = list[TextPart | MediaPart](), [], [], 0
         for number, grouped in groupby(blocks, key=attrgetter("document")):
             document, run = documents[number], list(grouped)
@@ -101,6 +100,7 @@ class Chunker:
         return before[self.cutter.overlap_start(before) :].decode(errors="ignore").encode()
 
     def _cut_at(self, document: TextDocument[Stored] | MediaPart, offset: int) -> Cut:
+        self.cutter.check_cancelled()
         if isinstance(document, MediaPart):
             return Cut(_cut_label(document))
         return cut_at(self.texts, document.label, document.text, offset)

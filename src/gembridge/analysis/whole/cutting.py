@@ -1,7 +1,7 @@
 """Decide where chunks begin: at files, then at lines, and where they began last time if that still fits."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise, takewhile
@@ -73,12 +73,14 @@ class Cutter:
         remembered: ChunkLayout,
         *,
         may_cut_files: bool = True,
+        check_cancelled: Callable[[], None] = lambda: None,
     ) -> None:
         """Unless `may_cut_files`, a file that a chunk could hold is never cut."""
         self.blocks: list[Block] = []
         wanted = int(max(overlap_ratio * capacity, min(64, capacity / 10))) if overlap_ratio else 0
         self.overlap_tokens = min(remembered.overlap_tokens or wanted, int(0.6 * capacity))
         self.media = media
+        self.check_cancelled = check_cancelled
         # The parts of a long PDF must not be packed back into one request, however large a request may be.
         self._most_media_tokens = media.most_pdf_pages * media.pdf_page_tokens
         self._estimator = estimator
@@ -100,7 +102,9 @@ class Cutter:
         self.blocks.append(Block(document, 0, size, 1, tally, None, was_cut, joined))
 
     def add_text(self, document: int, label: str, text: Stored, tag: Tally, header: Tally) -> None:
-        offsets = sorted(set(relocated(self._texts, self._cuts[label], text))) if label in self._cuts else []
+        self.check_cancelled()
+        cuts = self._cuts.get(label)
+        offsets = sorted(set(relocated(self._texts, cuts, text, self.check_cancelled))) if cuts else []
         if not any(offsets):
             tally = text.tally.plus(tag)
             if (tokens := self._estimator.at_most(tally)) <= self._always_whole:
@@ -116,6 +120,7 @@ class Cutter:
             )
             while waiting and waiting[0] < end:
                 if (offset := waiting.popleft()) > block.start:
+                    self.check_cancelled()
                     head = self._texts.read(text.digest, block.start, offset)
                     head_tally = Tally.of(head) if block.start else Tally.of(head).plus(tag)
                     first, block = _halves(block, len(head), head.count(b"\n"), head_tally, entry)
@@ -216,6 +221,7 @@ class Cutter:
         """The runs of its lines that still fit a chunk of `total`, and the rest. None if either would be empty."""
         if not (document := self._divisible.get(block.document)):
             return None
+        self.check_cancelled()
         text = self._texts.read(document.digest, block.start, block.end)
         longest_line = FILL * self.capacity - self.overlap_tokens - self._estimator.at_most(document.entry)
         size, tally = 0, Tally() if block.start else document.tag

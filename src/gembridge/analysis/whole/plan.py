@@ -126,8 +126,9 @@ class Planner:
             self.question.overlap_ratio,
             remembered,
             may_cut_files=not self.question.chunk_tokens,
+            check_cancelled=from_thread.check_cancelled,
         )
-        return Chunker(self._texts, cutter, from_thread.check_cancelled).cut(documents)
+        return Chunker(self._texts, cutter).cut(documents)
 
     def _recall(self, key: str) -> ChunkLayout | None:
         return self._store.run(partial(recall_layout, key=key), write=False)

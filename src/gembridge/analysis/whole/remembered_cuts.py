@@ -30,10 +30,11 @@ def cut_at(texts: Texts, label: str, text: Stored, offset: int) -> Cut:
     return Cut(label, offset, text.size, around[: offset - start].hex(), around[offset - start :].hex())
 
 
-def relocated(texts: Texts, cuts: Iterable[Cut], text: Stored) -> Iterator[int]:
+def relocated(texts: Texts, cuts: Iterable[Cut], text: Stored, check_cancelled: Callable[[], None]) -> Iterator[int]:
     """Where each cut is now. Most have moved as far as the one before, or as far as the file has grown."""
     read, shift = partial(texts.read, text.digest), 0
     for cut in cuts:
+        check_cancelled()
         if cut.offset == 0:
             yield 0
             continue
