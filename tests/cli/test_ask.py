@@ -93,6 +93,15 @@ def test_on_a_terminal_it_asks_for_a_key_unseen_and_saves_it_privately(world):
 
 
 @posix_only
+@pytest.mark.slow
+def test_a_first_run_fetches_a_url_once_for_its_plan_and_its_answer(world, web):
+    del world.env["GEMINI_API_KEY"]
+    web.pages["/a.log"] = b"FACT-fetched\n"
+    code, shown = on_a_terminal(world, ["ask", "What?", web.url("/a.log")], [("(hidden): ", KEY), ("Save it", "n")])
+    assert (code, len(web.requests)) == (0, 1) and "Requests" in shown and "FACT-fetched" in shown
+
+
+@posix_only
 def test_with_no_command_a_terminal_gets_help(world):
     code, shown = on_a_terminal(world, [])
     assert code == 0 and "Usage:" in shown

@@ -13,10 +13,15 @@ import pytest
 from pypdf import PdfWriter
 
 from gembridge.corpus import reading, workers
+from gembridge.corpus.documents import Corpus
+from gembridge.corpus.texts import Texts
 from gembridge.corpus.workers import ReaderCrashed, WorkerPool
+from gembridge.intake import bundle
 from gembridge.screening import Screener
 from gembridge.settings.config import InputLimits
+from gembridge.sources.documents import TextDocument
 from gembridge.sources.extract import QUICK_DOCUMENT_BYTES, Extractor, Input
+from gembridge.sources.read import ReadPolicy
 from gembridge.sources.workers import Workers
 from tests.sources import samples
 from tests.support.daemons import sent
@@ -94,6 +99,29 @@ def test_a_small_file_that_unpacks_to_much_is_parsed_where_a_cancel_can_kill_it(
     with nullcontext() if is_here else pytest.raises(CancelledError):
         assert list(extractor.documents(Input("a", "a", lambda: io.BytesIO(data), len(data), "named")))
     assert len(data) < QUICK_DOCUMENT_BYTES
+
+
+def test_a_gateway_screens_a_bundle_in_its_workers_and_keeps_its_order(tmp_path, monkeypatch):
+    monkeypatch.setattr("gembridge.sources.workers._BYTES_DONE_HERE", 0)
+    monkeypatch.setattr("gembridge.sources.workers._BATCH_BYTES", 100)
+    monkeypatch.setattr("gembridge.sources.screened._WINDOWS_SCREENED_HERE", 0)
+    monkeypatch.setattr(bundle, "_SMALL_TEXT_BYTES", 100)
+    texts, policy = (
+        Texts(str(tmp_path)),
+        ReadPolicy(limits=InputLimits(), screener=Screener(), roots=None, max_pdf_pages=9),
+    )
+
+    def screened(repeats):
+        stored = [texts.put(f"{n} {SECRET}\n".encode() * times) for n, times in enumerate(repeats)]
+        corpus = Corpus(tuple(TextDocument(label=f"f{n}", origin="", text=one) for n, one in enumerate(stored)), ())
+        packed = io.BytesIO(b"".join(bundle.Bundle(corpus, texts).pieces()))
+        with WorkerPool(os.environ).for_one_reading(lambda: None) as own:
+            found = [*bundle.read_documents(packed, policy, own)]
+        assert own.has_been_used and not any(SECRET.encode() in one.text for one in found)
+        return [(one.label, one.redactions) for one in found]
+
+    for repeats in ([1] * 20, [9], [1, 2, 1, 9, 1]):
+        assert screened(repeats) == [(f"f{n}", times) for n, times in enumerate(repeats)]
 
 
 def test_a_cancel_kills_a_task_that_would_never_end():

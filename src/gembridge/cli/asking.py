@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from gembridge.bridge.choose import backend_for
 from gembridge.cli import display
 from gembridge.cli.launch import print_json, run, with_backend
 from gembridge.cli.progress import progress_bar
-from gembridge.cli.stdin import has_unread_input, refuse_unread_input, stdin_streams
+from gembridge.cli.stdin import has_unread_input, refuse_unread_input, reopen, stdin_streams
 from gembridge.corpus.lookups.values import Lookup
 from gembridge.errors import UsageError
 from gembridge.intake.arguments import InvestigationArguments, QuestionArguments
@@ -23,6 +24,7 @@ from gembridge.intake.caller import Caller
 from gembridge.intake.consent import TRAINING_NOTICE, require_terminal
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.mistaken_path import is_path
+from gembridge.intake.reading import fetch
 from gembridge.jobs.bodies import Answered
 from gembridge.logs import start_logging
 from gembridge.progress import Progress
@@ -31,6 +33,7 @@ from gembridge.settings import Settings
 from gembridge.settings.keys import KEY_PAGE, parse_keys
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import printable
+from gembridge.sources.read import Stream
 
 _CALLER = Caller(source="cli")
 
@@ -53,13 +56,14 @@ class AskCommand:
 def run_ask(settings: Settings, command: AskCommand) -> None:
     paths = command.paths
     sources = run(partial(_locate, settings, command))
-    with stdin_streams(paths, settings.config.input) as streams:
+    with stdin_streams(paths, settings.config.input) as streams, ExitStack() as downloads:
         inputs = Inputs(sources=sources, streams=streams, streams_at=paths.index("-") if "-" in paths else None)
         if command.only_plan:
             with_backend(partial(_print_plan, command, inputs), settings)
             return
         if backend_for(Services(settings)).lacks_key:
             # A new user sees what the question costs before going to get a key.
+            inputs = replace(inputs, fetched=run(partial(_fetch_for_reuse, settings, inputs.urls, downloads)))
             with_backend(partial(_print_plan, command, inputs), settings)
             settings = _with_typed_key(settings)
         with_backend(partial(_ask, command, inputs), settings)
@@ -78,6 +82,15 @@ async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
     if not command.only_plan:
         require_terminal(settings)
     return await _CALLER.locate(settings, [path for path in command.paths if path != "-"])
+
+
+async def _fetch_for_reuse(settings: Settings, urls: Sequence[Source], files: ExitStack) -> dict[str, Stream]:
+    """A first run reads its input again once it has a key, to mask that too. A link may work only once."""
+    fetched = {}
+    for url in urls:
+        async with fetch(settings, url) as stream:
+            fetched[url.name] = replace(stream, open=partial(reopen, files.enter_context(stream.open()).fileno()))
+    return fetched
 
 
 async def _print_plan(command: AskCommand, inputs: Inputs, backend: Backend) -> None:

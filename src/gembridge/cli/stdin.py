@@ -24,7 +24,7 @@ def stdin_streams(paths: Iterable[str], limits: InputLimits) -> Iterator[list[St
         raise UsageError("missing_input", "`-` names stdin, which is closed.", "Pipe the text in, or name a file.")
     with tempfile.TemporaryFile(buffering=0) as file:
         _copy(sys.stdin.buffer, file, int(limits.max_file_mb * MIB))
-        yield [Stream("stdin", "stdin", partial(_reopen, file.fileno()), file.tell())]
+        yield [Stream("stdin", "stdin", partial(reopen, file.fileno()), file.tell())]
 
 
 def _copy(source: BinaryIO, file: BinaryIO, most: int) -> None:
@@ -42,7 +42,7 @@ def _copy(source: BinaryIO, file: BinaryIO, most: int) -> None:
             ) from error
 
 
-def _reopen(descriptor: int) -> BinaryIO:
+def reopen(descriptor: int) -> BinaryIO:
     """The reader closes what it is given, and a first run reads twice: for the plan, and once it has a key."""
     os.lseek(descriptor, 0, os.SEEK_SET)
     return open(descriptor, "rb", closefd=False)

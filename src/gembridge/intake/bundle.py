@@ -8,6 +8,8 @@ import io
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Annotated, Any, BinaryIO, Literal, TypeAlias
 
@@ -28,6 +30,7 @@ from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import ReadPolicy
 from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, too_large
+from gembridge.sources.workers import IN_THIS_THREAD, Batches, Workers
 
 
 def _way(given: Any) -> str:
@@ -98,6 +101,8 @@ _Record: TypeAlias = Annotated[_Text | _Media | _Skip, Field(discriminator="kind
 _RECORD: TypeAdapter[_Record] = TypeAdapter(_Record)
 _HEADER = TypeAdapter(Header)
 _LONGEST_CAPTION = 300
+# A longer text is shared among the workers a window at a time.
+_SMALL_TEXT_BYTES = 6 * MIB
 
 
 @dataclass(frozen=True)
@@ -135,31 +140,43 @@ def read_header(file: BinaryIO) -> Header:
         raise _damaged() from None
 
 
-def read_documents(file: BinaryIO, policy: ReadPolicy) -> Iterator[Document | Skipped]:
+def read_documents(file: BinaryIO, policy: ReadPolicy, workers: Workers) -> Iterator[Document | Skipped]:
     """The gateway does not trust the sender: it screens everything again, and cuts PDFs to its own limits."""
-    extractor, limits = Extractor(policy.limits, policy.screener, policy.max_pdf_pages), policy.limits
+    screener, limits = policy.screener, policy.limits
+    extractor = Extractor(limits, screener, policy.max_pdf_pages, workers=workers)
+    small = Batches(workers, partial(_small_texts, screener))
     for line in file:
         try:
             record = _RECORD.validate_json(line)
         except ValidationError:
             raise _damaged() from None
         if isinstance(record, _Skip):
-            yield record.skipped
+            yield from (*small.rest(), record.skipped)
             continue
         check_total(file.tell() + record.size, limits)
         label, content = printable(record.label), _content(file, record.size)
-        if policy.screener.enabled and is_credential_file(PurePosixPath(label)):
+        if screener.enabled and is_credential_file(PurePosixPath(label)):
             deque(content, maxlen=0)
-            yield Skipped(label, "credential file", withheld=True)
+            yield from (*small.rest(), Skipped(label, "credential file", withheld=True))
         elif isinstance(record, _Text):
             if record.size > (most := int(limits.max_file_mb * MIB)):
                 raise too_large(record.size, most).about(label)
-            yield from _text(record, label, content, policy.screener)
+            if record.size <= _SMALL_TEXT_BYTES:
+                yield from small.add((record, label, b"".join(content)), record.size)
+            else:
+                yield from chain(small.rest(), _text(record, label, content, screener, workers))
         elif record.size > limits.document_bytes:
             raise too_large(record.size, limits.document_bytes, limits.document_setting).about(label)
         else:
-            piece = record.piece and _screened_piece(record.piece, policy.screener)
-            yield from _media(replace(record, piece=piece), label, b"".join(content), extractor)
+            piece = record.piece and _screened_piece(record.piece, screener)
+            yield from chain(small.rest(), _media(replace(record, piece=piece), label, b"".join(content), extractor))
+    yield from small.rest()
+
+
+def _small_texts(screener: Screener, texts: list[tuple[_Text, str, bytes]]) -> list[Document | Skipped]:
+    return [
+        part for record, label, data in texts for part in _text(record, label, iter([data]), screener, IN_THIS_THREAD)
+    ]
 
 
 def _content(file: BinaryIO, size: int) -> Iterator[bytes]:
@@ -192,8 +209,10 @@ def _record(item: Document[Stored]) -> _Record:
     )
 
 
-def _text(record: _Text, label: str, content: Iterator[bytes], screener: Screener) -> Iterator[Document | Skipped]:
-    again = TextScreener(screener=screener, label=label, origin=label, maybe_table=record.is_table)
+def _text(
+    record: _Text, label: str, content: Iterator[bytes], screener: Screener, workers: Workers
+) -> Iterator[Document | Skipped]:
+    again = TextScreener(screener=screener, label=label, origin=label, maybe_table=record.is_table, workers=workers)
     for part in again.streamed(_checked_as_utf8(content)):
         if isinstance(part, Skipped):
             yield part

@@ -1,8 +1,8 @@
 """What a caller wants to have read."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from gembridge.corpus.documents import Corpus
@@ -24,6 +24,8 @@ class Inputs:
     upload_ids: Sequence[str] = ()
     # What else needs consent, by a name that is safe to show.
     subjects: Sequence[str] = ()
+    # The URLs among the sources that have been downloaded already, by name.
+    fetched: Mapping[str, Stream] = field(default_factory=dict)
 
     @property
     def urls(self) -> list[Source]:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from anyio import from_thread, to_thread
@@ -18,6 +18,7 @@ from gembridge.sources.documents import Document
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots
 from gembridge.sources.read import Listing, ReadPolicy, Stream, from_text, list_inputs
+from gembridge.sources.workers import Workers
 
 
 @asynccontextmanager
@@ -43,11 +44,10 @@ async def read_inputs(
         for position, source in enumerate(inputs.sources):
             if source.kind != "url":
                 continue
-            from gembridge.sources.web.fetch import download
-
-            await caller.report(Progress(READING_INPUT, f"Fetching {source.shown}"))
-            fetch = download(source.name, settings=settings, max_bytes=settings.config.input.document_bytes)
-            sources[position] = await downloads.enter_async_context(fetch)
+            if not (stream := inputs.fetched.get(source.name)):
+                await caller.report(Progress(READING_INPUT, f"Fetching {source.shown}"))
+                stream = await downloads.enter_async_context(fetch(settings, source))
+            sources[position] = stream
         await caller.report(Progress("planning", "Reading the input"))
         at = len(sources) if inputs.streams_at is None else inputs.streams_at
         sources[at:at] = inputs.streams
@@ -64,6 +64,12 @@ async def read_inputs(
         return await read_listing(services, listing, caller.report)
 
 
+def fetch(settings: Settings, url: Source) -> AbstractAsyncContextManager[Stream]:
+    from gembridge.sources.web.fetch import download
+
+    return download(url.name, settings=settings, max_bytes=settings.config.input.document_bytes)
+
+
 async def read_listing(services: Services, listing: Listing, report: Reporter) -> Corpus:
     def report_from_thread(progress: Progress) -> None:
         from_thread.run(report, progress)
@@ -71,7 +77,7 @@ async def read_listing(services: Services, listing: Listing, report: Reporter) -
     return await to_thread.run_sync(services.corpus.read, listing, from_thread.check_cancelled, report_from_thread)
 
 
-def _body(text: str, stream: Stream, policy: ReadPolicy) -> Iterator[Document]:
+def _body(text: str, stream: Stream, policy: ReadPolicy, _workers: Workers) -> Iterator[Document]:
     yield from_text(stream.label, text, policy.screener)
 
 

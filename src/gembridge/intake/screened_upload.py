@@ -15,6 +15,7 @@ from gembridge.errors import UsageError
 from gembridge.intake import bundle
 from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.read import ReadPolicy, Stream, list_inputs, read
+from gembridge.sources.workers import Workers
 
 _SIGNATURE = b"\0gembridge screened upload 1\n"
 
@@ -28,7 +29,7 @@ def write(file: BinaryIO, content: bundle.Bundle | UsageError) -> None:
         packed.writelines(() if isinstance(content, UsageError) else content.pieces())
 
 
-def documents(filename: str, upload: Stream, policy: ReadPolicy) -> Iterator[Document | Skipped]:
+def documents(filename: str, upload: Stream, policy: ReadPolicy, workers: Workers) -> Iterator[Document | Skipped]:
     with upload.open() as file:
         if file.read(len(_SIGNATURE)) != _SIGNATURE:
             # It was stored as it came, by an earlier version.
@@ -41,7 +42,7 @@ def documents(filename: str, upload: Stream, policy: ReadPolicy) -> Iterator[Doc
             # It may now have another label, if two inputs have the same name.
             [own] = list_inputs([Stream(filename, "", io.BytesIO, 0)], policy).inputs
             own_label = own.path if isinstance(own, Skipped) else own.label
-            for item in bundle.read_documents(cast(BinaryIO, packed), policy):
+            for item in bundle.read_documents(cast(BinaryIO, packed), policy, workers):
                 item = relabelled(item, own_label, upload.label)
                 yield item if isinstance(item, Skipped) else replace(item, origin=upload.origin)
                 del item

@@ -73,7 +73,7 @@ class Extractor:
     def documents(self, item: Input) -> Iterator[Document | Skipped]:
         """Raises `Unreadable` or `OSError`, possibly after the first parts of a long text."""
         if item.documents:
-            yield from map(self._settled, item.documents())
+            yield from map(self._settled, item.documents(self._workers))
             return
         nesting = Nesting(item.path or "/input", Allowance(self._limits, item.size), Labels(), item.reach != "walked")
         with item.open() as file:

@@ -9,6 +9,7 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.locate.exclusions import RuleFiles
 from gembridge.sources.locate.found import Reach
+from gembridge.sources.workers import Workers
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,7 @@ class Input:
     in_repository: bool = False
     secrets: tuple[str, ...] = field(default=(), repr=False)
     # Set for an input that was read earlier, and need not be read again.
-    documents: Callable[[], Iterator[Document | Skipped]] | None = None
+    documents: Callable[[Workers], Iterator[Document | Skipped]] | None = None
     # Either of these lets the corpus know the input again: the file that `open` opens, or a digest of its content.
     path: str | None = None
     digest: str | None = None

@@ -25,6 +25,7 @@ from gembridge.sources.locate.roots import Roots, printable, real_path
 from gembridge.sources.locate.walk import is_in_repository
 from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, inaccessible, too_large
+from gembridge.sources.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Stream:
     # Values that are secret in this input, such as those in a command's environment.
     secrets: tuple[str, ...] = field(default=(), repr=False)
     # For one that was read earlier, as an upload is: gives its documents, in place of `open`.
-    documents: "Callable[[Stream, ReadPolicy], Iterator[Document | Skipped]] | None" = None
+    documents: "Callable[[Stream, ReadPolicy, Workers], Iterator[Document | Skipped]] | None" = None
     # Tells its content from any other, if that is known without reading it.
     digest: str | None = None
 
