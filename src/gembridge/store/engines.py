@@ -140,8 +140,9 @@ class Sqlite:
         """Enough for the log of a small deletion."""
         return shutil.disk_usage(Path(self.name).parent).free >= _RESERVE_BYTES // 2
 
-    def has_log(self) -> bool:
-        """As it has while some process has the store open."""
+    def is_open_elsewhere(self) -> bool:
+        """It closes this process's connections. The last connection to close removes the shared-memory file."""
+        self.engine.dispose()
         with suppress(FileNotFoundError):
             return os.path.getsize(f"{self.name}-shm") >= _SHARED_MEMORY_BYTES
         return False

@@ -86,7 +86,7 @@ def _on_full_disk(
     try:
         if dry:
             return _remove_at_once(store, removals, keep, dry=True)
-        if may_lock and isinstance(database, Sqlite) and not (database.has_room() or database.has_log()):
+        if may_lock and isinstance(database, Sqlite) and not (database.is_open_elsewhere() or database.has_room()):
             # There was no reserve to give up.
             with database.without_log():
                 for removal in first:
@@ -100,7 +100,7 @@ def _on_full_disk(
     except GembridgeError as error:
         if error.code != "store_full":
             raise
-        fix = "`gembridge prune --all` removes more. If that fails too, free a megabyte on that disk."
+        fix = "Stop any gembridge server and run `gembridge prune --all`, or free a megabyte on that disk."
         raise GembridgeError(error.code, error.message, fix) from error
     return counts
 
