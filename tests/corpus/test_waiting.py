@@ -5,6 +5,7 @@ import threading
 import anyio
 import pytest
 
+from gembridge.analysis.whole.plan import Planner
 from gembridge.corpus.storing import Storer
 from tests.support.people import person
 from tests.support.world import marks, until
@@ -76,6 +77,19 @@ async def test_with_consent_the_job_starts_though_nobody_waits(world, gemini, re
         reading.may_end.set()
         await until(lambda: gemini.generations)
         assert marks((await elsewhere.answer("analyze_result", request_id=job_id))["result"]) == {"FACT-one"}
+
+
+async def test_a_large_input_that_has_not_changed_is_cut_within_the_wait_too(world, monkeypatch):
+    world.write("a.log", "FACT-one\n" * 2000)
+    may_end, cut = threading.Event(), Planner.cut
+    async with world.connect() as agent:
+        await agent.answer("analyze_file", **CALL)
+        monkeypatch.setattr("gembridge.corpus.reading._LARGE_BYTES", 10_000)
+        monkeypatch.setattr("gembridge.bridge.pending.SMALL_INPUT_SECONDS", 3600)
+        monkeypatch.setattr(Planner, "cut", lambda *arguments: (may_end.wait(20), cut(*arguments))[1])
+        handle = await agent.call("analyze_file", **CALL | {"task": "Other?"})
+        may_end.set()
+    assert handle["live"]["phase"] == "reading_input"
 
 
 async def test_a_refusal_after_the_handle_is_the_handles_result(world, reading):

@@ -29,6 +29,8 @@ from gembridge.store.corpus_index import CorpusIndex, FileRow
 _BYTES_A_FILE = 4096
 # Less than this is read before other processes would have started.
 QUICK_BYTES = 6 * MIB
+# An input of this size takes seconds to check and to cut, even if none of it has to be read.
+_LARGE_BYTES = 32 * MIB
 _BATCH_BYTES = 2 * MIB
 _REPORT_SECONDS = 0.25
 _ROWS_A_WRITE = 500
@@ -65,6 +67,8 @@ class Reading:
         self._reported_at = -math.inf
 
     def run(self) -> Corpus:
+        if sum(item.size + _BYTES_A_FILE for item in self._listing.inputs if isinstance(item, Input)) > _LARGE_BYTES:
+            self._report(Progress(READING_INPUT, "Looking for files that have changed"))
         if unread := self._recall():
             self._check_room(unread)
             wait_out_tick([one.stamp for one in unread])
