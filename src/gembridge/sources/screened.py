@@ -11,6 +11,7 @@ from gembridge.screening.credentials import is_private_key
 from gembridge.screening.windows import Screened, Window, screen, windows
 from gembridge.sources.documents import Landmark, Skipped, TextDocument
 from gembridge.sources.formats import tables
+from gembridge.sources.formats.compression import without_compression
 from gembridge.sources.formats.embedded import LeftOut, without_base64
 from gembridge.sources.formats.text import Extracted
 from gembridge.sources.locate.roots import printable
@@ -80,6 +81,8 @@ class TextScreener:
         landmarks = tuple(tables.with_headers([mark for mark in about.landmarks if mark.kind != "table"], text))
         if landmarks:
             header = landmarks[0].header.encode() if len(landmarks) == 1 else b""
+        elif about.tables:
+            landmarks, header = tables.landmarks_of(about.tables, text), b""
         else:
             ruled = tables.RuledTables()
             ruled.feed(text)
@@ -93,7 +96,7 @@ class TextScreener:
         return replace(about, warnings=(*about.warnings, left_out.message)) if left_out.runs else about
 
     def _tables(self, ruled: tables.RuledTables) -> tuple[Landmark, ...]:
-        return () if tables.is_named_as_table(self.label) else ruled.landmarks()
+        return () if _is_named_as_table(self.label) else ruled.landmarks()
 
     def _part(self, text: bytes, about: Extracted, redactions: int) -> TextDocument:
         return TextDocument(
@@ -130,7 +133,7 @@ class TextScreener:
             yield oldest()
 
     def _header(self, text: bytes) -> bytes:
-        named_as_table = tables.is_named_as_table(self.label)
+        named_as_table = _is_named_as_table(self.label)
         return tables.header_of(text, named_as_table=named_as_table) if named_as_table or self.maybe_table else b""
 
     def _is_key(self, text: bytes) -> bool:
@@ -149,6 +152,10 @@ def _sendable(screener: Screener, label: str, window: Window, open_header: bytes
 
 def labelled(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{label}: {warning}." for warning in warnings)
+
+
+def _is_named_as_table(name: str) -> bool:
+    return without_compression(name.lower()).endswith((".csv", ".tsv", ".tab", ".psv"))
 
 
 def _is_blank(text: bytes) -> bool:

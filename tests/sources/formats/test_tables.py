@@ -1,6 +1,7 @@
 import pytest
 
 from gembridge.sources.formats.tables import RuledTables
+from tests.sources.markup import docx, html, odt, rtf, run
 from tests.sources.samples import read_bytes, workbook
 
 NAMES = "| id | name |\n|---:|:-----|\n"
@@ -25,6 +26,27 @@ def test_tables_are_found_wherever_the_text_is_cut(size):
     for start in range(0, len(lines), size):
         ruled.feed(b"".join(lines[start : start + size]))
     assert headers(ruled.landmarks()) == headers(read_bytes(DOCUMENT.encode()).landmarks)
+
+
+def in_every_format(rows):
+    def table(row, cell):
+        return "".join(row.replace("*", "".join(cell.replace("*", text) for text in texts)) for texts in rows)
+
+    word = table("<w:tr>*</w:tr>", f"<w:tc><w:p>{run('*')}</w:p></w:tc>")
+    odf = table("<table:table-row>*</table:table-row>", "<table:table-cell><text:p>*</text:p></table:table-cell>")
+    return [
+        docx(f"<w:p>{run('Title')}</w:p><w:tbl>{word}</w:tbl><w:p>{run('End')}</w:p>"),
+        odt(f"<text:p>Title</text:p><table:table>{odf}</table:table><text:p>End</text:p>"),
+        rtf(r"Title\par" + table(r"\trowd\cellx9\cellx99\intbl *\row", r"*\cell ") + r"\pard End"),
+        html("Title<table><thead>\n" + table("<tr>*</tr>\n", "<td>*").replace("\n", "<tbody>\n", 1) + "</table>End"),
+    ]
+
+
+def test_a_long_table_in_a_document_has_its_header_unless_that_is_data():
+    rows = [("Ann", str(number)) for number in range(12)]
+    for data in in_every_format([("name", "owed"), *rows]):
+        assert headers(read_bytes(data).landmarks) == [(1, ""), (2, "name | owed\n"), (15, "")]
+    assert not any(read_bytes(data).landmarks for data in in_every_format(rows))
 
 
 def test_the_output_of_a_database_is_a_table_too():

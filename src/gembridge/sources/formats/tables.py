@@ -7,16 +7,17 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise, zip_longest
+from typing import NamedTuple
 
 from gembridge.screening import MASK
 from gembridge.sources.documents import Landmark
-from gembridge.sources.formats.compression import without_compression
 
-_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_ROWS = 60
 _MOST_HEADER_BYTES = 1 << 14
 _MOST_TITLE_ROWS = 8
+# A shorter table is as often a form or a layout, whose first row names no columns.
+_FEWEST_DOCUMENT_ROWS = 10
 _NUMBER = re.compile(r"\s*[-+($€£]*\d")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _NO_VALUE = re.compile(r"#.*|\[.*|\W*|n/?a|nan|null|none|tbd|unknown|missing|pending", re.IGNORECASE)
@@ -27,10 +28,6 @@ _NO_ROW = re.compile(rb"\n[^|\n]*+(?:\n|\Z)")
 _MANY_LANDMARKS, _MANY_ROWS = 20_000, 1000
 # A row that is not blank: the line on which it ends, and its cells.
 _Row = tuple[int, list[str]]
-
-
-def is_named_as_table(name: str) -> bool:
-    return without_compression(name.lower()).endswith(_SUFFIXES)
 
 
 def header_of(text: bytes, *, named_as_table: bool) -> bytes:
@@ -63,6 +60,51 @@ def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmar
         # A sheet's name is stored and cited, so it is masked as its title is.
         name = title.decode().partition(" ")[2].removesuffix("]\n") if MASK in title else landmark.name
         yield replace(landmark, name=name, header=(title + columns).decode())
+
+
+class TableRow(str):
+    """A row of a document's table, as a line that remembers its cells."""
+
+    cells: list[str]
+    # From 1. A chart's rows have none.
+    number = 0
+
+
+class TableLines(NamedTuple):
+    first: int
+    last_of_header: int
+    last: int
+
+
+class DocumentTables:
+    """Notes on which lines a document's long tables are written."""
+
+    def __init__(self) -> None:
+        self.found: list[TableLines] = []
+        self._header: TableLines | None = None
+        self._has_groups = False
+
+    def add(self, number: int, cells: list[str], first: int, last: int) -> None:
+        if number == 1:
+            self._header = None if _is_data(cells) else TableLines(first, last, last)
+            self._has_groups = _has_groups(cells)
+        elif self._header and number == 2 and self._has_groups and not _is_data(cells[1:]):
+            self._header = self._header._replace(last_of_header=last)
+        elif self._header and number >= _FEWEST_DOCUMENT_ROWS and last > self._header.last_of_header:
+            if self.found and self.found[-1].first == self._header.first:
+                self.found.pop()
+            self.found.append(self._header._replace(last=last))
+
+
+def landmarks_of(found: Sequence[TableLines], text: bytes) -> tuple[Landmark, ...]:
+    """The headers are taken from `text`, since that has been screened."""
+    marks, lines, at = {1: ""}, io.BytesIO(text), 1
+    for first, last_of_header, last in found:
+        if first >= at:
+            header = b"".join(line for line in islice(lines, first - at, last_of_header + 1 - at) if line.strip())
+            marks |= {first: header.decode() * (len(header) <= _MOST_HEADER_BYTES), last + 1: ""}
+            at = last_of_header + 1
+    return tuple(Landmark(line, "table", "", header) for line, header in sorted(marks.items()))
 
 
 class RuledTables:

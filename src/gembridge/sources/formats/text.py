@@ -11,6 +11,7 @@ from gembridge.sources.documents import EncodingDoubt, Landmark, LandmarkKind
 from gembridge.sources.formats.appended import WIDE, Unmixer, turns_wide
 from gembridge.sources.formats.kinds import HEAD_BYTES, without_bom
 from gembridge.sources.formats.line_ends import with_line_feeds
+from gembridge.sources.formats.tables import DocumentTables, TableLines, TableRow
 from gembridge.sources.unreadable import damaged, unpacks_too_large
 
 PIECE = 1 << 18
@@ -52,6 +53,7 @@ class Extracted:
     # Warnings too, each about content that is missing from `text`.
     losses: tuple[str, ...] = ()
     doubt: EncodingDoubt | None = None
+    tables: tuple[TableLines, ...] = ()
 
 
 class Lines:
@@ -62,11 +64,14 @@ class Lines:
         self._text = io.BytesIO()
         self._line = 1
         self._landmarks: list[Landmark] = []
+        self._tables = DocumentTables()
 
     def add(self, line: str | bytes) -> None:
         written = encode(line) if isinstance(line, str) else line
         self._text.write(written)
         self._text.write(b"\n")
+        if isinstance(line, TableRow):
+            self._tables.add(line.number, line.cells, self._line, self._line)
         self._line += written.count(b"\n") + 1
         if self._text.tell() > self._limit:
             raise unpacks_too_large(self._limit)
@@ -77,7 +82,8 @@ class Lines:
 
     def done(self, *losses: str) -> Extracted:
         only_landmarks = self._line == len(self._landmarks) + 1
-        return Extracted(b"" if only_landmarks else self._text.getvalue(), tuple(self._landmarks), losses=losses)
+        text = b"" if only_landmarks else self._text.getvalue()
+        return Extracted(text, tuple(self._landmarks), losses=losses, tables=tuple(self._tables.found))
 
 
 def raised(before: str, superscript: str) -> str:

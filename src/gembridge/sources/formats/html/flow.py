@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format, Paragraph
-from gembridge.sources.formats.prose.table import LINE_MARK, Cell, Row, Table
+from gembridge.sources.formats.prose.table import LINE_MARK, Cell, Table
+from gembridge.sources.formats.tables import DocumentTables, TableRow
 
 _BLANKS = re.compile(r"\s+")
 _SPACES = re.compile(" {2,}")
@@ -38,6 +39,7 @@ class Flow:
         self._line_is_empty, self._after_row = True, False
         # A list item's number, until its first words come.
         self.label = ""
+        self.long_tables = DocumentTables()
 
     def add(self, text: str, form: Format, line: int, *, preformatted: bool = False) -> None:
         if self._is_empty and not preformatted and text.isspace():
@@ -85,10 +87,9 @@ class Flow:
         self._tables.pop()
 
     def end_row_group(self) -> None:
-        """No cell reaches beyond its head, body or foot."""
         if self._tables:
             self.end_row()
-            self._tables[-1].table = Table(self._omissions)
+            self._tables[-1].table.end_row_group()
 
     def begin_row(self, line: int) -> None:
         self.end_row()
@@ -109,10 +110,10 @@ class Flow:
             return
         table = self._tables[-1]
         lines, table.cells, table.in_cell = table.table.row(table.cells), [], False
-        if self._keep_lines and lines and isinstance(row := lines[0], Row) and not LINE_MARK.match(row):
+        if self._keep_lines and lines and isinstance(row := lines[0], TableRow) and not LINE_MARK.match(row):
             # Its first cell is empty or merged, so it has no line of its own yet.
-            lines[0] = marked = Row(f"\x01{table.line}\x02{row}")
-            marked.cells = row.cells
+            lines[0] = marked = TableRow(f"\x01{table.line}\x02{row}")
+            marked.cells, marked.number = row.cells, row.number
         self._emit(lines, len(self._tables) - 1)
 
     def text(self) -> bytes:
@@ -129,10 +130,14 @@ class Flow:
 
     def _write(self, text: str) -> None:
         # A minified page has all its rows on one line.
-        separator = " || " if isinstance(text, Row) and self._after_row else " "
-        self._after_row = isinstance(text, Row)
+        separator = " || " if isinstance(text, TableRow) and self._after_row else " "
+        self._after_row = isinstance(text, TableRow)
         parts = LINE_MARK.split(text) if self._keep_lines else [text]
         lines = [self._line if self._keep_lines else self._line + (not self._line_is_empty), *map(int, parts[1::2])]
+        if isinstance(text, TableRow):
+            first = lines[1] if parts[1:] and not parts[0].strip() else lines[0]
+            cells = [LINE_MARK.sub("", cell).strip() for cell in text.cells] if text.number <= 2 else []
+            self.long_tables.add(text.number, cells, first, max(lines))
         for line, part in zip(lines, parts[::2], strict=True):
             if line > self._line:
                 self._text.write(b"\n" * (line - self._line))

@@ -42,7 +42,7 @@ def read_page(source: Extracted, *, include_hidden: bool = False) -> Extracted:
         # An application's shell: its tags and scripts are all there is.
         return source
     losses = _lost_code(parser, "name its folder to send it as source code")
-    return omissions.reported(replace(source, text=text, losses=source.losses + losses))
+    return omissions.reported(replace(source, text=text, tables=parser.long_tables, losses=source.losses + losses))
 
 
 def read_archived_page(source: bytes, style_sheets: Iterable[bytes], omissions: Omissions) -> Extracted:

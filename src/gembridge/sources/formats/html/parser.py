@@ -28,6 +28,7 @@ from gembridge.sources.formats.prose.equations import from_mathml
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.prose.paragraph import Format
 from gembridge.sources.formats.prose.visibility import WHITE
+from gembridge.sources.formats.tables import TableLines
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.formats.xml_tree import DEEPEST, Node, integer
 
@@ -97,6 +98,10 @@ class Parser(HTMLParser):
         if self.styles.lost_some:
             self.code.add("styles")
         return self._flow.text()
+
+    @property
+    def long_tables(self) -> tuple[TableLines, ...]:
+        return tuple(self._flow.long_tables.found)
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         """Browsers read `<![if ...]>` as a comment, where older Pythons raise."""

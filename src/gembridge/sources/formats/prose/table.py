@@ -5,18 +5,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from gembridge.sources.formats.prose.omissions import Omissions
+from gembridge.sources.formats.tables import TableRow
 
 _WIDEST_SPAN = 1000
 _LONGEST_REPEAT = 120
 _AMOUNT = re.compile(r"\W*(?:[A-Z]{3}\s)?\d")
 # Inside a web page's text, says which line of the file the following words are on.
 LINE_MARK = re.compile("\x01([0-9]+)\x02")
-
-
-class Row(str):
-    """A line that remembers its cells, in case its table lies inside another."""
-
-    cells: list[str]
 
 
 @dataclass(slots=True)
@@ -33,6 +28,7 @@ class Cell:
 class Table:
     def __init__(self, omissions: Omissions) -> None:
         self._omissions = omissions
+        self._rows = 0
         self._above: list[str] = []
         # For each column that a cell reaches down into, for how many more rows.
         self._covered: dict[int, int] = {}
@@ -76,23 +72,30 @@ class Table:
         if len(cells) == 1 and not (covered or cells[0].continues or cells[0].column):
             # A frame around its content, as in a page that is laid out with tables.
             return cells[0].lines
-        return row_of(texts) if any(cell.lines for cell in cells) else []
+        if not any(cell.lines for cell in cells):
+            return []
+        self._rows += 1
+        return row_of(texts, self._rows)
+
+    def end_row_group(self) -> None:
+        """No cell reaches beyond its head, body or foot."""
+        self._above, self._covered = [], {}
 
 
-def row_of(texts: list[str]) -> list[str]:
+def row_of(texts: list[str], number: int = 0) -> list[str]:
     """The row's line, or none if it is empty."""
     while texts and not texts[-1]:
         texts.pop()
-    row = Row(" | ".join(text.replace("|", "\\|") for text in texts))
-    row.cells = texts
+    row = TableRow(" | ".join(text.replace("|", "\\|") for text in texts))
+    row.cells, row.number = texts, number
     return [row] if texts else []
 
 
 def _in_one_line(lines: list[str]) -> str:
     pieces: list[str] = []
-    for is_table, alike in groupby(lines, lambda line: isinstance(line, Row)):
+    for is_table, alike in groupby(lines, lambda line: isinstance(line, TableRow)):
         if is_table:
-            rows = (f"({'; '.join(row.cells)})" for row in alike if isinstance(row, Row))
+            rows = (f"({'; '.join(row.cells)})" for row in alike if isinstance(row, TableRow))
             pieces.append(f"[table: {' '.join(rows)}]")
         else:
             pieces.extend(alike)
