@@ -7,7 +7,7 @@ import pytest
 
 from gembridge import Bridge
 from gembridge.analysis.answer import Answer
-from gembridge.app import ask
+from gembridge.app import ask, receive
 from gembridge.bridge.choose import backend_for
 from gembridge.errors import GembridgeError
 from gembridge.intake.arguments import AnalysisArguments, parse
@@ -333,13 +333,13 @@ async def test_the_gateways_jobs_are_listed_shown_cancelled_and_resumed_from_her
     assert len(gemini.generations) == 1 + answer.meta.chunks.count + 1
 
 
-@pytest.mark.parametrize("step", ["planner_for", "submit"])
+@pytest.mark.parametrize(("module", "step"), [(receive, "with_uploads"), (ask, "submit")])
 @pytest.mark.slow
 async def test_a_sender_that_leaves_before_it_has_the_jobs_id_leaves_no_job_running(
-    world, server, gemini, monkeypatch, step
+    world, server, gemini, monkeypatch, module, step
 ):
     gemini.cue(faults.hold(release := threading.Event()))
-    original, leaving, gateways = getattr(ask, step), anyio.CancelScope(), []
+    original, leaving, gateways = getattr(module, step), anyio.CancelScope(), []
 
     async def leave_during(services, *arguments):
         with anyio.CancelScope(shield=True):
@@ -349,7 +349,7 @@ async def test_a_sender_that_leaves_before_it_has_the_jobs_id_leaves_no_job_runn
             await until(lambda: not served.daemon._listener._server.server_state.connections)
         return result
 
-    monkeypatch.setattr(ask, step, leave_during)
+    monkeypatch.setattr(module, step, leave_during)
     async with serve(server) as served, Services(use(world, served).settings()) as services:
         with leaving:
             given = parse(AnalysisArguments, {"task": "?", "chunk_tokens": 2000})
@@ -358,7 +358,7 @@ async def test_a_sender_that_leaves_before_it_has_the_jobs_id_leaves_no_job_runn
         states = [job.state for job, _ in await gateways[0].jobs.newest(5)]
         release.set()
 
-    assert states == ([] if step == "planner_for" else ["cancelled"])
+    assert states == ([] if step == "with_uploads" else ["cancelled"])
 
 
 @pytest.mark.slow

@@ -1,4 +1,3 @@
-import os
 import sqlite3
 import time
 from contextlib import closing
@@ -117,14 +116,14 @@ async def test_a_wrong_size_or_a_broken_transfer_leaves_nothing_and_can_be_tried
     world.limit()
     async with serve(world) as served, served.connect() as agent:
         ticket = await agent.call("file_upload_ticket", filename="big.log", size_bytes=len(content))
-        url, files = httpx2.URL(ticket["upload_url"]), set(os.listdir(world.home))
+        url, files = httpx2.URL(ticket["upload_url"]), files_in(world.home)
         for body in (content[:-1], content + b"x", with_no_length(content[:-1]), with_no_length(content + b"x")):
             assert outcome(await served.http.put(url, content=body)) == (413, "size_mismatch")
         async with await anyio.connect_tcp(url.host, url.port) as broken:
             head = f"PUT {url.raw_path.decode()} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content)}\r\n\r\n"
             await broken.send(head.encode() + content[:500_000])
         early = await agent.failure("analyze_file", task="?", upload_id=ticket["upload_id"])
-        assert (sql(world, "select * from blobs"), set(os.listdir(world.home))) == ([], files)
+        assert (sql(world, "select * from blobs"), files_in(world.home)) == ([], files)
 
         assert (await served.http.put(url, content=content)).json()["bytes"] == len(content)
         answer = await agent.answer("analyze_file", task="?", upload_id=ticket["upload_id"])
@@ -237,3 +236,7 @@ async def test_a_file_copied_to_the_scp_path_is_taken_in_once_it_is_whole(world)
     assert (login, short["error"]) == ("deploy@127.0.0.1", "size_mismatch")
     assert "FACT-scp" in answer["result"]
     assert list(path.parent.iterdir()) == []
+
+
+def files_in(home):
+    return {path for path in home.rglob("*") if path.is_file()}
