@@ -83,6 +83,7 @@ async def test_what_is_no_text_encoding_is_refused_before_any_path_is_looked_at(
     assert failure["error"] == "invalid_argument" and "cp1252" in failure["message"] and "`encoding`" in failure["fix"]
 
 
+@pytest.mark.slow
 async def test_encoding_confirms_how_an_upload_was_read_or_is_refused(world, gemini):
     async with world.connect() as agent:
         ids = [await upload(agent, "a.txt", LEGACY), await upload(agent, "b.txt", RUSSIAN.encode())]

@@ -110,6 +110,7 @@ def test_lines_are_numbered_as_grep_does_unless_they_end_only_in_cr(written, sen
     assert text_of(written.encode()) == sent
 
 
+@pytest.mark.slow
 def test_line_ends_do_not_depend_on_where_a_piece_ends():
     chance = random.Random(1)
     for _ in range(500):

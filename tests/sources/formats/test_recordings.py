@@ -143,6 +143,7 @@ def test_an_ogg_files_pages_get_new_checksums():
 @given(
     st.sampled_from(list(RECORDINGS.values())), st.integers(16, 600), st.integers(12, 600), st.sampled_from([0, 1, 255])
 )
+@pytest.mark.slow
 def test_a_damaged_recording_is_cleaned_or_refused(recording, length, at, byte):
     damaged = bytearray(recording[:length])
     damaged[at % len(damaged)] = byte

@@ -83,6 +83,10 @@ def test_a_white_cell_is_marked_unless_a_colour_may_be_behind_it(behind, shown):
     assert read_here(written(fill)).text.decode() == f"[sheet A]\n{shown}\n"
 
 
+def test_a_white_cell_of_an_old_workbook_is_marked_unless_it_is_filled():
+    assert read_here((SAVED / "white.xls").read_bytes()).text == b"[sheet A]\n90 [hidden],80\n"
+
+
 def test_a_binary_workbook_is_read_as_fully():
     read = read_bytes(binary())
     assert read.text.decode().splitlines() == [

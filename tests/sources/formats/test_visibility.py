@@ -93,6 +93,12 @@ SEEN = {
     "docx cover": docx(word(WHITE) + '<w:r><w:drawing><wp:anchor behindDoc="1"/></w:drawing></w:r>'),
     "docx small print": docx(word('<w:sz w:val="10"/>')),
     "pptx over a shape": white_on_slide(beside=50),
+    "pptx moved placeholder": pptx(
+        box(slide_run("9000", properties=WHITE_FILL)).replace(
+            "<p:sp>", "<p:sp><p:nvSpPr><p:nvPr><p:ph/></p:nvPr></p:nvSpPr>"
+        )
+        + box("", 500, "<a:gradFill/>")
+    ),
     "pptx partly on the slide": pptx(box(slide_run("9000"), 850)),
     "odt highlighted": odt_span("90", "00", "", 'fo:color="#ffffff" fo:background-color="#000080"'),
     "odt shaded cell": odt_cell("#000080"),
@@ -102,6 +108,7 @@ SEEN = {
     "html dark": page("color: white", "background: navy"),
     "html over a picture": page("color: white", "background-image: url(a.png)"),
     "html selector that is not followed": page("color: white", sheet="div:first-child { background: #000 }"),
+    "html with no body tag": b"<style>body { background: navy } p { color: white }</style><p>9000",
     "html outside sheet": page("color: white", sheet="@import url(a.css);"),
     "html size set back": html('<div style="font-size: 0"><span style="font: 14px Arial">9000</span></div>'),
 }

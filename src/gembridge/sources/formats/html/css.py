@@ -111,6 +111,9 @@ class StyleSheet:
             style = _overlaid(style, self._declarations(inline))
         return {name: value.partition("!")[0].strip() for name, value in style.items()} if style else style
 
+    def asks_for(self, tag: str) -> bool:
+        return tag in self._asked
+
     def leave(self) -> None:
         self._path.pop()
         self._numbers.pop()

@@ -81,7 +81,7 @@ class Parser(HTMLParser):
             if found[3] and not re.search(rb"""media=["']?print""", found[2]):
                 self.styles.add(found[3].decode(errors="replace"))
         self._lists = Lists(source)
-        self._knows_colours = not _REPAINTS.search(source.lower())
+        self._knows_colours = _knows_colours(source.lower(), self.styles)
         # Python refuses to convert a number of thousands of digits.
         source = _LONG_REFERENCE.sub(rb"&#\1", source)
         decoder, start = codecs.getincrementaldecoder("utf-8")("replace"), 0
@@ -241,3 +241,9 @@ class Parser(HTMLParser):
                 flow.label = ""
             elif element.tag in BOXES or element.tag == "rt":
                 flow.add(")" if element.tag == "rt" else " ", element.format, line)
+
+
+def _knows_colours(source: bytes, styles: StyleSheet) -> bool:
+    # A browser adds these elements where they are left out, and applies their rules.
+    lacks_one = any(styles.asks_for(tag) and f"<{tag}".encode() not in source for tag in ("html", "body", "tbody"))
+    return not (lacks_one or _REPAINTS.search(source))

@@ -46,6 +46,8 @@ class Canvas:
             return outer._replace(hidden=outer.hidden or "hidden")
         if shape.tag == "sp" and (fill := shape.find("spPr", "solidFill")):
             return outer._replace(background=self.colour(fill))
+        # A placeholder may have its fill from the layout, wherever it has been moved to.
+        box = ANYWHERE if shape.find("nvSpPr", "nvPr", "ph") else box
         return outer._replace(background=background_at(box, self._background, self._painted))
 
 

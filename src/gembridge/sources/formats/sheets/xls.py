@@ -21,6 +21,7 @@ _CONTROLS = "{n} check box{es}, text box{es} or other control{s} {were} not read
 # By the type of a drawn object.
 _UNREAD = {5: cells.CHARTS, 8: cells.PICTURES, 11: _CONTROLS, 12: _CONTROLS}
 _COMMENT = 25
+_CONDITIONS = 0x1B0
 # What libraries save as a formula's result: 0, or an empty string.
 _PLACEHOLDERS = (bytes(8), b"\3\0\0\0\0\0\xff\xff")
 
@@ -37,14 +38,25 @@ def xls_sheets(data: bytes) -> Iterator[Sheet]:
     stream = container.get_named_stream("Workbook") or container.get_named_stream("Book")
     # Each has its start in the stream, whether it is hidden, and whether it is of cells (0) or one chart (2).
     listed = [struct.unpack_from("<IBB", body) for kind, body in _records(stream, 0) if kind == _SHEET]
+    unseen = _unseen_styles(book)
     by_excel = any(kind == _CALCULATED_BY for kind, _ in _records(stream, 0))
     for (start, hidden, _), source in zip((about for about in listed if about[2] == 0), book.sheets(), strict=True):
         sheet = Sheet(source.name, bool(hidden & 3))
         without_result = _scan(stream, start, sheet.unread)
-        sheet.rows = _rows(book, source, sheet, set() if by_excel else without_result)
+        # A condition may put a colour behind white text.
+        is_painted = any(kind == _CONDITIONS for kind, _ in _records(stream, start))
+        sheet.rows = _rows(book, source, sheet, set() if by_excel else without_result, set() if is_painted else unseen)
         yield sheet
     if charts := sum(kind == 2 and not hidden for _, hidden, kind in listed):
         yield Sheet("Charts", False, unread=Counter({cells.CHARTS: charts}))
+
+
+def _unseen_styles(book: Any) -> set[int]:
+    """The cell styles whose text is white, and which have no fill."""
+    white = {at for at, font in enumerate(book.font_list) if book.colour_map.get(font.colour_index) == (255, 255, 255)}
+    return {
+        at for at, style in enumerate(book.xf_list) if style.font_index in white and not style.background.fill_pattern
+    }
 
 
 def _records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
@@ -72,7 +84,7 @@ def _scan(stream: bytes, start: int, unread: Counter[str]) -> set[Place]:
     return set() if has_result else formulas
 
 
-def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place]) -> Iterator[Row]:
+def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place], unseen: set[int]) -> Iterator[Row]:
     sheet.hidden_columns.update(column for column, about in source.colinfo_map.items() if about.hidden)
     notes: dict[Place, str] = defaultdict(str)
     for place, link in source.hyperlink_map.items():
@@ -94,6 +106,8 @@ def _rows(book: Any, source: Any, sheet: Sheet, uncalculated: set[Place]) -> Ite
                     found[column] = cells.uncalculated("", "0" * (cell.value == 0))
                 elif cell.value != "":
                     found[column] = _cell(book, cell, fonts, source.rich_text_runlist_map.get((number, column), []))
+                    if cell.xf_index in unseen and cell.value:
+                        found[column] = found[column]._replace(shown="")
             yield Row(number, found, number in source.rowinfo_map and bool(source.rowinfo_map[number].hidden))
 
     yield from cells.annotated(stored(), notes, spans)
