@@ -38,7 +38,7 @@ def measure(bench):
 
 
 def first_requests(bench, api, gemini, by_release):
-    ours, baselines, sizes = [], [], []
+    ours, baselines, sizes, tokens = [], [], [], []
     for root, questions in by_release.items():
         baseline = Baseline(root, code_and_prose(root))
         with bench.connect(bench.ours, api, roots=[str(root)]) as client:
@@ -47,9 +47,11 @@ def first_requests(bench, api, gemini, by_release):
                 client.call("investigate", task=question["question"], paths=[str(root)], max_tokens=TOKENS)
                 first = next(call for call in gemini.calls if call.kind in ("generate", "stream"))
                 sizes.append(characters_of(first.body))
+                tokens.append(first.tokens)
                 ours.append(holds(question, list(shown_in(first.text))))
                 baselines.append(holds(question, list(baseline.pick(question["question"], sizes[-1]))))
     yield Figure(name="Characters in the first request, median", ours=int(median(sizes)))
+    yield Figure(name="Tokens in the largest, as the stand-in counts", ours=max(tokens), target=at_most(TOKENS))
     for column, what, least, lead in ((0, "needed file", 95, 2), (1, "edited line", 80, 8)):
         mine, theirs = ([row[column] for row in rows if row[column] is not None] for rows in (ours, baselines))
         if mine:

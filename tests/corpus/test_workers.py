@@ -20,7 +20,8 @@ from gembridge.intake import bundle
 from gembridge.screening import Screener
 from gembridge.settings.config import InputLimits
 from gembridge.sources.documents import TextDocument
-from gembridge.sources.extract import QUICK_DOCUMENT_BYTES, Extractor, Input
+from gembridge.sources.extract import Extractor
+from gembridge.sources.inputs import QUICK_DOCUMENT_BYTES, Input
 from gembridge.sources.read import ReadPolicy
 from gembridge.sources.workers import Workers
 from tests.sources import samples

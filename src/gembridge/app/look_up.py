@@ -8,6 +8,7 @@ from gembridge.corpus.documents import Corpus
 from gembridge.corpus.lookups.finder import Finder, tokens_in
 from gembridge.corpus.lookups.running import look_up as run
 from gembridge.corpus.lookups.values import Excerpt, Lookup, LookupResult
+from gembridge.corpus.prune import may_need_pruning
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import LookupArguments
 from gembridge.intake.caller import Caller
@@ -50,10 +51,17 @@ async def look_up(
         corpus.require_documents()
         result, text = await to_thread.run_sync(find, corpus)
     if services.corpus.new_bytes:
-        await services.prune_if_due()
+        await _prune(services)
     if result.failed:
         raise UsageError("bad_lookup", result.summary, "Correct the query or the path, and look again.")
     return _reply(lookup, corpus, result, text)
+
+
+async def _prune(services: Services) -> None:
+    if await to_thread.run_sync(may_need_pruning, services.corpus, services.settings.config.retention):
+        await services.prune_if_due()
+    else:
+        services.corpus.new_bytes = 0
 
 
 async def _require_consent_to_fetch(services: Services, inputs: Inputs, caller: Caller) -> None:

@@ -7,17 +7,18 @@ import os
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gembridge.corpus.folder import CorpusFolder
 from gembridge.corpus.texts import DRAFT
 from gembridge.settings.config import MIB, Retention
-from gembridge.store import blobs
-from gembridge.store.database import Store
-from gembridge.store.prune import DAY
+
+if TYPE_CHECKING:
+    from gembridge.store.database import Store
 
 # How long a text is kept that nobody went on to ask about, or that came from no file.
 UNASKED_SECONDS = 3600
+_DAY = 86_400
 
 
 class _Text(NamedTuple):
@@ -29,21 +30,24 @@ class _Text(NamedTuple):
     size: int
 
 
-def prune_corpus(corpus: CorpusFolder, store: Store, keep: Retention, *, dry: bool = False) -> int:
+def prune_corpus(corpus: CorpusFolder, store: "Store", keep: Retention, *, dry: bool = False) -> int:
     """Returns how many texts went. Removing a file needs no room, so this works on a full disk. It blocks."""
+    from gembridge.store import blobs
+
     now, asked = time.time(), corpus.index.asked()
-    indexes, index_bytes = _listed(corpus.search_indexes, {}), Counter[str]()
-    for index in indexes:
-        index_bytes[_indexed_text(index)] += index.size
-    texts = sorted(one._replace(size=one.size + index_bytes[one.name]) for one in _listed(corpus.texts.folder, asked))
+    indexes = _listed(corpus.search_indexes, {})
+    texts = sorted(_with_indexes(_listed(corpus.texts.folder, asked), indexes))
     # In this order: a call that ends meanwhile has handed its texts to a job.
     in_use_since = corpus.in_use_since()
     held, running, blob_bytes = store.run(blobs.holdings, write=False) if texts else (set(), set(), 0)
     excess = sum(text.size for text in texts) + blob_bytes * store.is_local - keep.blob_mb * MIB
     remaining = set()
     for text in texts:
-        until = max(text.used_at + UNASKED_SECONDS, asked.get(text.name, 0) + keep.text_days * DAY)
-        is_wanted = excess <= 0 and (until > now or text.name in held) and not text.name.startswith(DRAFT)
+        is_wanted = (
+            excess <= 0
+            and (_kept_until(text, asked, keep) > now or text.name in held)
+            and not text.name.startswith(DRAFT)
+        )
         is_needed = text.name in running or text.used_at >= in_use_since
         if is_wanted or is_needed or not (dry or _remove(corpus.texts.folder, text)):
             remaining.add(text.name)
@@ -55,8 +59,29 @@ def prune_corpus(corpus: CorpusFolder, store: Store, keep: Retention, *, dry: bo
     if not dry and (len(remaining) < len(texts) or not texts):
         # Texts may have come meanwhile.
         present = {text.name for text in _listed(corpus.texts.folder, asked)}
-        corpus.index.forget(present, read_before=now - keep.text_days * DAY)
+        corpus.index.forget(present, read_before=now - keep.text_days * _DAY)
     return len(texts) - len(remaining)
+
+
+def may_need_pruning(corpus: CorpusFolder, keep: Retention) -> bool:
+    """Without opening the store, which takes longer than a search. It blocks."""
+    now, asked = time.time(), corpus.index.asked()
+    texts = _listed(corpus.texts.folder, asked)
+    # The home's own files hold the store's blobs, if those are on this machine.
+    files = (*texts, *_listed(corpus.search_indexes, {}), *_listed(os.fspath(corpus.path.parent), {}))
+    is_too_large = sum(file.size for file in files) > keep.blob_mb * MIB
+    return is_too_large or any(_kept_until(text, asked, keep) <= now for text in texts)
+
+
+def _kept_until(text: _Text, asked: dict[str, float], keep: Retention) -> float:
+    return max(text.used_at + UNASKED_SECONDS, asked.get(text.name, 0) + keep.text_days * _DAY)
+
+
+def _with_indexes(texts: list[_Text], indexes: list[_Text]) -> list[_Text]:
+    sizes = Counter[str]()
+    for index in indexes:
+        sizes[_indexed_text(index)] += index.size
+    return [text._replace(size=text.size + sizes[text.name]) for text in texts]
 
 
 def _indexed_text(index: _Text) -> str:

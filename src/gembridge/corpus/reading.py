@@ -18,9 +18,8 @@ from gembridge.corpus.workers import ProcessWorkers, ReaderCrashed
 from gembridge.progress import READING_INPUT, Progress, counted
 from gembridge.settings.config import MIB
 from gembridge.sources.documents import Skipped
-from gembridge.sources.extract import QUICK_DOCUMENT_BYTES, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
-from gembridge.sources.inputs import check_total
+from gembridge.sources.inputs import QUICK_DOCUMENT_BYTES, Input, check_total
 from gembridge.sources.locate.listing import too_many_files
 from gembridge.sources.read import Listing, skipped_or_refused, will_be_read
 from gembridge.store.corpus_index import CorpusIndex, FileRow

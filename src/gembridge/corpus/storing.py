@@ -9,9 +9,8 @@ from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.unchanged import record, stamp_of
 from gembridge.corpus.workers import ReaderCrashed
 from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument, joined
-from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import GivenEncoding
-from gembridge.sources.inputs import check_total
+from gembridge.sources.inputs import Input, check_total
 from gembridge.sources.read import ReadPolicy, skipped_or_refused
 from gembridge.sources.unreadable import Unreadable
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
@@ -57,6 +56,9 @@ class Storer:
 
     def read(self, unread: Unread, workers: Workers, count: Callable[[int], None]) -> Read:
         """`count` is told of the bytes as they come."""
+        # An unchanged tree is recalled without loading the readers.
+        from gembridge.sources.extract import Extractor
+
         policy, item, stamp = self.policy, unread.item, unread.stamp
         extractor = Extractor(policy.limits, policy.screener, policy.max_pdf_pages, self.encoding, workers)
         try:

@@ -16,7 +16,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from gembridge.corpus.documents import Item, relabelled, stored_in
 from gembridge.corpus.texts import Stored
 from gembridge.sources.documents import MediaDocument, Skipped, TextDocument
-from gembridge.sources.extract import Input
+from gembridge.sources.inputs import Input
 from gembridge.sources.read import Listing, will_be_read
 from gembridge.store.corpus_index import FileRow
 

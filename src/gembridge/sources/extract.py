@@ -21,6 +21,7 @@ from gembridge.sources.formats.notebooks import is_notebook
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.random_access import random_access
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
+from gembridge.sources.inputs import QUICK_DOCUMENT_BYTES
 from gembridge.sources.inputs import Input as Input
 from gembridge.sources.labels import Labels
 from gembridge.sources.locate.found import Reach
@@ -39,8 +40,6 @@ from gembridge.sources.unreadable import (
 )
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
 
-# A document up to this size is parsed in less time than another process takes to start.
-QUICK_DOCUMENT_BYTES = 1 << 16
 # Unless it unpacks to more than this.
 _QUICK_UNPACKED_BYTES = 1 << 20
 _DEEPEST_ARCHIVE = 3

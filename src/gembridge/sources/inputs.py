@@ -11,6 +11,9 @@ from gembridge.sources.locate.exclusions import RuleFiles
 from gembridge.sources.locate.found import Reach
 from gembridge.sources.workers import Workers
 
+# A document up to this size is parsed in less time than another process takes to start.
+QUICK_DOCUMENT_BYTES = 1 << 16
+
 
 @dataclass(frozen=True, slots=True)
 class Input:

@@ -8,8 +8,7 @@ from typing import TypeAlias
 from gembridge.screening import Screener
 from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, EncodingDoubt, MediaDocument, Skipped, TextDocument
-from gembridge.sources.formats import office, tables
-from gembridge.sources.formats.cleaning.pdf import clean_pdf
+from gembridge.sources.formats import tables
 from gembridge.sources.formats.cleaning.recordings import clean_recording
 from gembridge.sources.formats.html import read_page
 from gembridge.sources.formats.images import clean_image
@@ -17,7 +16,6 @@ from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, media_type, pd
 from gembridge.sources.formats.mail.mailbox import Mailbox
 from gembridge.sources.formats.notebooks import read_notebook
 from gembridge.sources.formats.pdf import pdf_parts
-from gembridge.sources.formats.rtf import read_rtf
 from gembridge.sources.formats.text import Attachment, Extracted, Lines
 from gembridge.sources.inputs import Input
 from gembridge.sources.screened import TextScreener, labelled
@@ -78,6 +76,9 @@ class Parser:
         return self.whole(item, self._extract(kind, data))
 
     def _extract(self, kind: FileKind, data: bytes) -> Extracted:
+        from gembridge.sources.formats import office
+        from gembridge.sources.formats.rtf import read_rtf
+
         if kind == "zip":
             return office.read_zip(data, self._max_unpacked, include_hidden=self.limits.include_hidden)
         if kind == "ole":
@@ -85,6 +86,8 @@ class Parser:
         return read_rtf(data, include_hidden=self.limits.include_hidden)
 
     def _pdf(self, item: Input, data: bytes) -> Iterator[Document]:
+        from gembridge.sources.formats.cleaning.pdf import clean_pdf
+
         clean = clean_pdf(data, self.screener.knowing(item.secrets))
         del data
         warnings = labelled(item.label, clean.warnings + clean.losses)

@@ -12,10 +12,9 @@ from gembridge.screening import Screener, scrub
 from gembridge.screening.credentials import is_credential_file, is_credential_path
 from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, Skipped, TextDocument, joined
-from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.text import Extracted, GivenEncoding, encode_lines
-from gembridge.sources.inputs import check_total
+from gembridge.sources.inputs import Input, check_total
 from gembridge.sources.labels import LONGEST_LABEL, Labels
 from gembridge.sources.locate.files import open_regular
 from gembridge.sources.locate.found import Found
@@ -81,6 +80,9 @@ def list_inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Listi
 
 def read(sources: Sequence[Source | Stream], policy: ReadPolicy) -> Iterator[Document | Skipped]:
     """Without the corpus, for what is small and is used once."""
+    # An unchanged tree is recalled without loading the readers.
+    from gembridge.sources.extract import Extractor
+
     listing = list_inputs(sources, policy)
     extractor = Extractor(policy.limits, policy.screener, policy.max_pdf_pages, listing.encoding)
     for item in listing.inputs:

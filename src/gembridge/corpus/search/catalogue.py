@@ -2,10 +2,12 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from operator import attrgetter
 
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.passages import Passage
@@ -54,6 +56,12 @@ class Catalogue:
 
     def definition(self, document: int, number: int) -> Definition:
         return _definition(document, self._rows(document)[number])
+
+    def names_in(self, passage: Passage) -> list[str]:
+        """Of the definitions that begin in it."""
+        rows = self._rows(passage.document)
+        low, high = (bisect_left(rows, at, key=attrgetter("start")) for at in (passage.start, passage.end))
+        return [row.name for row in rows[low:high] if row.kind != "heading"]
 
     def places(self, names: Iterable[str], within: Collection[int] | None = None) -> dict[int, list[tuple[int, int]]]:
         """By `name_key`: the document, and the place in its outline, of whatever may have that name."""

@@ -18,7 +18,7 @@ from gembridge.corpus.search.terms import Finder, packed_terms
 FRAME_WEIGHT = 1.0
 # A name that is defined more often than this says little by itself.
 MOST_NAMESAKES = 12
-_FEW_USERS = 5
+_FEW_USERS, _OTHER_USER = 5, 0.3
 _MOST_CANDIDATES = 400
 _USED = re.compile(rb"[A-Za-z_]\w{2,80}+(?=[(!])|\b(?:[A-Z_]\w{2,80}+|[a-z]{1,40}+[_A-Z]\w{1,80}+)")
 
@@ -118,11 +118,9 @@ def users_of(
     """What calls the functions in them whose names are made of the question's words."""
     weights: dict[int, float] = {}
     for passage, weight in passages.items():
-        for one in catalogue.outline(passage.document):
-            if one.kind != "heading" and passage.start <= one.passage.start < passage.end:
-                *parts, whole = array("I", packed_terms(one.name.rpartition(".")[2].encode())) or [0]
-                if parts and (asked := sum(part in query.terms for part in parts) / len(parts)) > 0.5:
-                    weights[whole] = max(weights.get(whole, 0), weight * asked)
+        for terms, asked in _asked_names(catalogue, passage, query):
+            if len(terms) > 1:
+                weights[terms[-1]] = max(weights.get(terms[-1], 0), weight * asked)
     finder, users = Finder(weights), defaultdict[int, dict[Passage, None]](dict)
     for document, index in catalogue.indexes.each(documents if weights else ()):
         terms, ends = index.terms, index.term_ends
@@ -130,8 +128,19 @@ def users_of(
             if len(users[terms[at]]) <= 2 * MOST_NAMESAKES:
                 users[terms[at]][index.passage(document, bisect_right(ends, at))] = None
     for term, found in users.items():
-        if len(found) <= 2 * MOST_NAMESAKES:
-            yield from (Mention(one, weights[term] * min(1, _FEW_USERS / len(found))) for one in found)
+        for passage in found if len(found) <= 2 * MOST_NAMESAKES else ():
+            # As `login` is, which calls `rotate_token`, in "Where is the token rotated on login?"
+            is_asked = any(terms[-1] != term and asked == 1 for terms, asked in _asked_names(catalogue, passage, query))
+            share = 1 if is_asked else _OTHER_USER
+            yield Mention(passage, weights[term] * share * min(1, _FEW_USERS / len(found)))
+
+
+def _asked_names(catalogue: Catalogue, passage: Passage, query: Query) -> Iterator[tuple[Sequence[int], float]]:
+    """The terms of each name that it defines, if most of its parts are in the question, and the share that are."""
+    for name in catalogue.names_in(passage):
+        terms = array("I", packed_terms(name.rpartition(".")[2].encode()))
+        if (parts := terms[:-1] or terms) and (asked := sum(map(query.terms.__contains__, parts)) / len(parts)) > 0.5:
+            yield terms, asked
 
 
 def _overlap(one: Passage, other: Passage) -> bool:

@@ -52,8 +52,8 @@ _FRAMES = tuple(
     for pattern in (
         # Python
         r'File "(?P<path>[^"\n]{1,300})",? (?:line (?P<line>\d{1,9}))?(?:, )?(?:in (?P<name>\w+))?',
-        # IPython
-        rf"(?P<path>{_FILE})(?::(?P<line>\d{{1,9}}))?:? in [`'‘]?(?:[\w:]{{1,80}}[.#])?(?P<name>\w+)",
+        # IPython and Ruby
+        rf"(?P<path>{_FILE})(?::(?P<line>\d{{1,9}}))?[: ]{{1,2}}in [`'‘]?(?:[\w:]{{1,80}}[.#])?(?P<name>\w+)",
         # Java, whose package gives the folder
         r"\bat (?:[\w.@]{1,80}/)?(?P<package>(?:[a-z_]\w{0,60}\.){0,12})[\w$]{1,200}\.(?P<name>[\w$<>]{1,200})"
         r"\((?P<path>[\w$]{1,200}\.\w{1,9}):(?P<line>\d{1,9})\)",

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
+from itertools import filterfalse
 
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.search import mentions
@@ -25,7 +26,7 @@ NAMED = 0.5
 BESIDE_NAMED = 0.03
 # For being used by one of the best passages, and for using one; and how many of those are followed.
 USED = 0.3
-USER = 0.25
+USER = 0.6
 FOLLOWED = 10
 # For the better of its neighbours.
 NEIGHBOUR = 0.25
@@ -39,8 +40,8 @@ FIRST_BYTES = 24_000
 # passages, and for the best few of each kind.
 SIDE_ROLE, CHANGELOG, ASKED_ROLE = (0.55, 0.85), (0.45, 0.65), (0.75, 1.1)
 FEW = 3
-# The passages of only so many documents are ranked without a matching word of their own.
-_WHOLE_DOCUMENTS = 30
+# For more than a few terms, the best documents' passages are ranked even without a matching word of their own.
+_WHOLE_DOCUMENTS, _FEW_TERMS = 30, 3
 _DOCUMENTS_WITH_USERS = 200
 
 
@@ -52,8 +53,12 @@ class Ranking:
         self._matches = match(catalogue, query, within)
         self._documents = list(self._matches.numbers)
         self._firsts = [numbers.start for numbers in self._matches.numbers.values()]
+        self._order = self._ranked()
 
     def __iter__(self) -> Iterator[Passage]:
+        return map(self._passage, self._order)
+
+    def _ranked(self) -> list[int]:
         catalogue, query = self._catalogue, self._query
         named = [*mentions.frames(catalogue, query), *mentions.named_definitions(catalogue, query, self._within)]
         named = [mention for mention in named if mention.passage.document in self._matches.numbers]
@@ -76,9 +81,8 @@ class Ranking:
             own[max(own, key=own.__getitem__)] *= 1 + BEST_OF_DOCUMENT
         weighted = self._by_role(scores)
         first = self._first(named, documents, weighted)
-        yield from map(self._passage, first)
         rest = sorted(weighted, key=weighted.__getitem__, reverse=True)
-        yield from (self._passage(number) for number in rest if number not in first)
+        return [*first, *filterfalse(first.__contains__, rest)]
 
     def _scores(self, named: Iterable[Mention], named_documents: Mapping[int, float]) -> dict[int, dict[int, float]]:
         """By document, and then by passage."""
@@ -97,7 +101,8 @@ class Ranking:
             shared[document] += BESIDE_NAMED * weight
         own_scores = {one: matches.passages[matches.numbers[one].start : matches.numbers[one].stop] for one in shared}
         most = self._highest({document: max(own) for document, own in own_scores.items()})
-        whole = {*nlargest(_WHOLE_DOCUMENTS, shared, key=shared.__getitem__), *beside, *named_documents}
+        is_question = len(self._query.terms) > _FEW_TERMS
+        whole = {*nlargest(_WHOLE_DOCUMENTS * is_question, shared, key=shared.__getitem__), *named_documents}
         scores = {}
         for document in sorted(shared):
             own, base = own_scores[document], shared[document]
@@ -107,7 +112,7 @@ class Ranking:
                 for number, before, score, after in zip(
                     matches.numbers[document], [0, *own[:-1]], own, [*own[1:], 0], strict=True
                 )
-                if score or is_whole
+                if score or is_whole or number in in_named
             }
         return scores
 

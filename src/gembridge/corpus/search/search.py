@@ -1,6 +1,7 @@
 """Search one corpus."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.passages import Passage
@@ -18,11 +19,13 @@ class Search:
     def __init__(self, corpus: Corpus, indexes: CorpusIndexes) -> None:
         # The documents that were too large to index. No search finds anything in them.
         self.unindexed: Sequence[int] = indexes.unindexed
-        self._catalogue = Catalogue(corpus, indexes)
+        self._catalogue = catalogue = Catalogue(corpus, indexes)
+        # An investigation ranks its question for the digest, and again for each round.
+        self._ranking = lru_cache(2)(lambda query, within: Ranking(catalogue, parse(query), within))
 
     def ranked(self, query: str, documents: Collection[int] | None = None) -> Iterator[Passage]:
         """The best first, and no two overlap. With `documents`, it is as if the corpus held only those."""
-        return iter(Ranking(self._catalogue, parse(query), None if documents is None else frozenset(documents)))
+        return iter(self._ranking(query, None if documents is None else frozenset(documents)))
 
     def outline(self, document: int) -> Sequence[Definition]:
         """In order. Prose has headings, and a PDF or a deck pages."""

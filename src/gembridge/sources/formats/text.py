@@ -26,7 +26,7 @@ _ENCODINGS = (
 # chardet tells these by a byte-order mark or by their zero bytes, so no `encoding` overrides them.
 _ALWAYS_KEPT = ("utf-8-sig", "utf-16", "utf-32")
 _NO_CONTROLS = b"\t\n\r" + bytes((*range(32, 127), *range(128, 256)))
-_DECLARES_ANOTHER = re.compile(rb"""(?:charset|coding)[\s=:"']++(?!utf-?8)""", re.IGNORECASE)
+_DECLARES_ANOTHER = re.compile(rb"""(?:charset|coding)\s*+[=:][\s"']*+(?!utf-?8)""", re.IGNORECASE)
 _DECLARATION_BYTES = 4096
 # Stands for bytes that did not decode. U+FFFD cannot, since a sound file may hold it.
 _UNDECODED = "\udcff"

@@ -1,0 +1,140 @@
+"""What comes first for a question."""
+
+import pytest
+
+from gembridge.corpus.search import Role
+from gembridge.corpus.search.languages import language_of
+from gembridge.corpus.search.roles import role_of
+
+FILLER = "".join(f"def filler_{n}():\n" + "    unrelated(nothing)\n" * 60 + "\n" for n in range(3))
+
+
+def test_words_match_in_any_form_and_any_script(searched):
+    found = searched(
+        {
+            "a.py": "def rotateCSRFToken(): serialize()\n",
+            "zh.md": "用户登录之后，会话令牌将被更换。\n",
+            "ja.md": "パスワードは毎月変更してください。\n",
+            "fr.txt": "Le résumé de la Straße.\n",
+            "ru.txt": "Настройки подключения\n",
+        }
+    )
+    wanted = {
+        "a.py": ("rotation", "tokens", "rotate_csrf_token", "serialising", "ｃｓｒｆ", "csrf是什么"),
+        "zh.md": ("令牌什么时候更换？", "牌"),
+        "ja.md": ("パスワードの変更", "ﾊﾟｽﾜｰﾄﾞ"),
+        "fr.txt": ("resume", "RE\u0301SUME\u0301", "strasse"),
+        "ru.txt": ("подключение",),
+    }
+    for path, queries in wanted.items():
+        assert {query: found.paths(query) for query in queries} == {query: [path] for query in queries}
+    for nothing in ("", " \n", "???", "zebra", '" OR * NEAR(', "\ud800", "\0", "x" * 100_000):
+        assert found.paths(nothing) == []
+
+
+def test_a_named_definition_or_file_comes_before_what_only_repeats_the_question(searched):
+    talk = "Why does Pool.take_slot in net/pool.py or util.py hang when the queue is full?\n" * 5
+    found = searched(
+        {
+            "notes.py": talk,
+            "other.py": "class Cache:\n    def take_slot(self):\n        hang(queue, full)\n",
+            "net/pool.py": f"{FILLER}class Pool:\n    def take_slot(self):\n        wait()\n{FILLER}",
+            "net/util.py": "x = 1\n",
+        }
+    )
+    assert "wait()" in found.texts("Why does Pool.take_slot hang when the queue is full?")[0]
+    assert found.paths("Why does util.py hang when the queue is full?")[0] == "net/util.py"
+    assert found.paths("Why does net.util hang when the queue is full?")[0] == "net/util.py"
+
+
+@pytest.mark.parametrize(
+    ("path", "definition", "frame"),
+    [
+        ("app/db.py", "def open():\n    here()\n", 'File "/srv/venv/app/db.py", line 900, in open'),
+        ("app/db.py", "def open():\n    here()\n", 'File "C:\\Program Files\\app\\db.py", line 187, in <lambda>'),
+        ("app/db.js", "function open() {\n  here()\n}\n", "    at async Db.open (/srv/app/db.js:900:5)"),
+        ("app/Db.java", "void open() {\n  here();\n}\n", "\tat app.Db.open(Db.java:900)"),
+        ("app/db.go", "func open() {\n\there()\n}\n", "x.io/app.(*Db).open(0xc0)\n\t/go/app/db.go:900 +0x5"),
+        ("app/db.rs", "fn open() {\n    here()\n}\n", "  3: app::db::open\n        at ./app/db.rs:900:9"),
+        ("app/db.rb", "def open\n  here\nend\n", "/srv/app/db.rb:900:in 'Db#open'"),
+        ("app/db.c", "x;\nhere();\n", "app/db.c:188:3: error"),
+    ],
+)
+def test_a_frame_of_a_traceback_comes_first_even_if_its_line_has_moved(searched, path, definition, frame):
+    namesake = path.replace("app/", "lib/")
+    files = {path: ("x" * 30 + "\n") * 186 + definition, namesake: definition.replace("here", "refused")}
+    found = searched(files | {"errors.py": "connection refused\n" * 9})
+    assert "here" in found.texts(f"Connection refused\n{frame}\n")[0]
+
+
+def test_what_the_best_hit_uses_and_what_calls_it_are_added(searched):
+    found = searched(
+        {
+            "a.py": "def rotate_token():\n    '''Renew the session token.'''\n    draw(MAX_AGE)\n",
+            "b.py": f"{FILLER}def draw(a): pass\n{FILLER}",
+            "c.py": "MAX_AGE = 60\n",
+            "d.py": "def login():\n    rotate_token()\n",
+            "e.py": "# rotate the token\n",
+            "f.py": "def unused(): pass\n",
+        }
+    )
+    paths = found.paths("How is the session token rotated?")
+    assert paths[0] == "a.py" and set(paths) == {"a.py", "b.py", "c.py", "d.py", "e.py"}
+    assert set(found.paths("Where is the token rotated on login?")[:2]) == {"a.py", "d.py"}
+
+
+def test_words_in_the_order_of_the_question_count_for_more(searched):
+    found = searched({"a.py": "required x y z field x y z value", "b.py": "x y z x y z field value required"})
+    assert found.paths("field value required") == ["b.py", "a.py"]
+
+
+def test_the_headings_of_a_template_are_not_searched_for(searched):
+    template = "## Steps to reproduce\n**Expected behavior**\n<!-- Please search first -->\n- [x] I searched\n"
+    found = searched({"bug.md": template, "a.py": "def upload(): pass\n"})
+    assert found.paths(f"Upload hangs\n{template}") == ["a.py"]
+    assert found.paths("expected behavior") == ["bug.md"]
+
+
+def test_what_nobody_here_wrote_ranks_last_unless_it_is_asked_for(searched):
+    talk = "def retry_delay():\n" + "    retry delay backoff\n" * 20
+    last = {
+        "vendor/a.py": talk + "def only_here(): pass\n",
+        "b_pb2.py": talk,
+        "c.go": f"// Code generated by a tool. DO NOT EDIT.\n{talk}",
+        "d.js": "retry(delay,backoff);" * 200,
+        "LICENSE": talk + "This license is free.\n",
+        "locale/de/e.po": talk,
+    }
+    found = searched(last | {"tests/test_f.py": "# retry\n", "g.py": "def retry_delay(): pass  # only here, license\n"})
+    paths = found.paths("What backoff has retry_delay?")
+    assert paths[:2] == ["g.py", "tests/test_f.py"] and set(paths[2:]) == set(last)
+    assert found.paths("What does only_here do?")[0] == "vendor/a.py"
+    assert found.paths("Is the licence free?")[0] == "LICENSE"
+    assert searched({}, "vendor").search.role(0) is Role.SOURCE
+
+
+def test_roles_are_told_by_whole_names():
+    roles = {
+        "source": "a.py license.py history.js contest/a.go app/vendors/a.rb lang/go.py pkg/test/client.py a.hs a.css",
+        "test": "tests/a.py a_test.go a.spec.ts src/FooTest.java test/a.py",
+        "docs": "README docs/conf.py a.rst",
+        "changelog": "CHANGELOG.md docs/releases/1.0.txt",
+        "licence": "LICENSE.APACHE COPYING licenses/a.txt",
+        "translation": "a.po locales/fr.json i18n/pt-BR/app.yml",
+        "vendored": "a/third_party/tests/b.c",
+    }
+    for role, labels in roles.items():
+        assert {label for label in labels.split() if role_of(label, language_of(label), None) != role} == set()
+
+
+def test_passages_do_not_overlap_have_true_lines_and_can_be_limited(searched):
+    files = {"a.py": "# é\n" + FILLER * 2, "b.py": FILLER}
+    found = searched(files)
+    passages = list(found.search.ranked("filler_1 in a.py is unrelated"))
+    for number, text in enumerate(files.values()):
+        own = sorted(passage for passage in passages if passage.document == number)
+        lines = text.splitlines(keepends=True)
+        assert "".join(map(found.text, own)) == text
+        assert all(found.text(one) == "".join(lines[one.line - 1 : one.last_line]) for one in own)
+    assert {passage.document for passage in found.search.ranked("filler_1 in a.py is unrelated", [1])} == {1}
+    assert list(found.search.ranked("unrelated", [])) == []
