@@ -150,6 +150,11 @@ def test_any_text_gives_nested_definitions_and_passages_of_whole_characters(lang
         assert all(passages) and "".join(passages).encode() == text and max(map(len, passages)) <= 3 * WHOLE_BYTES
 
 
+@pytest.mark.parametrize("line", [b"a<b> " * 20 + b"\n", b"#define A \\\n", b"as a() {\n"])
+def test_crafted_source_ends_and_is_not_nested_without_end(line):
+    assert max((one.depth for one in outline_of(line * 500, "c")), default=0) < 12
+
+
 def test_a_language_is_told_through_other_suffixes():
     assert [language_of(name) for name in ("a/B.PY", "a.py.gz", "config.h.in", "Makefile", "README")] == [
         *("python", "python", "c", "settings", PROSE)

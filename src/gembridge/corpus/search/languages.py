@@ -7,8 +7,16 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+
+def _bracketed(depth: int, opening: str = r"\(", closing: str = r"\)", never: str = "") -> str:
+    """A pattern for brackets and what is in them, which cannot backtrack."""
+    plain = f"[^{opening}{closing}{never}]{{0,400}}+"
+    inner = f"(?:{_bracketed(depth - 1, opening, closing, never)}{plain}){{0,4}}+" if depth > 1 else ""
+    return f"{opening}{plain}{inner}{closing}"
+
+
 _NAME = r"[A-Za-z_$\x80-\xff][\w$\x80-\xff]{0,120}+"
-_GENERICS = r"(?:<[^\n(){};=]{0,160}>)?"
+_GENERICS = "(?:" + _bracketed(3, "<", ">", r"\n{};") + ")?+"
 _NOT_A_STATEMENT = (
     r"(?!(?:if|else|elif|for|foreach|while|do|switch|case|catch|try|return|throw|new|await|yield|goto|using|lock|with"
     r"|sizeof|assert|synchronized|function|super|typeof|import|package|when|guard|defer)\b)"
@@ -47,14 +55,9 @@ _TRIPLE_QUOTES = ((b'"""', b'"""'), (b"'''", b"'''"))
 _BACKTICKS = ((b"/*", b"*/"), (b"`", b"`"))
 _TYPE = rf"[\w:.@]{{1,80}}+{_GENERICS}[\[\]?*&]{{0,6}}+[ \t]{{1,16}}+[*&]{{0,3}}+"
 _CALLABLE = rf"{_NOT_A_STATEMENT}((?:N{_GENERICS}::){{0,4}}~?N){_GENERICS} ?\("
-_TYPE_PARAMETERS = r"(?:(?:template ?)?<[^\n(){};=]{0,160}> )?"
+_TYPE_PARAMETERS = f"(?:template ?)?{_GENERICS} ?"
 _TYPED_FUNCTION = rf"{_TYPE_PARAMETERS}{_NOT_A_STATEMENT}(?:{_TYPE}){{0,8}}{_CALLABLE}(?=[^;{{}}]{{0,600}}+\{{)"
 _DECLARATION = rf"{_TYPE_PARAMETERS}{_NOT_A_STATEMENT}(?:{_TYPE}){{1,8}}{_CALLABLE}(?=[^;{{}}]{{0,600}}+;)"
-
-
-def _bracketed(depth: int) -> str:
-    inner = rf"(?:{_bracketed(depth - 1)}[^()]{{0,200}}+){{0,4}}+" if depth > 1 else ""
-    return rf"\([^()]{{0,400}}+{inner}\)"
 
 
 _JS_FUNCTION = rf"(?:async )?(?:function\b|{_GENERICS}{_bracketed(2)}(?::[^\n=]{{1,80}}+| ?)=>|N =>)"

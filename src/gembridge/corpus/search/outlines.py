@@ -10,6 +10,8 @@ from gembridge.corpus.search.languages import LANGUAGES, PLAIN, PROSE, Language,
 
 _SIGNATURE_BYTES = 160
 _MOST_LEADING_LINES = 400
+# Each level is one more pass over the text.
+_DEEPEST = 12
 # Data can look like a million settings.
 _MOST_ENTRIES = 20_000
 _HOLD_NO_VALUES = ("function", "method", "macro", "constant")
@@ -63,6 +65,8 @@ def _definitions(text: bytes, language: Language) -> Iterator[Entry]:
         while around and around[-1].end <= at:
             floor = max(floor, around.pop().end)
         outer = around[-1] if around else None
+        if len(around) == _DEEPEST:
+            continue
         if outer and kind in VALUES and outer.kind in _HOLD_NO_VALUES:
             continue
         if outer and kind == "function" and outer.kind in _HOLD_NO_VALUES and not language.nests_functions:

@@ -25,20 +25,20 @@ NAMED_DOCUMENT = 0.2
 NAMED = 0.5
 BESIDE_NAMED = 0.03
 # For being used by one of the best passages, and for using one; and how many of those are followed.
-USED = 0.3
+USED = 0.22
 USER = 0.6
 FOLLOWED = 10
 # For the better of its neighbours.
 NEIGHBOUR = 0.25
 # For being the best of its document, so that one file does not crowd out the others.
-BEST_OF_DOCUMENT = 0.4
+BEST_OF_DOCUMENT = 0.3
 # A longer definition has its weight spread over its passages.
 WHOLE_BYTES = 6000
 # What the question surely names comes before all else, up to this size.
 FIRST_BYTES = 24_000
 # Tests and docs repeat a question's words more than the code does that answers it. These are the factors for their
 # passages, and for the best few of each kind.
-SIDE_ROLE, CHANGELOG, ASKED_ROLE = (0.55, 0.85), (0.45, 0.65), (0.75, 1.1)
+SIDE_ROLE, CHANGELOG, ASKED_ROLE = (0.55, 0.75), (0.45, 0.6), (0.75, 1.1)
 FEW = 3
 # For more than a few terms, the best documents' passages are ranked even without a matching word of their own.
 _WHOLE_DOCUMENTS, _FEW_TERMS = 30, 3
