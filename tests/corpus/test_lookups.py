@@ -83,7 +83,8 @@ async def test_a_pattern_that_would_backtrack_for_ever_ends_and_a_long_line_is_c
     world.write("one.txt", "a" * 200_000 + "!needle" + "é" * 9000)
     assert (await look("grep", "(a+)+$", path="one.txt")).startswith("No line")
     assert "!needle" in (found := await look("grep", "needle")) and len(found) < 1000
-    assert "Left out: one.txt:1-1" in (part := await look("read", "one.txt", max_tokens=500)) and tokens_in(part) <= 500
+    assert "Left out: the rest of one.txt:1." in (part := await look("read", "one.txt", max_tokens=500))
+    assert tokens_in(part) <= 500
 
 
 async def test_search_gives_the_definition_first_within_its_budget(look):

@@ -250,6 +250,8 @@ def test_a_link_does_not_disguise_a_credential_file(tmp_path, link, target, name
         "requests.get(url, auth=('ann', '{}'))",
         "user,password,role\nann,{},admin\n",
         'user, password, role,\n\n"ann\nlee", {}, admin,\n',
+        "User: | ann\nPassword: | {}\n",
+        "Host,db1,prod\nUser,ann,\nPassword,{},\n",
         "./deploy/.env:3:{}\n",
         "数据库密码：{}\n",
         "pass\u200bword={}",

@@ -111,6 +111,8 @@ class Meta(_Frozen):
     # Only an investigation has these, and only an incomplete one the second.
     lookups: list[LookupRun] | None = _optional()
     whole_read: WholeRead | None = _optional()
+    # True if each line that an investigation did not send was at least folded or queried.
+    every_line_covered: bool | None = _optional()
     reset_eta_pt: str | None = _optional()
     retry_after_s: float | None = _optional()
     session_id: str | None = _optional()

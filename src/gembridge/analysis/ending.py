@@ -91,6 +91,7 @@ def report_of(meta: Meta) -> str:
         f"model={models[0]}" if len(models) == 1 else f"models=[{', '.join(models)}]",
         f"req={meta.requests_spent}" + (f" (cached {meta.cache_hits})" if meta.cache_hits else ""),
         *([] if meta.lookups is None else [f"read={percent_read(meta.coverage)}"]),
+        *(["every line folded or queried"] if meta.every_line_covered else []),
         *(f"{name}={count}{_HINTS.get(name, '')}" for name, count in counts.items() if count),
         f"{meta.elapsed_s}s",
     ]

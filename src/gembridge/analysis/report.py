@@ -42,6 +42,7 @@ class AnswerDraft:
     lookups: Sequence[LookupRun] | None = None
     # Set if the model wanted more than it got.
     whole_read: WholeRead | None = None
+    every_line_covered: bool = False
 
 
 async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
@@ -70,6 +71,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         unread=list(draft.unread),
         lookups=None if draft.lookups is None else list(draft.lookups),
         whole_read=draft.whole_read,
+        every_line_covered=draft.every_line_covered or None,
         reset_eta_pt=details.get("reset_eta_pt"),
         retry_after_s=details.get("retry_after_s"),
         session_id=draft.session_id,

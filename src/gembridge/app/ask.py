@@ -57,7 +57,7 @@ async def read(
     """Read the inputs, and plan. This fetches any URL among them, and sends nothing."""
     asking = await Asking.of(services, given, wait_for_reset=wait_for_reset)
     pages = asking.planner.max_pdf_pages
-    corpus = await read_inputs(services, inputs, caller, max_pdf_pages=pages, encoding=given.encoding)
+    corpus = await read_inputs(services, inputs, caller, max_pdf_pages=pages, given=given)
     names = [*(source.name for source in inputs.sources), *(stream.label for stream in inputs.streams)]
     return await asking.plan(corpus, names, inputs.named_pdfs(corpus))
 

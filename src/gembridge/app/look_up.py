@@ -23,7 +23,13 @@ _LISTED = 10
 
 
 async def look_up(
-    services: Services, given: LookupArguments, inputs: Inputs, caller: Caller, *, most_chars: int | None = None
+    services: Services,
+    given: LookupArguments,
+    inputs: Inputs,
+    caller: Caller,
+    *,
+    most_chars: int | None = None,
+    for_terminal: bool = False,
 ) -> JsonObject:
     """`most_chars` lowers `max_tokens` as far as is needed."""
     if not (inputs.sources or inputs.streams):
@@ -37,8 +43,8 @@ async def look_up(
 
     def find(corpus: Corpus) -> tuple[LookupResult, str]:
         services.corpus.keep(corpus)
-        with services.corpus.searching(corpus, from_thread.check_cancelled, report) as search:
-            finder = Finder(corpus, services.corpus.texts, search, from_thread.check_cancelled, numbered=True)
+        with services.corpus.finding(corpus, from_thread.check_cancelled, report) as finder:
+            finder.numbered, finder.draws_timelines = True, for_terminal
             tokens = given.max_tokens
             while True:
                 text = _as_text(finder, result := run(finder, lookup, tokens))
@@ -47,7 +53,7 @@ async def look_up(
                 tokens = int(0.9 * min(tokens, tokens_in(text)) * most_chars / size)
 
     async with using_corpus(services):
-        corpus = await read_inputs(services, inputs, caller, max_pdf_pages=MAX_PAGES, encoding=given.encoding)
+        corpus = await read_inputs(services, inputs, caller, max_pdf_pages=MAX_PAGES, given=given)
         corpus.require_documents()
         result, text = await to_thread.run_sync(find, corpus)
     if services.corpus.new_bytes:
@@ -80,14 +86,12 @@ def _as_text(finder: Finder, result: LookupResult) -> str:
 
 def _lines_of(finder: Finder, excerpt: Excerpt) -> Iterator[str]:
     """As grep prints them: where there are hits, the other lines have a dash after their number."""
-    passage = excerpt.passage
-    lines = str(excerpt.hits[0]) if excerpt.hits else f"{passage.line}-{passage.last_line}"
-    yield f"{finder.labels[passage.document]}:{lines}" + (f" in {excerpt.within}" if excerpt.within else "")
-    hits = set(excerpt.hits)
-    for number, line in enumerate(
-        finder.read(passage).decode(errors="ignore").removesuffix("\n").split("\n"), passage.line
-    ):
-        yield f"{number}{'-' if hits and number not in hits else ':'} {line}".rstrip()
+    passage, first = excerpt.passage, finder.true_line(excerpt.passage.document, 0)
+    place = f"{finder.labels[passage.document]}:{first + excerpt.hits[0]}" if excerpt.hits else finder.place(passage)
+    yield place + (f" in {excerpt.within}" if excerpt.within else "")
+    hits, lines = set(excerpt.hits), finder.read(passage).decode(errors="ignore").removesuffix("\n").split("\n")
+    for number, line in enumerate(lines, passage.line):
+        yield f"{first + number}{'-' if hits and number not in hits else ':'} {line}".rstrip()
 
 
 def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> JsonObject:
@@ -109,10 +113,6 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
     meta = {
         "files": counts["files"],
         "left_out": result.is_partial,
-        "hits": [
-            {"path": corpus.documents[one.passage.document].label, "lines": [one.passage.line, one.passage.last_line]}
-            for one in result.excerpts[:_LISTED]
-        ],
         "skipped": [{"path": skip.path, "reason": skip.reason} for skip in skipped[:_LISTED]],
         "skipped_total": len(skipped),
         "withheld": withheld,

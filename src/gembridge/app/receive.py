@@ -14,7 +14,7 @@ from gembridge.intake import bundle
 from gembridge.intake.caller import Caller, ConsentChannel, PersonsAnswer
 from gembridge.intake.consent import Notice, require_consent
 from gembridge.intake.inputs import Inputs
-from gembridge.intake.reading import read_listing, read_policy, using_corpus
+from gembridge.intake.reading import narrowed, read_listing, read_policy, using_corpus
 from gembridge.intake.sending import FilesRead
 from gembridge.intake.uploads import with_uploads
 from gembridge.progress import unreported
@@ -47,6 +47,8 @@ async def receive(services: Services, file: BinaryIO) -> str:
         streams = [replace(s, label=f"upload/{s.label}") if s.label in taken else s for s in uploads.streams]
         uploaded = await read_listing(services, list_inputs(streams, policy), unreported)
         names = [header.sources_digest, *(stream.label for stream in uploads.streams)]
+        # The sender has narrowed what it read itself.
+        uploaded = await narrowed(services, uploaded, header.given, unreported)
         named_pdfs = {*header.named_pdfs, *uploaded.labels}
         planned = await asking.after_masking(header.redactions).plan(corpus.followed_by(uploaded), names, named_pdfs)
         return await ask.submit(services, planned, header.given, caller)

@@ -11,9 +11,9 @@ from anyio import to_thread
 from gembridge.analysis.answer import Answer, Flaw
 from gembridge.analysis.ending import FlawKind, amended, flaw
 from gembridge.app import ask
-from gembridge.app.planning import Planned
+from gembridge.app.planning import Asking, Planned
 from gembridge.errors import GembridgeError, UsageError
-from gembridge.intake.arguments import AnalysisArguments, parse
+from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, parse
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import SHOWN_IN_NOTICE, TRAINING_NOTICE, Notice, listed, require_consent
 from gembridge.intake.inputs import Inputs
@@ -38,7 +38,6 @@ from gembridge.user_tools.sending import fixed_sources, sendable
 
 # How much of the output's end is returned when the analysis fails.
 TAIL_BYTES = 2000
-_TOO_LONG = "Have the command print less, or pipe it to `gembridge ask --wait QUESTION -`, which sits out the resets."
 # A few stray bytes would make a log pass for UTF-16, or for a binary file.
 _CONTROLS_TO_SPACES = bytes(32 if byte < 32 and byte not in b"\t\n\r\x1b" else byte for byte in range(256))
 
@@ -119,13 +118,16 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
         async with using_corpus(services):
             planned = await ask.read(services, given, Inputs(streams=[stream]), reader)
             del output, stream
+            expected = await services.store.read(planned.forecast)
+            if expected.chunks > 1 and not expected.fits_today:
+                asking = await Asking.of(services, parse(InvestigationArguments, {"task": given.task}))
+                planned = await asking.plan(planned.corpus, (), ())
             await _hold_for_job(services, planned, job)
         outcome = await services.executor.run(planned.spec, job)
     except GembridgeError as error:
         # A retry would run the command again, so give the caller its exit code and last output now.
-        fix = _TOO_LONG if error.code == "plan_budget_insufficient" else error.fix
         details = {**error.details, "exit_code": finished.exit_code, "output_tail": tail}
-        raise GembridgeError(error.code, error.message, fix, **details) from error
+        raise GembridgeError(error.code, error.message, error.fix, **details) from error
     answered = outcome.body
     assert isinstance(answered, Answered)
     stdout, coverage = finished.stdout, Answer.model_validate(answered.json).meta.coverage

@@ -17,6 +17,8 @@ Paths: TypeAlias = Annotated[list[str] | None, Argument(help="Files, folders, gl
 OnlyPlan: TypeAlias = Annotated[bool, Option("--plan", help="Print what it would cost, and send nothing.")]
 Wait: TypeAlias = Annotated[bool, Option("--wait", help="Accept a plan beyond today's quota; sit out the resets.")]
 Encoding: TypeAlias = Annotated[str | None, Option(help="Of text files, such as cp1252. Default: detected.")]
+Since: TypeAlias = Annotated[str | None, Option(help="Read logs from 2026-03-01T10:02, 10:02, or 2h before their end.")]
+Until: TypeAlias = Annotated[str | None, Option(help="Read logs up to such a time.")]
 Model: TypeAlias = Annotated[str | None, Option(help="Use only this model.")]
 ThinkingLevel: TypeAlias = Annotated[
     Literal["minimal", "low", "medium", "high", "xhigh"], Option(help="How hard the model thinks.")
@@ -46,6 +48,8 @@ def investigate(
     max_tokens: Annotated[int, Option(help="The most input in one request.")] = 80_000,
     plan: OnlyPlan = False,
     wait: Wait = False,
+    since: Since = None,
+    until: Until = None,
     encoding: Encoding = None,
     model: Model = None,
     thinking_level: ThinkingLevel = "medium",
@@ -72,6 +76,8 @@ def ask(
     paths: Paths = None,
     plan: OnlyPlan = False,
     wait: Wait = False,
+    since: Since = None,
+    until: Until = None,
     encoding: Encoding = None,
     model: Model = None,
     thinking_level: ThinkingLevel = "medium",

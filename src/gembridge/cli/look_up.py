@@ -1,5 +1,7 @@
 """`gembridge search` and `gembridge digest`."""
 
+import os
+import re
 import sys
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
@@ -7,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 from typer import Argument, BadParameter, Option, Typer
 
 from gembridge.cli import options
-from gembridge.cli.ask import Encoding
+from gembridge.cli.ask import Encoding, Since, Until
 from gembridge.cli.launch import exit_on_error, one_line, plain, print_json, start, with_services
 from gembridge.errors import JsonObject
 
@@ -15,6 +17,7 @@ Paths: TypeAlias = Annotated[
     list[str] | None, Argument(help="Files, folders, globs or URLs; this folder by default. `-` reads stdin.")
 ]
 MaxTokens: TypeAlias = Annotated[int, Option(help="The most to print.")]
+_LEVEL = re.compile(r"\b(?:(ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAILED|[Ee]rror)|WARN(?:ING)?|[Ww]arn(?:ing)?)\b")
 
 
 def register(app: Typer) -> None:
@@ -29,6 +32,8 @@ def search(
     read: Annotated[bool, Option("--read", help="The query is PATH:10-90, Class.method or PATH::name.")] = False,
     path: Annotated[str, Option(help="Look only in this file, folder or glob of the input.", show_default=False)] = "",
     max_tokens: MaxTokens = 4000,
+    since: Since = None,
+    until: Until = None,
     encoding: Encoding = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -36,14 +41,29 @@ def search(
     if grep and read:
         raise BadParameter("Give --grep or --read, not both.")
     kind = "grep" if grep else "read" if read else "search"
-    _run(paths, as_json, kind=kind, query=query, path=path, max_tokens=max_tokens, encoding=encoding)
+    _run(
+        paths,
+        as_json,
+        kind=kind,
+        query=query,
+        path=path,
+        max_tokens=max_tokens,
+        since=since,
+        until=until,
+        encoding=encoding,
+    )
 
 
 def digest(
-    paths: Paths = None, max_tokens: MaxTokens = 4000, encoding: Encoding = None, as_json: options.AsJson = False
+    paths: Paths = None,
+    max_tokens: MaxTokens = 4000,
+    since: Since = None,
+    until: Until = None,
+    encoding: Encoding = None,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Show a tree's layout and main definitions, or a file's outline. It needs no key, and sends nothing."""
-    _run(paths, as_json, kind="digest", max_tokens=max_tokens, encoding=encoding)
+    """Show a tree's layout, a file's outline or a log's templates. It needs no key, and sends nothing."""
+    _run(paths, as_json, kind="digest", max_tokens=max_tokens, since=since, until=until, encoding=encoding)
 
 
 def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
@@ -62,7 +82,7 @@ def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
         sources = await caller.locate(settings, [name for name in names if name != "-"])
         inputs = Inputs(sources=sources, streams=streams, streams_at=names.index("-") if streams else None)
         with progress_bar(only_on_terminal=True) as report:
-            return await look_up(services, given, inputs, replace(caller, report=report))
+            return await look_up(services, given, inputs, replace(caller, report=report), for_terminal=not as_json)
 
     with exit_on_error(as_json=as_json):
         settings, given = start(), parse(LookupArguments, arguments)
@@ -72,11 +92,18 @@ def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
     if as_json:
         print_json(reply)
         return
-    print(plain(reply["result"]), flush=True)
+    print(_coloured(plain(reply["result"])) if given.kind == "digest" else plain(reply["result"]), flush=True)
     # They are about the whole input, so a search only counts them.
     if given.kind == "digest":
         for skip in reply["meta"]["skipped"]:
             print(one_line(f"skipped: {skip['path']}: {skip['reason']}"), file=sys.stderr)
-        for warning in reply["meta"]["warnings"]:
-            print(one_line(f"warning: {warning}"), file=sys.stderr)
+    for warning in reply["meta"]["warnings"] if given.kind == "digest" or given.since or given.until else ():
+        print(one_line(f"warning: {warning}"), file=sys.stderr)
     print(reply["report"], file=sys.stderr)
+
+
+def _coloured(digest: str) -> str:
+    """The levels, on a terminal."""
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return digest
+    return _LEVEL.sub(lambda level: f"\x1b[{31 if level[1] else 33}m{level[0]}\x1b[0m", digest)

@@ -38,7 +38,7 @@ class Corpus:
     @cached_property
     def content_digest(self) -> str:
         """Tells it from any other, wherever its files lie."""
-        named = [(document.label, content_of(document).digest) for document in self.documents]
+        named = [(document.label, content_of(document).digest, first_line_of(document)) for document in self.documents]
         return hashlib.sha256(ascii(named).encode()).hexdigest()
 
     @property
@@ -86,6 +86,10 @@ class Corpus:
 
     def followed_by(self, other: "Corpus") -> "Corpus":
         return Corpus(self.documents + other.documents, self.skipped + other.skipped)
+
+
+def first_line_of(document: Document[Stored]) -> int:
+    return document.first_line if isinstance(document, TextDocument) else 1
 
 
 def content_of(document: Document[Stored]) -> Stored:

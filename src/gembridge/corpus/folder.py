@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gembridge.corpus.derived import Derived
 from gembridge.corpus.texts import Texts, no_room
 from gembridge.corpus.workers import WorkerPool
 from gembridge.processes import without_secrets
@@ -20,7 +21,8 @@ from gembridge.store.owners import has_died, new_owner
 # These would load every file reader for a job that only needs stored text.
 if TYPE_CHECKING:
     from gembridge.corpus.documents import Corpus
-    from gembridge.corpus.search import Search
+    from gembridge.corpus.logs.window import Bound
+    from gembridge.corpus.lookups.finder import Finder
     from gembridge.sources.read import Listing
 
 FOLDER = "corpus"
@@ -34,7 +36,7 @@ class CorpusFolder:
     def __init__(self, settings: Settings) -> None:
         self.path = settings.home / FOLDER
         self.texts = Texts(os.fspath(self.path / "texts"))
-        self.search_indexes = os.fspath(self.path / "search")
+        self.derived = Derived(os.fspath(self.path / "derived"), self.texts)
         self.index = CorpusIndex(self.path / "index.db")
         # What this process has added since it last pruned.
         self.new_bytes = 0
@@ -50,7 +52,7 @@ class CorpusFolder:
         mark = self.path / "calls" / secrets.token_hex(8)
         try:
             try:
-                for name in ("texts", "search", "calls"):
+                for name in ("texts", "derived", "calls"):
                     self._settings.make_home(FOLDER, name)
                 mark.touch(0o600)
                 mark.write_text(new_owner())
@@ -93,17 +95,35 @@ class CorpusFolder:
             raise
 
     @contextmanager
-    def searching(
+    def finding(
         self, corpus: "Corpus", check_cancelled: Callable[[], None], report: Callable[[Progress], None]
-    ) -> Iterator["Search"]:
+    ) -> Iterator["Finder"]:
         """Only inside `in_use`. It first indexes the texts that have no index yet."""
+        from gembridge.corpus.lookups.finder import Finder
         from gembridge.corpus.search import Search
         from gembridge.corpus.search.indexes import Indexes
         from gembridge.corpus.search.indexing import CorpusIndexes
 
-        indexes = CorpusIndexes(corpus, Indexes(self.search_indexes, self.texts), check_cancelled)
-        self.new_bytes += indexes.complete(self._pool, report)
-        yield Search(corpus, indexes)
+        indexes = CorpusIndexes(corpus, Indexes(self.derived.folder, self.texts), check_cancelled)
+        with self._pool.for_one_reading(check_cancelled) as workers:
+            self.new_bytes += indexes.complete(self._pool, report)
+            yield Finder(corpus, self.derived, Search(corpus, indexes), workers, report)
+
+    def narrowed(
+        self,
+        corpus: "Corpus",
+        since: "Bound | None",
+        until: "Bound | None",
+        check_cancelled: Callable[[], None],
+        report: Callable[[Progress], None],
+    ) -> "Corpus":
+        """Only inside `in_use`."""
+        from gembridge.corpus.logs.narrowing import Narrower
+
+        # The files are kept as long as if they had been asked about, since another window is likely to follow.
+        self.keep(corpus)
+        with self._pool.for_one_reading(check_cancelled) as workers:
+            return Narrower(self.derived, workers, report).narrowed(corpus, since, until)
 
     def keep(self, corpus: "Corpus") -> None:
         """Keep the text of its files for `text_days`. Any other text goes after an hour."""

@@ -11,6 +11,7 @@ class Passage:
     # Offsets in the document's text. They are at line ends, unless a line is very long.
     start: int
     end: int
+    # Counted from the start of that text, which in a narrowed log is not the file's first line.
     line: int
     last_line: int
 

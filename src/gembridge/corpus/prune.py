@@ -1,6 +1,6 @@
 """Remove the texts that have not been used for too long, and then the least recently used, down to the size limit.
 
-A text's search indexes count as part of it, and go with it.
+What is derived from a text, such as its search index, counts as part of it and goes with it.
 """
 
 import os
@@ -35,7 +35,7 @@ def prune_corpus(corpus: CorpusFolder, store: "Store", keep: Retention, *, dry: 
     from gembridge.store import blobs
 
     now, asked = time.time(), corpus.index.asked()
-    indexes = _listed(corpus.search_indexes, {})
+    indexes = _listed(corpus.derived.folder, {})
     texts = sorted(_with_indexes(_listed(corpus.texts.folder, asked), indexes))
     # In this order: a call that ends meanwhile has handed its texts to a job.
     in_use_since = corpus.in_use_since()
@@ -55,7 +55,7 @@ def prune_corpus(corpus: CorpusFolder, store: "Store", keep: Retention, *, dry: 
             excess -= text.size
     for index in () if dry else indexes:
         if _indexed_text(index) not in remaining:
-            _remove(corpus.search_indexes, index)
+            _remove(corpus.derived.folder, index)
     if not dry and (len(remaining) < len(texts) or not texts):
         # Texts may have come meanwhile.
         present = {text.name for text in _listed(corpus.texts.folder, asked)}
@@ -68,7 +68,7 @@ def may_need_pruning(corpus: CorpusFolder, keep: Retention) -> bool:
     now, asked = time.time(), corpus.index.asked()
     texts = _listed(corpus.texts.folder, asked)
     # The home's own files hold the store's blobs, if those are on this machine.
-    files = (*texts, *_listed(corpus.search_indexes, {}), *_listed(os.fspath(corpus.path.parent), {}))
+    files = (*texts, *_listed(corpus.derived.folder, {}), *_listed(os.fspath(corpus.path.parent), {}))
     is_too_large = sum(file.size for file in files) > keep.blob_mb * MIB
     return is_too_large or any(_kept_until(text, asked, keep) <= now for text in texts)
 

@@ -32,7 +32,7 @@ _OWN = (
     "undo",
     f"corpus/texts/{'[0-9a-f]' * 64}",
     "corpus/texts/draft-*",
-    f"corpus/search/{'[0-9a-f]' * 64}-*",
+    f"corpus/derived/{'[0-9a-f]' * 64}-*",
     f"corpus/calls/{'[0-9a-f]' * 16}",
     "corpus/index.db*",
     f"inbox/{'[0-9a-f]' * 32}*",

@@ -51,6 +51,13 @@ def _codec_name(name: str) -> str:
     return codec_name(name)
 
 
+def _moment(written: str) -> str:
+    from gembridge.corpus.logs.window import Bound
+
+    Bound.parse(written, is_end=False)
+    return written
+
+
 def name_or_nothing(value: Any) -> Any:
     """Unrelated calls that both wrote `none` would otherwise share a job or a conversation."""
     if not isinstance(value, str):
@@ -68,6 +75,7 @@ Name: TypeAlias = Annotated[
     BeforeValidator(name_or_nothing),
 ]
 Encoding: TypeAlias = Annotated[Annotated[str, AfterValidator(_codec_name)] | None, BeforeValidator(name_or_nothing)]
+Moment: TypeAlias = Annotated[Annotated[str, AfterValidator(_moment)] | None, BeforeValidator(name_or_nothing)]
 WaitSeconds: TypeAlias = Annotated[float, Field(ge=0, le=86_400)]
 
 
@@ -92,9 +100,14 @@ class CommonArguments(Arguments):
     wait_seconds: WaitSeconds = Field(DEFAULT_WAIT_SECONDS, description="Then a `running` handle is returned.")
 
 
-class QuestionArguments(CommonArguments):
-    task: Text = Field(description="The question or instruction.")
+class ReadingArguments(Arguments):
     encoding: Encoding = Field(None, description="Of text, such as cp1252; else detected.")
+    since: Moment = Field(None, description="Logs from: a date and time, 10:02, or 2h before their end.")
+    until: Moment = Field(None, description="Likewise.")
+
+
+class QuestionArguments(ReadingArguments, CommonArguments):
+    task: Text = Field(description="The question or instruction.")
     result_max_chars: int = Field(12_000, ge=1, description="Size of the first page.")
 
 
@@ -134,14 +147,13 @@ class AnalyzeLarge(AnalysisArguments):
     body: Text = Field(description="Plain text, of any length.")
 
 
-class LookupArguments(Arguments):
+class LookupArguments(ReadingArguments):
     kind: Literal["search", "grep", "read", "digest"] = Field(description="What to do.")
     query: str = Field(
         "", max_length=100_000, description="search: words. grep: a regex. read: path, path:10-90 or Class.method."
     )
     path: str = Field("", description="Limit it to this part of `paths`.")
     max_tokens: int = Field(4000, ge=100, le=1_000_000, description="Of the result.")
-    encoding: Encoding = None
 
 
 class LookUp(ConfirmableArguments, LookupArguments):

@@ -77,6 +77,7 @@ class _Text:
     warnings: tuple[str, ...]
     partly_read: bool = False
     doubt: EncodingDoubt | None = None
+    first_line: Annotated[int, Field(ge=1)] = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,6 +207,7 @@ def _record(item: Document[Stored]) -> _Record:
         warnings=item.warnings,
         partly_read=item.partly_read,
         doubt=item.doubt,
+        first_line=item.first_line,
     )
 
 
@@ -226,6 +228,7 @@ def _text(
                 warnings=record.warnings,
                 partly_read=record.partly_read,
                 doubt=record.doubt,
+                first_line=record.first_line,
             )
 
 

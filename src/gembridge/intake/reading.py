@@ -8,6 +8,7 @@ from functools import partial
 from anyio import from_thread, to_thread
 
 from gembridge.corpus.documents import Corpus
+from gembridge.intake.arguments import ReadingArguments
 from gembridge.intake.caller import Caller
 from gembridge.intake.inputs import Inputs
 from gembridge.progress import READING_INPUT, Progress, Reporter
@@ -35,7 +36,7 @@ async def using_corpus(services: Services) -> AsyncIterator[None]:
 
 
 async def read_inputs(
-    services: Services, inputs: Inputs, caller: Caller, *, max_pdf_pages: int, encoding: str | None
+    services: Services, inputs: Inputs, caller: Caller, *, max_pdf_pages: int, given: ReadingArguments
 ) -> Corpus:
     """In the order named. This downloads the URLs among the inputs, so get consent for those first."""
     settings = services.settings
@@ -57,11 +58,12 @@ async def read_inputs(
             )
 
         def listed() -> Listing:
-            return list_inputs(sources, read_policy(settings, caller.roots, max_pdf_pages, encoding))
+            return list_inputs(sources, read_policy(settings, caller.roots, max_pdf_pages, given.encoding))
 
         # A walk cannot be interrupted, and changes nothing.
         listing = await to_thread.run_sync(listed, abandon_on_cancel=True)
-        return await read_listing(services, listing, caller.report)
+        corpus = await read_listing(services, listing, caller.report)
+    return await narrowed(services, corpus, given, caller.report)
 
 
 def fetch(settings: Settings, url: Source) -> AbstractAsyncContextManager[Stream]:
@@ -75,6 +77,21 @@ async def read_listing(services: Services, listing: Listing, report: Reporter) -
         from_thread.run(report, progress)
 
     return await to_thread.run_sync(services.corpus.read, listing, from_thread.check_cancelled, report_from_thread)
+
+
+async def narrowed(services: Services, corpus: Corpus, given: ReadingArguments, report: Reporter) -> Corpus:
+    """To `since` and `until`, if either is given."""
+    if not (corpus.documents and (given.since or given.until)):
+        return corpus
+    from gembridge.corpus.logs.window import Bound
+
+    def report_from_thread(progress: Progress) -> None:
+        from_thread.run(report, progress)
+
+    since = Bound.parse(given.since, is_end=False) if given.since else None
+    until = Bound.parse(given.until, is_end=True) if given.until else None
+    narrow = services.corpus.narrowed
+    return await to_thread.run_sync(narrow, corpus, since, until, from_thread.check_cancelled, report_from_thread)
 
 
 def _body(text: str, stream: Stream, policy: ReadPolicy, _workers: Workers) -> Iterator[Document]:

@@ -48,7 +48,7 @@ class Forwarder:
         """Read the inputs, and return only with consent to send them. Call `submit` in the same `using_corpus`."""
         inputs.check()
         header = await to_thread.run_sync(_header, self.services.settings, given, inputs, caller, wait_for_reset)
-        read = partial(read_inputs, self.services, caller=caller, max_pdf_pages=MAX_PAGES, encoding=given.encoding)
+        read = partial(read_inputs, self.services, caller=caller, max_pdf_pages=MAX_PAGES, given=given)
 
         if await urls_need_consent(self.services, caller, inputs):
             # The local files are read first, so that one question covers them and the URLs.

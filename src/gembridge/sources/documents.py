@@ -59,6 +59,8 @@ class TextDocument(Generic[Content]):
     # Some of its content was left out, as a warning says.
     partly_read: bool = False
     doubt: EncodingDoubt | None = None
+    # Above 1 for a part of a log that `since` or `until` has narrowed. The parts of one log share its label.
+    first_line: int = 1
     # A long text comes in parts, each but the last with this set. `joined` tells what they come to.
     more: bool = False
 

@@ -96,7 +96,7 @@ class TextScreener:
         return replace(about, warnings=(*about.warnings, left_out.message)) if left_out.runs else about
 
     def _tables(self, ruled: tables.RuledTables) -> tuple[Landmark, ...]:
-        return () if _is_named_as_table(self.label) else ruled.landmarks()
+        return () if is_named_as_table(self.label) else ruled.landmarks()
 
     def _part(self, text: bytes, about: Extracted, redactions: int) -> TextDocument:
         return TextDocument(
@@ -133,7 +133,7 @@ class TextScreener:
             yield oldest()
 
     def _header(self, text: bytes) -> bytes:
-        named_as_table = _is_named_as_table(self.label)
+        named_as_table = is_named_as_table(self.label)
         return tables.header_of(text, named_as_table=named_as_table) if named_as_table or self.maybe_table else b""
 
     def _is_key(self, text: bytes) -> bool:
@@ -154,7 +154,7 @@ def labelled(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{label}: {warning}." for warning in warnings)
 
 
-def _is_named_as_table(name: str) -> bool:
+def is_named_as_table(name: str) -> bool:
     return without_compression(name.lower()).endswith((".csv", ".tsv", ".tab", ".psv"))
 
 

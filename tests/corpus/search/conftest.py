@@ -37,7 +37,7 @@ def searched(world):
             folder, sources = CorpusFolder(settings), resolve(names or list(files), base=settings.cwd, roots=None)
             stack.enter_context(folder.in_use())
             corpus = folder.read(list_inputs(sources, read_policy(settings, None, 100)), lambda: None, lambda _: None)
-            return Searched(folder, corpus, stack.enter_context(folder.searching(corpus, check_cancelled, report)))
+            return Searched(folder, corpus, stack.enter_context(folder.finding(corpus, check_cancelled, report)).search)
 
         searched.end = stack.close
         yield searched

@@ -25,7 +25,7 @@ def built(monkeypatch):
 
 
 def index_files(world):
-    return sorted((world.home / "corpus/search").iterdir())
+    return sorted((world.home / "corpus/derived").iterdir())
 
 
 def prune(world, **retention):
@@ -82,7 +82,7 @@ def test_a_very_large_text_is_listed_as_not_indexed(searched, monkeypatch):
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no modes.")
 def test_only_the_owner_can_read_an_index(world, searched):
     searched(FILES)
-    assert {path.stat().st_mode & 0o077 for path in [world.home / "corpus/search", *index_files(world)]} == {0}
+    assert {path.stat().st_mode & 0o077 for path in [world.home / "corpus/derived", *index_files(world)]} == {0}
 
 
 @pytest.mark.slow
@@ -96,8 +96,8 @@ def test_workers_give_what_one_thread_does_even_when_two_calls_meet(world, searc
     reports = []
 
     def search(_):
-        with CorpusFolder(world.settings()).searching(found.corpus, lambda: None, reports.append) as search:
-            return list(search.ranked("walk"))
+        with CorpusFolder(world.settings()).finding(found.corpus, lambda: None, reports.append) as finder:
+            return list(finder.search.ranked("walk"))
 
     with ThreadPoolExecutor() as threads:
         assert list(threads.map(search, range(2))) == [list(found.search.ranked("walk"))] * 2
@@ -141,4 +141,4 @@ def test_removing_everything_leaves_no_index(world, searched, command):
     searched.end()
     assert index_files(world)
     assert world.run(*command).returncode == 0
-    assert list(world.home.glob("corpus/search/*")) == []
+    assert list(world.home.glob("corpus/derived/*")) == []

@@ -77,6 +77,7 @@ async def investigate(
             warnings=[*corpus.warnings, *(caveats if options.wants_json else ()), *_unindexed(views)],
             lookups=rounds.lookups,
             whole_read=whole_read,
+            every_line_covered=not is_whole and _is_every_line_covered(corpus, views),
         ),
     )
 
@@ -118,6 +119,16 @@ def _coverage(run: AnalysisRun, corpus: Corpus, views: Sequence[View]) -> float:
         elif text := document.text:
             sent, total = sent + text.tally.text_tokens * shown[number] / text.size, total + text.tally.text_tokens
     return min(float(f"{sent / (total or 1):.3g}"), 0.999)
+
+
+def _is_every_line_covered(corpus: Corpus, views: Sequence[View]) -> bool:
+    """Whether each file was either sent, or folded."""
+    attached = {part.label for view in views for part in view.media}
+    sent = merged(passage for view in views for passage in view.all_passages)
+    covered = {one.document for one in sent if one.size == len(corpus.documents[one.document].text or ())}
+    folded = {number for view in views for number in view.folded}
+    rest = (one for number, one in enumerate(corpus.documents) if number not in covered and number not in folded)
+    return bool(folded) and all(document.label in attached for document in rest)
 
 
 def _caveats(final: Round, coverage: float, whole_read: WholeRead | None, *, has_evidence: bool) -> Iterator[str]:

@@ -8,7 +8,7 @@ from gembridge.analysis.investigation.prompts import Prompter
 from gembridge.analysis.investigation.room import Room, by_file, is_allowed, tally_of_media
 from gembridge.analysis.investigation.view import View
 from gembridge.analysis.media import MediaPart
-from gembridge.corpus.lookups.digest import digest_for_question
+from gembridge.corpus.lookups.digest import digest_for_question, share_of
 from gembridge.corpus.lookups.finder import Finder
 from gembridge.corpus.lookups.running import look_up
 from gembridge.corpus.lookups.values import Lookup, LookupResult
@@ -22,7 +22,7 @@ _DIGEST_SHARE, _MOST_DIGEST_TOKENS = 0.05, 1500
 _MEDIA_SHARE, _RESULTS_SHARE = 0.6, 0.85
 # Beyond this a search or a grep gives little more. A `read` gets all that it asks for, if there is room.
 _MOST_FOUND_TOKENS = 8000
-_LEAST_RESULT_TOKENS = 60
+_LEAST_RESULT_TOKENS, _LEAST_LOG_TOKENS = 60, 200
 # So many passages in a row that do not fit end the picking.
 _MOST_MISFITS = 20
 # When search finds little, files' beginnings are shown, up to this share of the request.
@@ -47,17 +47,29 @@ class Picker:
         digest = digest_for_question(self.finder, task, int(min(_DIGEST_SHARE * room.limit, _MOST_DIGEST_TOKENS)))
         digest = digest if room.take(Tally.of(self.prompter.digest(digest)), leaving=room.left // 2) else ""
         results = self._results(room, asked)
+        folded, logs = self._logs(room)
 
         attached = {part.label for part in media}
         taken = _Taken(excerpt.passage for _, result in results for excerpt in result.excerpts)
+        taken.add_all(excerpt.passage for excerpt in (logs.excerpts if logs else ()))
         wanted = (
             passage
             for passage in chain(quoted, self.finder.search.ranked(task), self._beginnings(room))
             if corpus.documents[passage.document].label not in attached
         )
-        unindexed = tuple(corpus.documents[number].label for number in self.finder.search.unindexed)
+        unindexed = tuple(
+            corpus.documents[number].label for number in self.finder.search.unindexed if number not in folded
+        )
         passages = self._passages(room, wanted, taken)
-        return View(digest=digest, passages=passages, media=media, results=results, unindexed=unindexed)
+        return View(
+            digest=digest,
+            passages=passages,
+            media=media,
+            logs=logs,
+            folded=folded,
+            results=results,
+            unindexed=unindexed,
+        )
 
     def with_results(self, whole: View, room: Room, asked: Sequence[Lookup]) -> View | None:
         """None if the input leaves too little room for them. It is all there, so they need no passages."""
@@ -73,6 +85,22 @@ class Picker:
             if is_allowed([*chosen, *parts], self.rules) and room.take(tally_of_media(parts), leaving=leaving):
                 chosen += parts
         return tuple(part for part in named if part in chosen)
+
+    def _logs(self, room: Room) -> tuple[tuple[int, ...], LookupResult | None]:
+        """The documents that are folded, and their digest."""
+        everything = range(len(self.finder.labels))
+        if not (logs := self.finder.logs(everything)):
+            return (), None
+        from gembridge.corpus.lookups.folded import folded
+
+        share = 1 if len(logs) == len(everything) else share_of(self.finder, logs, everything)
+        tokens = int(share * room.left)
+        while tokens >= _LEAST_LOG_TOKENS:
+            result = folded(self.finder, logs, tokens, self.prompter.inquiry.task)
+            if room.take(Tally.of(self.prompter.logs(result))):
+                return tuple(logs), result
+            tokens = int(0.9 * tokens)
+        return (), None
 
     def _results(self, room: Room, asked: Sequence[Lookup]) -> tuple[tuple[Lookup, LookupResult], ...]:
         """Each gets an even share of the room, and what the small ones leave goes to the large."""

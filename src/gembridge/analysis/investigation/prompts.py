@@ -10,7 +10,7 @@ from gembridge.analysis.investigation.plan import Inquiry
 from gembridge.analysis.investigation.reply import MOST_LOOKUPS, schema_for
 from gembridge.analysis.investigation.view import View, span_of
 from gembridge.analysis.prompts import DATA_NOT_ORDERS, FINDINGS, MARKED, PROSE_ANSWER, joined_parts, media_file
-from gembridge.corpus.documents import Corpus
+from gembridge.corpus.documents import Corpus, first_line_of
 from gembridge.corpus.lookups.values import Lookup, LookupResult
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.texts import Texts
@@ -26,6 +26,7 @@ _PART = (
     "You are given a small part of a larger input: a digest, the passages that a search ranks best, and the results "
     "of your earlier lookups. Do the task using only the input. What you have not seen may still be there: say that "
     "you did not find it in what you read, and never that it does not exist, unless a grep of everything shows so. "
+    "A log's digest counts all of its lines exactly; rely on those counts, but quote only from files. "
     "If the task needs every line, as a translation or an audit does, set `needs_everything` and do not pretend."
 )
 _LOOKUPS = (
@@ -55,6 +56,7 @@ class Prompter:
     def request(self, view: View, *, is_last: bool) -> Request:
         options = self.inquiry.options
         pieces: list[str | Media] = [self.digest(view.digest)] if view.digest else []
+        pieces += [self.logs(view.logs)] if view.logs else []
         pieces += map(self.passage, view.passages)
         for part in view.media:
             pieces += media_file(part)
@@ -70,6 +72,9 @@ class Prompter:
 
     def digest(self, text: str) -> str:
         return f"<digest>\n{escaped(text)}\n</digest>\n"
+
+    def logs(self, folded: LookupResult) -> str:
+        return self.digest(folded.summary) + "".join(self.passage(excerpt.passage) for excerpt in folded.excerpts)
 
     def result(self, lookup: Lookup, result: LookupResult) -> str:
         path = f" path={attribute(lookup.path)}" if lookup.path else ""
@@ -89,8 +94,8 @@ class Prompter:
         marks = [mark for mark in self._landmarks_from(passage) if mark.kind == "page"]
         if marks:
             yield "pages", f"{marks[0].name}-{marks[-1].name}"
-        if passage.size < len(document.text or ()):
-            yield "lines", f"{passage.line}-{passage.last_line}"
+        if (above := first_line_of(document) - 1) or passage.size < len(document.text or ()):
+            yield "lines", f"{above + passage.line}-{above + passage.last_line}"
         if within:
             yield "in", within
 

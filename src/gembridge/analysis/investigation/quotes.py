@@ -16,6 +16,7 @@ from gembridge.corpus.texts import Texts
 _MOST_SEARCHED_BYTES = 8 << 20
 # What is kept of a long passage around a quote.
 _LINES_AROUND = 25
+_FROM_DIGEST = {"verified": None, "note": "from gembridge's own digest or count, not from the source"}
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,16 @@ class Quotes:
         """In what was shown. A line of an outline was shown too, so then in the rest of the file that is named."""
         shown = [Shown(self.corpus, tuple(view.all_passages), view.media) for view in views]
         first = Evidence(shown, self.texts, self.texts.read).check_anywhere(claimed)
-        return tuple(
+        checked = (
             cited if cited.verified is not False and cited.path == claim.path else self._in_own_file(claim) or cited
             for claim, cited in zip(claimed, first, strict=True)
+        )
+        ours = " ".join(" ".join(view.own_words for view in views).split())
+        return tuple(
+            cited.model_copy(update=_FROM_DIGEST)
+            if cited.verified is False and cited.quote.strip() and " ".join(cited.quote.split()) in ours
+            else cited
+            for cited in checked
         )
 
     def passages_behind(self, claimed: Sequence[Citation], view: View) -> Iterator[Passage]:

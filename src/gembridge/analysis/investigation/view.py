@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gembridge.analysis.locating import SearchedText
 from gembridge.analysis.media import MediaPart
-from gembridge.corpus.documents import Corpus
+from gembridge.corpus.documents import Corpus, first_line_of
 from gembridge.corpus.lookups.values import Lookup, LookupResult
 from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.texts import Span
@@ -17,6 +17,9 @@ class View:
     # The best files first, and each one's passages in order.
     passages: tuple[Passage, ...] = ()
     media: tuple[MediaPart, ...] = ()
+    # The digest of the logs, and their places in the corpus.
+    logs: LookupResult | None = None
+    folded: tuple[int, ...] = ()
     results: tuple[tuple[Lookup, LookupResult], ...] = ()
     # It holds all of the input.
     is_whole: bool = False
@@ -25,8 +28,16 @@ class View:
 
     @property
     def all_passages(self) -> list[Passage]:
-        found = (excerpt.passage for _, result in self.results for excerpt in result.excerpts)
-        return merged([*self.passages, *found])
+        return merged([*self.passages, *(excerpt.passage for one in self._found for excerpt in one.excerpts)])
+
+    @property
+    def own_words(self) -> str:
+        """What it shows that is not the input's own text."""
+        return "\n".join([self.digest, *(one.summary for one in self._found)])
+
+    @property
+    def _found(self) -> list[LookupResult]:
+        return [*filter(None, [self.logs]), *(result for _, result in self.results)]
 
 
 def span_of(corpus: Corpus, passage: Passage) -> Span:
@@ -59,7 +70,8 @@ class Shown:
         start = 0
         for passage in self.passages:
             document = self.corpus.documents[passage.document]
-            yield SearchedText(document.label, text, start, start + passage.size, passage.line, document.landmarks)
+            line = first_line_of(document) - 1 + passage.line
+            yield SearchedText(document.label, text, start, start + passage.size, line, document.landmarks)
             start += passage.size
         for part in self.media:
             if part.text_blob:

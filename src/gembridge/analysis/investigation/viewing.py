@@ -20,7 +20,6 @@ from gembridge.analysis.options import digest_of
 from gembridge.analysis.run import AnalysisRun
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.folder import CorpusFolder
-from gembridge.corpus.lookups.finder import Finder
 from gembridge.corpus.lookups.values import Lookup, LookupResult
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.texts import Stored
@@ -74,8 +73,7 @@ class Viewer:
             whole = View(passages=passages, media=tuple(media), is_whole=True)
             if not asked:
                 return whole
-        with self._folder.in_use(), self._folder.searching(corpus, self._check_cancelled, self._report) as search:
-            finder = Finder(corpus, self._run.texts, search, self._check_cancelled)
+        with self._folder.in_use(), self._folder.finding(corpus, self._check_cancelled, self._report) as finder:
             picker = Picker(self.prompter, finder, rules, self._known)
             if whole and (view := picker.with_results(whole, left, asked)):
                 return view

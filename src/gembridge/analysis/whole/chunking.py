@@ -40,7 +40,9 @@ class Chunker:
         tag = Tally.of(file_tags(document.label))
         if isinstance(document, TextDocument):
             header = self._header(document)
-            self.cutter.add_text(number, document.label, document.text, tag, Tally.of(header) if header else Tally())
+            self.cutter.add_text(
+                number, _cut_label(document), document.text, tag, Tally.of(header) if header else Tally()
+            )
             return document
         part = store_media(attrgetter("digest"), document, self.cutter.media, guess_limit=self.cutter.capacity)
         is_video = part.media.mime_type.startswith("video/")
@@ -67,9 +69,9 @@ class Chunker:
                 continue
             text, overlap = document.text, self._overlap(document.text, run[0].start)
             span = Span(text.digest, run[0].start - len(overlap), run[-1].end)
-            line = run[0].line - overlap.count(b"\n")
+            line = document.first_line - 1 + run[0].line - overlap.count(b"\n")
             if span.end - span.start == text.size:
-                digest, last = text.digest, text.lines
+                digest, last = text.digest, line - 1 + text.lines
             else:
                 # By content, so that an edit elsewhere in the file leaves this chunk's answer in the cache.
                 body = self.texts.read(*span)
@@ -81,7 +83,7 @@ class Chunker:
                 end=(size := size + span.end - span.start),
                 line=line,
                 last_line=last,
-                continued=run[0].start > 0,
+                continued=run[0].start > 0 or document.first_line > 1,
                 repeated=len(overlap),
                 header=self._header(document),
                 landmarks=_between(document.landmarks, line, last),
@@ -103,7 +105,7 @@ class Chunker:
         self.cutter.check_cancelled()
         if isinstance(document, MediaPart):
             return Cut(_cut_label(document))
-        return cut_at(self.texts, document.label, document.text, offset)
+        return cut_at(self.texts, _cut_label(document), document.text, offset)
 
 
 def split(store: Store, rules: MediaRules, chunk: Chunk, text: bytes, pieces: int, overlap_ratio: float) -> list[Chunk]:
@@ -129,7 +131,10 @@ def split(store: Store, rules: MediaRules, chunk: Chunk, text: bytes, pieces: in
     return [replace(chunk, parts=(run,), tally=Tally(media=run.media.tokens)) for run in runs]
 
 
-def _cut_label(part: MediaPart) -> str:
+def _cut_label(part: TextDocument[Stored] | MediaPart) -> str:
+    if isinstance(part, TextDocument):
+        # The parts of a narrowed log share a label.
+        return f"{part.label}#{part.first_line}" if part.first_line > 1 else part.label
     # The parts of a split PDF share a label.
     return f"{part.label}#{part.pages[0]}" if part.pages else part.label
 

@@ -106,12 +106,17 @@ class Chunk:
         parts: list[TextPart | MediaPart] = []
         for unit in units:
             last = parts[-1] if parts else None
-            if isinstance(unit, TextPart) and isinstance(last, TextPart) and last.label == unit.label:
+            if (
+                isinstance(unit, TextPart)
+                and isinstance(last, TextPart)
+                and last.label == unit.label
+                and unit.line <= last.last_line + 1
+            ):
                 parts[-1] = replace(last, end=unit.end, last_line=unit.last_line)
             else:
                 parts.append(unit)
         if isinstance(first := parts[0], TextPart) and overlap_ratio:
-            whole = next(part for part in self.texts if part.label == first.label)
+            whole = next(part for part in self.texts if part.start <= first.start < part.end)
             reach = max(first.start - int(overlap_ratio * (first.end - first.start)) - 80, whole.start)
             if (start := break_before(text, whole.start, reach, first.start)) > max(whole.start, reach - 400):
                 line = first.line - text.count(b"\n", start, first.start)

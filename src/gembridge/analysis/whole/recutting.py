@@ -5,7 +5,8 @@ margin allows would have each chunk refused and halved. The job is waiting for i
 """
 
 from dataclasses import replace
-from itertools import groupby
+from itertools import accumulate, groupby
+from operator import itemgetter
 
 from anyio import to_thread
 
@@ -65,16 +66,18 @@ def _key(plan: Plan) -> str:
 
 def _documents(texts: Texts, plan: Plan) -> list[TextDocument[Stored]]:
     """The documents that the chunks were cut from."""
-    pieces = (piece for chunk in plan.chunks for piece in zip(chunk.texts, chunk.spans, strict=True))
+    pieces = [piece for chunk in plan.chunks for piece in zip(chunk.texts, chunk.spans, strict=True)]
     documents = []
-    for _, grouped in groupby(pieces, key=lambda piece: piece[0].label):
-        parts, spans = zip(*grouped, strict=True)
+    begun = accumulate(span.start == 0 and not part.repeated for part, span in pieces)
+    for _, grouped in groupby(zip(begun, pieces, strict=True), key=itemgetter(0)):
+        parts, spans = zip(*(piece for _, piece in grouped), strict=True)
         document = TextDocument(
             label=parts[0].label,
             origin=parts[0].origin,
             text=texts.describe(spans[0].digest),
             landmarks=tuple(dict.fromkeys(mark for part in parts for mark in part.landmarks)),
             header=parts[0].header.encode(),
+            first_line=parts[0].line,
         )
         documents.append(document)
     return documents

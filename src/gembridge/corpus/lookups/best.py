@@ -15,7 +15,21 @@ _SUMMARY_TOKENS = 60
 def best(finder: Finder, words: str, documents: Sequence[int] | None, max_tokens: int) -> LookupResult:
     if not words.strip():
         raise BadLookup("A search needs words as its query.")
-    unindexed = [finder.labels[one] for one in finder.search.unindexed if documents is None or one in documents]
+    large = [one for one in finder.search.unindexed if documents is None or one in documents]
+    if not (logs := finder.logs(large)):
+        return _indexed(finder, words, documents, max_tokens, large)
+    from gembridge.corpus.lookups.folded import matching
+
+    if len(logs) == len(finder.labels if documents is None else documents):
+        return matching(finder, logs, words, max_tokens)
+    rest = _indexed(finder, words, documents, max_tokens // 2, [one for one in large if one not in logs])
+    return rest.followed_by(matching(finder, logs, words, max_tokens // 2))
+
+
+def _indexed(
+    finder: Finder, words: str, documents: Sequence[int] | None, max_tokens: int, large: Sequence[int]
+) -> LookupResult:
+    unindexed = [finder.labels[one] for one in large]
     gap = f" Too large to index, so use grep: {listed(unindexed, 2)}." if unindexed else ""
     gathered, misfits, first_misfit = Gathered(finder, max_tokens - _SUMMARY_TOKENS - len(gap) // 2), 0, ""
     for rank, passage in enumerate(finder.search.ranked(words, documents and set(documents))):
@@ -24,7 +38,7 @@ def best(finder: Finder, words: str, documents: Sequence[int] | None, max_tokens
         if whole and finder.fits(whole, int(_DEFINITION_SHARE * max_tokens)) and gathered.add(whole):
             continue
         if not gathered.add(finder.excerpt(passage)):
-            first_misfit = first_misfit or f"{finder.labels[passage.document]}:{passage.line}-{passage.last_line}"
+            first_misfit = first_misfit or finder.place(passage)
             if (misfits := misfits + 1) == _MOST_MISFITS:
                 break
     if not (gathered.excerpts or misfits):

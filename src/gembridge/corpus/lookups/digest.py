@@ -45,6 +45,22 @@ class _Page:
 
 
 def digest(finder: Finder, documents: Sequence[int], max_tokens: int) -> LookupResult:
+    if not (logs := finder.logs(documents)):
+        return _of_files(finder, documents, max_tokens)
+    from gembridge.corpus.lookups.folded import folded
+
+    if len(logs) == len(documents):
+        return folded(finder, logs, max_tokens)
+    tokens = int(share_of(finder, logs, documents) * max_tokens)
+    return _of_files(finder, documents, max_tokens - tokens).followed_by(folded(finder, logs, tokens))
+
+
+def share_of(finder: Finder, part: Sequence[int], documents: Sequence[int]) -> float:
+    """How much of a budget some of the documents get: by their size, but neither all nor next to nothing."""
+    return min(max(_weight(finder, part) / (_weight(finder, documents) or 1), 0.2), 0.7)
+
+
+def _of_files(finder: Finder, documents: Sequence[int], max_tokens: int) -> LookupResult:
     if len({finder.labels[document] for document in documents}) == 1:
         return _of_file(finder, documents, max_tokens)
     page = _Page(max_tokens - _LEFT_OUT_TOKENS)
@@ -59,7 +75,7 @@ def digest(finder: Finder, documents: Sequence[int], max_tokens: int) -> LookupR
 def digest_for_question(finder: Finder, question: str, max_tokens: int) -> str:
     """The layout in brief, and the files of the folders that the question points to."""
     documents = range(len(finder.labels))
-    if len(set(finder.labels)) == 1:
+    if len(set(finder.labels)) == 1 and not finder.logs(documents):
         return _of_file(finder, documents, max_tokens).summary
     page, likely = _Page(max_tokens), defaultdict[str, float](float)
     _add_layout(page, finder, documents, int(_LAYOUT_SHARE_FOR_QUESTION * max_tokens))

@@ -7,14 +7,22 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from gembridge.corpus.documents import Corpus
+from gembridge.corpus.derived import Derived
+from gembridge.corpus.documents import Corpus, first_line_of
 from gembridge.corpus.lookups.values import Excerpt
 from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.search import Definition, Search
 from gembridge.corpus.texts import Stored, Texts
+from gembridge.corpus.workers import ProcessWorkers
 from gembridge.models.tokens import Estimator, Tally
+from gembridge.progress import Progress
 
+if TYPE_CHECKING:
+    from gembridge.corpus.logs.templates import Fold
+
+_FEW_FILES, _SMALL_BYTES = 50, 1 << 18
 _ESTIMATOR = Estimator()
 # The tags, or the heading, around an excerpt.
 _FRAME_TOKENS = 24
@@ -33,12 +41,20 @@ def tokens_in(text: str | bytes) -> int:
 @dataclass
 class Finder:
     corpus: Corpus
-    texts: Texts
+    derived: Derived
     search: Search
-    check_cancelled: Callable[[], None]
+    workers: ProcessWorkers
+    report: Callable[[Progress], None]
     # Excerpts will be shown with the number of each line, which takes tokens too.
     numbered: bool = False
+    # For a terminal. A model does better with words.
+    draws_timelines: bool = False
+    _folds: "dict[tuple[int, ...], Fold]" = field(default_factory=dict)
     _outlines: dict[int, Sequence[Definition]] = field(default_factory=dict)
+
+    @property
+    def texts(self) -> Texts:
+        return self.derived.texts
 
     @cached_property
     def labels(self) -> list[str]:
@@ -47,6 +63,35 @@ class Finder:
 
     def text_of(self, document: int) -> Stored | None:
         return self.corpus.documents[document].text or None
+
+    def true_line(self, document: int, line: int) -> int:
+        """In the file, for a line of the document's text."""
+        return first_line_of(self.corpus.documents[document]) - 1 + line
+
+    def place(self, passage: Passage) -> str:
+        first, last = (self.true_line(passage.document, line) for line in (passage.line, passage.last_line))
+        return f"{self.labels[passage.document]}:{first}" + (f"-{last}" if last > first else "")
+
+    def logs(self, documents: Sequence[int]) -> list[int]:
+        """Among many files, a small one is not opened to see whether it is a log."""
+        from gembridge.corpus.logs.recognise import is_log, is_named_as_log
+
+        each = ((number, self.corpus.documents[number]) for number in documents)
+        return [
+            number
+            for number, one in each
+            if (len(documents) <= _FEW_FILES or is_named_as_log(one.label) or len(one.text or ()) > _SMALL_BYTES)
+            and is_log(one, self.texts)
+        ]
+
+    def fold(self, logs: Sequence[int]) -> "Fold":
+        from gembridge.corpus.logs.folding import fold
+
+        if (key := tuple(logs)) not in self._folds:
+            self._folds[key] = fold(
+                list(filter(None, map(self.text_of, logs))), self.derived, self.workers, self.report
+            )
+        return self._folds[key]
 
     def files(self, path: str) -> list[int]:
         """The documents of the files that have this path, or end in it."""

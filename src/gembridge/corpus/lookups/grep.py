@@ -28,7 +28,7 @@ def grep(finder: Finder, pattern: str, documents: Sequence[int], max_tokens: int
     hits, counts, stopped = list[Passage](), Counter[str](), ""
     for done, document in enumerate(waiting):
         for block_hits in _hits_by_block(finder, compiled, document):
-            finder.check_cancelled()
+            finder.workers.check_cancelled()
             counts[finder.labels[document]] += len(block_hits)
             hits += block_hits[: _MOST_HITS_KEPT - len(hits)]
             if time.monotonic() > deadline:
@@ -37,7 +37,7 @@ def grep(finder: Finder, pattern: str, documents: Sequence[int], max_tokens: int
         if stopped:
             break
     counts = +counts
-    searched = f"{counted(len(waiting), 'file')} searched.{stopped}"
+    searched = f"{counted(len({finder.labels[one] for one in waiting}), 'file')} searched.{stopped}"
     if not hits:
         return LookupResult(f"No line matches; {searched}", is_partial=bool(stopped))
     summary = f"{counted(counts.total(), 'line')} in {counted(len(counts), 'file')}; {searched}"

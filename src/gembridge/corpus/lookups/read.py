@@ -6,26 +6,26 @@ from dataclasses import replace
 
 from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
-from gembridge.corpus.passages import Passage
 from gembridge.screening.spans import break_before
 
 _LINES = re.compile(r"(?:[:#] ?L?)(\d{1,12})(?:(\s?[-–:,]\s?)L?(\d{1,12})?)?\Z")
 _NAME = re.compile(r"(?:(?:async |def |class |func |fn |function )*)(.*?)(?:\(\))?", re.DOTALL)
 _SUMMARY_TOKENS = 100
+_ALL = 1 << 62
 
 
 def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult:
     wanted = _wanted(finder, query.strip().strip("`"), path)
     gathered, left_out = Gathered(finder, max_tokens - min(_SUMMARY_TOKENS, max_tokens // 2)), list[str]()
     for excerpt in wanted:
-        passage = excerpt.passage
+        passage, is_mid_line = excerpt.passage, False
         if left_out or not gathered.add(excerpt):
             part = None if gathered.excerpts else _beginning(finder, excerpt, gathered.left)
             if part and gathered.add(part):
                 is_mid_line = not finder.read(part.passage).endswith(b"\n")
                 passage = replace(passage, line=part.passage.last_line + (not is_mid_line))
-            left_out.append(_place(finder, passage))
-    shown = listed([_place(finder, excerpt.passage) for excerpt in gathered.excerpts], 3) or "Nothing fits"
+            left_out.append("the rest of " * is_mid_line + finder.place(passage))
+    shown = listed([finder.place(excerpt.passage) for excerpt in gathered.excerpts], 3) or "Nothing fits"
     summary = f"{shown}." + (f" Left out: {listed(left_out, 3)}." if left_out else "")
     return LookupResult(summary, gathered.excerpts, is_partial=bool(left_out))
 
@@ -64,17 +64,23 @@ def _texts_of(finder: Finder, path: str) -> list[int]:
 
 
 def _whole(finder: Finder, documents: Sequence[int]) -> list[Excerpt]:
-    return [Excerpt(finder.lines(document, 1, 1 << 62)) for document in documents]
+    return [Excerpt(finder.lines(document, 1, _ALL)) for document in documents]
 
 
 def _lines(finder: Finder, documents: Sequence[int], lines: re.Match[str]) -> list[Excerpt]:
-    text, first = finder.text_of(documents[0]), max(int(lines[1]), 1)
-    assert text
+    first = max(int(lines[1]), 1)
     # In `a.py:10:5`, as a compiler writes it, 5 is a column.
-    last = first if (lines[2] or ":").strip() == ":" and int(lines[3] or 0) < first else int(lines[3] or text.lines)
-    if first > text.lines or last < first:
-        raise BadLookup(f"{finder.labels[documents[0]]} has lines 1 to {text.lines}.")
-    return [finder.excerpt(finder.lines(documents[0], first, last))]
+    last = first if (lines[2] or ":").strip() == ":" and int(lines[3] or 0) < first else int(lines[3] or _ALL)
+    found, there = [], []
+    for whole in _whole(finder, documents):
+        document, count = whole.passage.document, whole.passage.last_line
+        above = finder.true_line(document, 0)
+        there.append(f"{above + 1} to {above + count}")
+        if above < last >= first <= above + count:
+            found.append(finder.excerpt(finder.lines(document, first - above, last - above)))
+    if not found:
+        raise BadLookup(f"{finder.labels[documents[0]]} has lines {listed(there)}.")
+    return found
 
 
 def _definitions(finder: Finder, written: str, documents: Sequence[int] | None) -> list[Excerpt]:
@@ -105,7 +111,3 @@ def _beginning(finder: Finder, excerpt: Excerpt, tokens: int) -> Excerpt | None:
         middle = (low + high) // 2
         low, high = (middle, high) if finder.cost(first(middle)) <= tokens else (low, middle)
     return part if (part := first(low)).passage.size else None
-
-
-def _place(finder: Finder, passage: Passage) -> str:
-    return f"{finder.labels[passage.document]}:{passage.line}-{passage.last_line}"

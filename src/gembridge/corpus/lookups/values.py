@@ -38,3 +38,7 @@ class LookupResult:
     # Something that was asked for is not in it.
     is_partial: bool = False
     failed: bool = False
+
+    def followed_by(self, other: "LookupResult") -> "LookupResult":
+        summary, is_partial = f"{self.summary}\n\n{other.summary}", self.is_partial or other.is_partial
+        return LookupResult(summary, self.excerpts + other.excerpts, is_partial)

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.logs.recognise import is_log
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.search.indexes import Index, Indexable, Indexes
 from gembridge.corpus.search.languages import PROSE, language_of
@@ -16,6 +17,8 @@ from gembridge.progress import READING_INPUT, Progress, counted
 from gembridge.sources.documents import MediaDocument
 
 LARGEST_INDEXED_BYTES = 16 << 20
+# A log is searched through its templates instead.
+_LARGEST_LOG_BYTES = 1 << 20
 # Less than this is indexed before other processes would have started.
 QUICK_BYTES = 3 << 20
 # The indexes beyond this are read again whenever they are needed.
@@ -38,7 +41,7 @@ class CorpusIndexes:
         for number, document in enumerate(corpus.documents):
             if not (text := document.text):
                 continue
-            if text.size > LARGEST_INDEXED_BYTES:
+            if text.size > LARGEST_INDEXED_BYTES or (text.size > _LARGEST_LOG_BYTES and is_log(document, files.texts)):
                 self.unindexed.append(number)
                 continue
             language = PROSE if isinstance(document, MediaDocument) else language_of(document.label)

@@ -22,7 +22,7 @@ _ROWS = rb'(?:(?:[-+=|:\ ]%s+\r?(?=\n)|(?=[^\n]*?[%s"])' + _LINE + rb")\n?)++"
 _ROW = re.compile(rb"(?m)^(?![-+=|: \r]++$)(?=[^\n]{4})" + _LINE)
 # By their number: the name, and its meaning.
 _Columns: TypeAlias = dict[int, tuple[bytes, Meaning]]
-_PROPERTY = rb"(?m)^\|?\ ?([A-Za-z_\ ]{0,30}%s)(?:,|\ *+[|\t]\ *+)([^\s,|]++)\ *+\|?\r?$"
+_PROPERTY = rb"(?m)^\|?\ ?([A-Za-z_\ ]{0,30}%s):?(?:,|\ *+[|\t]\ *+)([^\s,|]++)(?:,++|\ *+\|?)\r?$"
 
 
 def _cells(row: bytes, delimiter: bytes) -> list[bytes]:
@@ -98,5 +98,5 @@ _CELL = rb'[\w "-]*%s"? *' % _NAMES
 _HAS_HEADER = rb"(?m)(?:^|\S[,;]|[|\t])%s(?:[,;]\S|[|\t])|(?:\S[,;]|[|\t])%s\r?$|\A.*%s" % (_CELL, _CELL, _NAMES)
 RULES = (
     Rule(_HAS_HEADER, _columns, whole=True),
-    Rule(rb"(?m)^\|?[a-z_ ]*%s(?:,| *[|\t] *)[^\s,|]+ *\|?\r?$" % _NAMES, _rows),
+    Rule(rb"(?m)^\|?[a-z_ ]*%s:?(?:,| *[|\t] *)[^\s,|]+(?:,+| *\|?)\r?$" % _NAMES, _rows),
 )

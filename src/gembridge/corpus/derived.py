@@ -1,0 +1,48 @@
+"""What is worked out from one text, and kept beside it. It is pruned with the text, and made again if it is lost."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from gembridge.compression import zstd
+from gembridge.corpus.texts import Texts
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Its methods block."""
+
+    folder: str
+    texts: Texts
+
+    def path(self, digest: str, what: str) -> Path:
+        """`what` holds all that decides the result, besides the text and our own code."""
+        return Path(self.folder, f"{digest}-{hashlib.sha256(_code_digest() + what.encode()).hexdigest()[:16]}")
+
+    def get(self, digest: str, what: str, make: Callable[[], T]) -> T:
+        path = self.path(digest, what)
+        # Only the owner can write in the home, which also holds their tools and keys.
+        with suppress(OSError, zstd.ZstdError, pickle.UnpicklingError, EOFError):
+            kept: T = pickle.loads(zstd.decompress(path.read_bytes()))
+            return kept
+        made = make()
+        packed = zstd.compress(pickle.dumps(made), options={zstd.CompressionParameter.checksum_flag: 1})
+        # With no room to keep it, it is only made again.
+        with suppress(OSError), open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(packed)
+        return made
+
+
+@cache
+def _code_digest() -> bytes:
+    """So that nobody has to remember to raise a number."""
+    modules = sorted(path for name in ("logs", "tables") for path in Path(__file__).with_name(name).glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in modules)).digest()

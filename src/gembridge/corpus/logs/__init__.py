@@ -1,0 +1,1 @@
+"""Logs: their times, and their lines folded into templates."""

@@ -1,0 +1,129 @@
+"""The values that one position of a template has had. Its memory is bounded, and two can be joined."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gembridge.corpus.logs.records import Place
+
+# A value that occurs this seldom is rare, and its lines are kept.
+RARE = 3
+_MOST_VALUES = 600
+# More different numbers than this are measurements, of which none is rare.
+_MOST_CODES = 24
+_LARGEST_KEPT = 120
+# An outlier is this many times the next smaller value.
+_GAP = 4
+_LEAST_LINES_FOR_AN_ODD_ONE = 20
+_VALUES_SHOWN, _LONGEST_SHOWN = 6, 120
+_NUMBER = re.compile(rb"-?\d{1,12}(?:\.\d{1,9})?([a-zA-Z%]{0,3}|\xc2\xb5s)")
+_VARYING = b"0123456789abcdef"
+
+
+@dataclass(slots=True)
+class Column:
+    # By value; or once there are too many of them, by their letters without digits and hex. None after that.
+    counts: Counter[bytes] | None
+    places: dict[bytes, list[Place]] = field(default_factory=dict)
+    by_shape: bool = False
+    # Set while every value is a number with this unit.
+    unit: bytes | None = None
+    least: float = 0
+    # The largest first, with the line of any that may be an outlier.
+    largest: list[tuple[float, Place | None]] = field(default_factory=list)
+
+    @classmethod
+    def of_one(cls, value: bytes, count: int, places: Sequence[Place]) -> "Column":
+        column = cls(Counter({value: count}), {value: list(places)} if count <= RARE else {})
+        if found := _NUMBER.fullmatch(value):
+            column.unit, column.least = found[1], float(value[: found.start(1)])
+            column.largest = [(column.least, places[0] if count <= RARE else None)]
+        return column
+
+    @classmethod
+    def of(cls, values: Sequence[bytes], distinct: set[bytes], place: Callable[[int], Place]) -> "Column":
+        by_shape = len(distinct) > _MOST_VALUES
+        keys = b"\n".join(values).translate(None, _VARYING).split(b"\n") if by_shape else values
+        column = cls(counts := Counter(keys), by_shape=by_shape)
+        if len(counts) > _MOST_VALUES:
+            column.counts = None
+        elif rare := {key for key, count in counts.items() if count <= RARE}:
+            for at in [at for at, key in enumerate(keys) if key in rare]:
+                column.places.setdefault(keys[at], []).append(place(at))
+        if found := _NUMBER.fullmatch(values[0]):
+            column._measure(found[1], values, list(distinct), place)
+        return column
+
+    def add(self, other: "Column") -> None:
+        if self.unit is not None and self.unit == other.unit:
+            self.least = min(self.least, other.least)
+            by_number = dict(self.largest) | dict(other.largest)
+            self.largest = [(number, by_number[number]) for number in heapq.nlargest(_LARGEST_KEPT, by_number)]
+        else:
+            self.unit, self.largest = None, []
+        if self.by_shape != other.by_shape:
+            (other if self.by_shape else self)._count_by_shape()
+        if self.counts is None or other.counts is None:
+            self.counts, self.places = None, {}
+            return
+        self.counts.update(other.counts)
+        for key in other.counts:
+            if self.counts[key] <= RARE:
+                self.places[key] = self.places.get(key, []) + other.places.get(key, [])
+            else:
+                self.places.pop(key, None)
+        if len(self.counts) > _MOST_VALUES and not self.by_shape:
+            self._count_by_shape()
+        if len(self.counts) > _MOST_VALUES:
+            self.counts, self.places = None, {}
+
+    def odd_lines(self, total: int) -> Iterator[tuple[float, Place]]:
+        """Those with a rare value or an outlier, each with how many ordinary lines there are for one such."""
+        is_measured = self.unit is not None and (self.by_shape or len(self.counts or ()) > _MOST_CODES)
+        rare = [] if is_measured else [place for places in self.places.values() for place in places]
+        gaps = (at for at in range(1, len(self.largest)) if self.largest[at - 1][0] > _GAP * self.largest[at][0] > 0)
+        outliers = [place for _, place in self.largest[: max(gaps, default=0)] if place]
+        for odd in (rare, outliers):
+            if odd and total >= _LEAST_LINES_FOR_AN_ODD_ONE * len(odd) ** 1.5:
+                yield from ((total / len(odd), place) for place in odd)
+
+    def shown(self, total: int) -> str:
+        if self.counts and not self.by_shape:
+            common = self.counts.most_common(_VALUES_SHOWN)
+            is_all = len(common) == len(self.counts)
+            is_short = sum(len(value) for value, _ in common) <= _LONGEST_SHOWN
+            if is_short and common[0][1] > 1 and (is_all or (self.unit is None and 4 * common[0][1] > total)):
+                rest = [] if is_all else [f"{len(self.counts) - len(common)} more"]
+                return "<" + ", ".join([*(f"{v.decode(errors='replace')} x{n}" for v, n in common), *rest]) + ">"
+        if self.unit is not None:
+            return f"<{self.least:.12g}..{self.largest[0][0]:.12g}{self.unit.decode()}>"
+        return "<*>"
+
+    def _measure(
+        self, unit: bytes, values: Sequence[bytes], distinct: list[bytes], place: Callable[[int], Place]
+    ) -> None:
+        text = b"\n%b\n" % b"\n".join(distinct)
+        bare = text.replace(unit + b"\n", b"\n") if unit else text
+        if bare.translate(None, b"0123456789.-\n") or len(text) - len(bare) != len(unit) * len(distinct):
+            return
+        try:
+            numbers = list(map(float, bare.split()))
+        except ValueError:
+            return
+        if len(numbers) != len(distinct) or max(numbers) >= 1e12:
+            return
+        largest = heapq.nlargest(_LARGEST_KEPT // 4, zip(numbers, distinct, strict=True))
+        # In a short stretch, what stands out cannot be told yet.
+        usual = largest[-1][0] if len(largest) == _LARGEST_KEPT // 4 else 0
+        self.unit, self.least = unit, min(numbers)
+        self.largest = [(n, place(values.index(value)) if n > 2 * usual else None) for n, value in largest]
+
+    def _count_by_shape(self) -> None:
+        counts, places = Counter[bytes](), dict[bytes, list[Place]]()
+        for value, count in (self.counts or {}).items():
+            counts[shape := value.translate(None, _VARYING)] += count
+            places.setdefault(shape, []).extend(self.places.get(value, ()))
+        self.places = {shape: own for shape, own in places.items() if counts[shape] <= RARE}
+        self.counts, self.by_shape = self.counts and counts, True

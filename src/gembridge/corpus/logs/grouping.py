@@ -1,0 +1,137 @@
+"""Find the templates of one stretch of a log.
+
+Records with as many tokens are taken as a table, and the table is divided by the columns in which words vary. All the
+work is on whole columns, so a line costs the same whether or not its values have been seen before.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import pairwise
+
+from gembridge.corpus.logs.columns import RARE, Column
+from gembridge.corpus.logs.records import JOINT, Place, Records, trace_key
+from gembridge.corpus.logs.stamps import span_of_stamp, stamp_in
+from gembridge.corpus.logs.templates import FEW, WORDS, Kind, Period, Template
+from gembridge.corpus.logs.words import (
+    MOST_TOKENS,
+    alarm_in,
+    is_before_a_status,
+    is_word,
+    keyed_values,
+    may_differ,
+    spaced,
+    spans_of_tokens,
+    words_among,
+)
+
+# In a table of this many rows, a column with a different word in most of them is free text.
+_ROWS_FOR_FREE_TEXT = 40
+_LONGEST_EXAMPLE = 2000
+
+
+def templates_in(records: Records, periods: int) -> Iterator[tuple[Template, Sequence[int]]]:
+    """Each with the numbers of its records. `periods` is how finely a template's times are kept."""
+    text = spaced(records.text)
+    rows = [line.partition(JOINT)[0] for line in text.split(b"\n")] if JOINT in text else text.split(b"\n")
+    tokens = [row.split(None, MOST_TOKENS) for row in rows]
+    tables = defaultdict[tuple[int, int], list[int]](list)
+    if JOINT in text:
+        for number, record in enumerate(records.each):
+            tables[len(tokens[number]), trace_key(record) if JOINT in record else 0].append(number)
+    else:
+        by_width = defaultdict[int, list[int]](list)
+        for number, width in enumerate(map(len, tokens)):
+            by_width[width].append(number)
+        tables.update(((width, 0), numbers) for width, numbers in by_width.items())
+    waiting = [(numbers, trace) for (width, trace), numbers in tables.items() if width or trace]
+    while waiting:
+        numbers, trace = waiting.pop()
+        table = _Table(records, numbers, [tokens[number] for number in numbers])
+        if parts := table.divided():
+            waiting += ((part, trace) for part in parts)
+        else:
+            yield table.template(trace, periods), numbers
+
+
+class _Table:
+    def __init__(self, records: Records, numbers: list[int], rows: list[list[bytes]]) -> None:
+        self._records = records
+        self._numbers = numbers
+        self._first = rows[0]
+        self._example = records.each[numbers[0]].partition(JOINT)[0]
+        self._keyed = keyed_values(self._example)
+        # By position, for those with more than one value: all the values, and the different ones.
+        self._varying: dict[int, tuple[Sequence[bytes], set[bytes]]] = {}
+        self._words: dict[int, set[bytes]] = {}
+        for at, column in enumerate(zip(*rows, strict=True) if len(rows) > 1 else ()):
+            if column[0] != column[-1] or column.count(column[0]) < len(column):
+                self._varying[at] = (column, distinct := set(column))
+                if at < MOST_TOKENS and (words := words_among(distinct)):
+                    self._words[at] = set(words)
+
+    def divided(self) -> list[list[int]] | None:
+        """None if it is one template."""
+        for at, (column, distinct) in self._varying.items():
+            before = self._first[at - 1] if at else b""
+            may_alarm = distinct if is_before_a_status(before) and len(distinct) < 100 else self._words.get(at, ())
+            alarms = {value: alarm for value in may_alarm if (alarm := alarm_in(value, before))}
+            if alarms and len({alarms.get(value) for value in distinct}) > 1:
+                return self._by(column, alarms.get)
+        rows = len(self._numbers)
+        differing = [at for at in self._words if at not in self._keyed]
+        if rows >= _ROWS_FOR_FREE_TEXT:
+            differing = [at for at in differing if 2 * len(self._words[at]) <= rows]
+        agreeing = sum(
+            at not in self._varying and at not in self._keyed and is_word(token) for at, token in enumerate(self._first)
+        )
+        if len(differing) <= may_differ(agreeing):
+            return None
+        # The column with the fewest words tells most surely which lines belong together.
+        at = min(
+            differing, key=lambda one: len(self._words[one]) + (len(self._words[one]) < len(self._varying[one][1]))
+        )
+        return self._by(self._varying[at][0], {word: word for word in self._words[at]}.get)
+
+    def template(self, trace: int, periods: int) -> Template:
+        numbers, first, example = self._numbers, self._first, self._example
+        columns: list[bytes | Column | None] = list(first)
+        if time := span_of_stamp(example):
+            for at, (start, end) in enumerate(spans_of_tokens(example[: time[1] + 1])[: len(columns)]):
+                if start < time[1] and end > time[0] - 2:
+                    columns[at] = None
+        for at, (values, distinct) in self._varying.items():
+            if columns[at] is not None:
+                columns[at] = Column.of(values, distinct, self._place)
+        pattern = tuple(
+            None if at in self._keyed else WORDS if at in self._words else token if is_word(token) else None
+            for at, token in enumerate(first[:MOST_TOKENS])
+        )
+        alarms = tuple(filter(None, map(alarm_in, first, [b"", *first])))
+        return Template(
+            kind=Kind(len(first), alarms, trace),
+            pattern=pattern,
+            example=example[:_LONGEST_EXAMPLE],
+            count=len(numbers),
+            columns=columns,
+            places=list(map(self._records.place, numbers if len(numbers) <= FEW else numbers[:RARE])),
+            last=self._place(-1),
+            periods=self._periods(periods) if time else [],
+        )
+
+    def _place(self, row: int) -> Place:
+        return self._records.place(self._numbers[row])
+
+    def _periods(self, most: int) -> list[Period]:
+        numbers, count = self._numbers, min(most, len(self._numbers))
+        periods = []
+        for start, end in pairwise(len(numbers) * step // count for step in range(count + 1)):
+            first = stamp_in(self._records.each[numbers[start]])
+            last = stamp_in(self._records.each[numbers[end - 1]]) if end - start > 1 else first
+            periods += [Period(first, last, end - start)] if first and last else []
+        return periods
+
+    def _by(self, column: Sequence[bytes], key: Callable[[bytes], Hashable]) -> list[list[int]]:
+        parts = defaultdict[Hashable, list[int]](list)
+        for number, part in zip(self._numbers, map(key, column), strict=True):
+            parts[part].append(number)
+        return list(parts.values())

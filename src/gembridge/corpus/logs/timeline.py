@@ -1,0 +1,99 @@
+"""When a template's lines came: how they are spread over a log's time, and whether they burst, began or stopped."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from statistics import median
+
+from gembridge.corpus.logs.clock import Clock
+from gembridge.corpus.logs.stamps import DAY
+from gembridge.corpus.logs.templates import Period
+
+_CELLS = 120
+_LEAST_LINES = 20
+# A burst has this many times the lines of a usual cell, and lasts no more than this share of the log.
+_BURST, _LONGEST_BURST = 5, 0.25
+# A template began or stopped if it was absent for this share of the log, and for this many of its usual gaps.
+_ABSENT_SHARE, _ABSENT_GAPS = 0.1, 15
+# Fewer periods than this may be in order by chance.
+_FEWEST_PERIODS = 8
+# In lengths of the log.
+_MARGIN = 10
+_BARS = "·▁▂▃▄▅▆▇█"
+_BAR_CELLS = 12
+
+
+@dataclass(frozen=True)
+class Timeline:
+    clock: Clock
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, each: Sequence[Sequence[Period]]) -> "Timeline":
+        """From the periods of each template. Times far from those that run in order are not the log's own."""
+        steady = [periods for periods in each if len(periods) >= _FEWEST_PERIODS and _is_in_order(periods)] or each
+        clock = Clock.of(stamp for periods in steady for stamp in (periods[0].first, periods[-1].last))
+        start, end = cls(clock, 0, 0).span(chain(*steady))
+        margin = max(_MARGIN * (end - start), DAY)
+        times = (clock.time(stamp) for period in chain(*each) for stamp in period[:2])
+        near = [moment for moment in times if start - margin <= moment <= end + margin]
+        return cls(clock, min(near), max(near))
+
+    def span(self, periods: Iterable[Period]) -> tuple[int, int]:
+        times = [self.clock.time(stamp) for period in periods for stamp in period[:2]]
+        return min(times), max(times)
+
+    def shown(self, moment: float) -> str:
+        """As short as the log's length allows."""
+        first, last, own = (self.clock.shown(one) for one in (self.start, self.end, moment))
+        return own[11:] if first[:10] == last[:10] == own[:10] else own[5:] if first[:4] == last[:4] == own[:4] else own
+
+    def between(self, start: float, end: float) -> str:
+        return self.shown(start) if int(start) == int(end) else f"{self.shown(start)} to {self.shown(end)}"
+
+    def events(self, periods: Sequence[Period]) -> Iterator[str]:
+        count, (first, last), length = sum(period.lines for period in periods), self.span(periods), self._length
+        if count < _LEAST_LINES or length < 10 or first < self.start or last > self.end:
+            return
+        cells = self._cells(periods, min(_CELLS, length))
+        peak, usual = max(cells), max(median(cells), count / len(cells) / _BURST)
+        low = high = cells.index(peak)
+        while low and cells[low - 1] > (peak + 3 * usual) / 4:
+            low -= 1
+        while high + 1 < len(cells) and cells[high + 1] > (peak + 3 * usual) / 4:
+            high += 1
+        lines, width = round(sum(cells[low : high + 1])), length / len(cells)
+        is_strong = peak >= _BURST * (usual + usual**0.5) and lines >= max(_LEAST_LINES, count / 10)
+        if is_strong and high - low < _LONGEST_BURST * len(cells):
+            during = self.between(max(self.start + low * width, first), min(self.start + (high + 1) * width, last))
+            yield f"burst {during} ({'' if lines == count else 'about '}x{lines})"
+            if lines == count:
+                return
+        absent = max(_ABSENT_SHARE * length, _ABSENT_GAPS * (last - first) / count)
+        if first - self.start > absent:
+            yield f"began {self.shown(first)}"
+        if self.end - last > absent:
+            yield f"stopped {self.shown(last)}"
+
+    def bar(self, periods: Sequence[Period]) -> str:
+        cells = self._cells(periods, _BAR_CELLS)
+        return "".join(_BARS[cell > 0 and 1 + round((len(_BARS) - 2) * cell / max(cells))] for cell in cells)
+
+    @property
+    def _length(self) -> int:
+        return self.end - self.start + 1
+
+    def _cells(self, periods: Iterable[Period], count: int) -> list[float]:
+        cells, scale = [0.0] * count, count / self._length
+        for period in periods:
+            first, last = sorted(self.clock.time(stamp) - self.start for stamp in period[:2])
+            low, high = first * scale, (last + 1) * scale
+            for cell in range(max(int(low), 0), min(int(high) + 1, count)):
+                cells[cell] += period.lines * max(min(high, cell + 1) - max(low, cell), 0) / (high - low)
+        return cells
+
+
+def _is_in_order(periods: Sequence[Period]) -> bool:
+    """But for a few steps back, as where files were joined."""
+    return 10 * sum(after.first.wall < before.first.wall for before, after in pairwise(periods)) <= len(periods)

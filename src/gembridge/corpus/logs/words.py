@@ -1,0 +1,78 @@
+"""Which parts of a line are its message, and which are values."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+# A longer line's end counts as one value.
+MOST_TOKENS = 100
+_MARKS = b',="{}[]()|;'
+_TO_SPACES = bytes.maketrans(_MARKS, b" " * len(_MARKS))
+_TOKEN = re.compile(rb"[^ \t\n\r\f\v]+")
+_CALENDAR = b"Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
+# In tokens with a line end before and after each.
+_WORD = re.compile(rb"\n(?!(?:%b|[a-f]{6,}+|-)\n)([^\d/\\\n]++)(?=\n)" % _CALENDAR)
+_SEVERE = re.compile(
+    rb"(?i:err(?:or)?s?|fatal|crit(?:ical)?|severe|panic|emerg|alert|fail(?:ed|ure|s)?|denied|refused|abort(?:ed)?"
+    rb"|killed|corrupt(?:ed)?|[\w.$]*(?:exception|error)|\#\#error)[:.!]?|[EF]"
+)
+_WARNING = re.compile(rb"(?i:warn(?:ing)?)[:.!]?|W")
+_NEGATION = re.compile(rb"(?i:not?|cannot|unable)")
+_BEFORE_A_STATUS = re.compile(rb"(?i:[\w.]*(?:status|code)[\w:]*)|HTTP/[\d.]+")
+_SERVER_ERROR = re.compile(rb"5\d\d")
+_MESSAGE_KEYS = (b"msg", b"message", b"event", b"log", b"error", b"err", b"reason", b"level", b"logger", b"action")
+
+Level: TypeAlias = Literal["", "warning", "error"]
+
+
+def spaced(text: bytes) -> bytes:
+    """Of the same length, with only white space between tokens."""
+    return text.replace(b'":', b"  ").translate(_TO_SPACES)
+
+
+def spans_of_tokens(line: bytes) -> list[tuple[int, int]]:
+    spans = [found.span() for found in _TOKEN.finditer(spaced(line))]
+    return spans if len(spans) <= MOST_TOKENS + 1 else [*spans[:MOST_TOKENS], (spans[MOST_TOKENS][0], len(line))]
+
+
+def words_among(tokens: "set[bytes] | list[bytes]") -> list[bytes]:
+    """A token with a digit, a path, or a part of a date is a value."""
+    return _WORD.findall(b"\n%b\n" % b"\n".join(tokens))
+
+
+@lru_cache(maxsize=1 << 14)
+def is_word(token: bytes) -> bool:
+    return bool(words_among([token]))
+
+
+@lru_cache(maxsize=1 << 14)
+def alarm_in(token: bytes, before: bytes) -> bytes:
+    """The token, if it changes what a line means, so that lines which differ in it are never one template."""
+    if _SERVER_ERROR.fullmatch(token):
+        return b"5xx" if is_before_a_status(before) else b""
+    return token if len(token) < 200 and (level_of(token) or _NEGATION.fullmatch(token)) else b""
+
+
+def is_before_a_status(token: bytes) -> bool:
+    return bool(_BEFORE_A_STATUS.fullmatch(token))
+
+
+def level_of(alarm: bytes) -> Level:
+    return "error" if alarm == b"5xx" or _SEVERE.fullmatch(alarm) else "warning" if _WARNING.fullmatch(alarm) else ""
+
+
+def keyed_values(line: bytes) -> set[int]:
+    """The positions of the tokens that follow `key=` or `"key":`, unless the key holds the message."""
+    spans = spans_of_tokens(line) if b"=" in line or b'":' in line else []
+    return {
+        number
+        for number, ((key_start, key_end), (start, _)) in enumerate(pairwise(spans), 1)
+        if line[key_end:start].replace(b" ", b"", line[key_end] == ord('"')) in (b"=", b'="', b'":', b'":"')
+        and line[key_start:key_end].lower() not in _MESSAGE_KEYS
+    }
+
+
+def may_differ(agreeing: int) -> int:
+    """In how many words the lines of one template may differ, when so many others are the same."""
+    return agreeing // 7

@@ -1,0 +1,193 @@
+"""The digest of logs: their templates, and the lines that stand out, most important first and within a budget."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from gembridge.corpus.logs.columns import RARE, Column
+from gembridge.corpus.logs.records import Place
+from gembridge.corpus.logs.templates import Template
+from gembridge.corpus.logs.timeline import Timeline
+from gembridge.corpus.logs.words import spans_of_tokens
+from gembridge.corpus.lookups.finder import Finder, listed, tokens_in
+from gembridge.corpus.lookups.values import Excerpt, LookupResult
+from gembridge.corpus.passages import Passage, merged
+from gembridge.corpus.search.terms import words_of
+from gembridge.progress import counted
+from gembridge.screening.spans import character_start
+from gembridge.screening.terminal import WRITTEN_CODES
+
+# The templates that come before any line, so that the lines have a background.
+_FIRST_TEMPLATES_SHARE = 0.25
+# Rare lines may be so many that they would crowd out all other templates.
+_RARE_SHARE = 0.8
+_LEFT_OUT_TOKENS = 70
+_LONGEST_TEMPLATE, _LONGEST_LINE_BYTES = 400, 1500
+_MOST_MISFITS = 10
+_SEVERITY = {"error": 2, "warning": 1, "": 0}
+_COLOURS = re.compile(WRITTEN_CODES)
+_LEGEND = "Templates: count, lines, times | text. <a x3, b x1> counts values, <1..9> is their range, <*> varies."
+
+
+def folded(finder: Finder, documents: Sequence[int], max_tokens: int, question: str = "") -> LookupResult:
+    page = _Page(finder, documents, max_tokens, question)
+    frequent = sorted((one for one in page.fold.templates if one.count > RARE), key=page.importance, reverse=True)
+    largest = sorted(frequent, key=lambda one: -one.count)[:3]
+    page.add_templates([*largest, *frequent], leaving=int((1 - _FIRST_TEMPLATES_SHARE) * page.left))
+    rare = list(dict.fromkeys(place for _, place in sorted(_rare_lines(page), key=lambda one: one[0], reverse=True)))
+    page.add_lines(rare, leaving=int((1 - _RARE_SHARE) * page.left) if len(page.shown) < len(frequent) else 0)
+    page.add_templates([one for one in frequent if one.level or page.relevance(one)], leaving=page.left // 2)
+    few = sorted((one for one in frequent if len(one.places) == one.count), key=lambda one: one.count)
+    urgent = [one for one in few if one.level == "error" or page.relevance(one) >= 0.5]
+    page.add_lines(
+        (place for one in urgent for place in one.places), leaving=page.left // 2 * (len(page.shown) < len(frequent))
+    )
+    page.add_templates(frequent)
+    page.add_lines(rare)
+    # A message that comes a hundred times in a million lines is rare too.
+    seldom = (one for one in few if one.level or page.relevance(one) >= 0.5 or 1000 * one.count <= page.fold.count)
+    page.add_lines(place for one in seldom for place in one.places)
+    return page.result(len(frequent) - len(page.shown), sum(place not in page.lines for place in rare))
+
+
+def matching(finder: Finder, documents: Sequence[int], words: str, max_tokens: int) -> LookupResult:
+    """A search of logs that are too large to index: the templates that have the words, with some of their lines."""
+    page = _Page(finder, documents, max_tokens, words)
+    found = sorted(filter(page.relevance, page.fold.templates), key=page.importance, reverse=True)
+    frequent = [one for one in found if one.count > RARE]
+    page.add_templates(frequent, leaving=page.left // 2)
+    lines = [place for one in found for place in one.places[: 1 if one.count > RARE else RARE]]
+    page.add_lines(lines)
+    result = page.result(len(frequent) - len(page.shown), sum(place not in page.lines for place in lines))
+    none = "" if found else "No template has those words. "
+    return LookupResult(
+        f"{result.summary}\n{none}Values were not searched: use grep.", result.excerpts, is_partial=True
+    )
+
+
+def _rare_lines(page: "_Page") -> Iterator[tuple[tuple[float, ...], Place]]:
+    """Each with its rank."""
+    total = page.fold.count
+    for template in page.fold.templates:
+        weight = _SEVERITY[template.level] + 3 * page.relevance(template)
+        if template.count <= RARE:
+            yield from (((weight, total / template.count / 100), place) for place in template.places)
+            continue
+        if template.kind.trace:
+            yield (weight - 1, 0), template.places[0]
+        # One line in ten thousand is as telling as an error.
+        yield from (((weight + min(odds / 5000, 2), odds), place) for odds, place in template.odd_lines())
+
+
+class _Page:
+    def __init__(self, finder: Finder, documents: Sequence[int], max_tokens: int, question: str) -> None:
+        self.fold = finder.fold(documents)
+        self.shown: dict[int, tuple[Template, str]] = {}
+        self.lines: dict[Place, Passage] = {}
+        self._finder = finder
+        self._documents = {text.digest: one for one in reversed(documents) if (text := finder.text_of(one))}
+        self._labels = list(dict.fromkeys(finder.labels[one] for one in documents))
+        timed = [template.periods for template in self.fold.templates if template.periods]
+        self._timeline = Timeline.of(timed) if timed else None
+        self._relevance = self._matches(question)
+        self._heading = self._headed(sum(text.lines for one in documents if (text := finder.text_of(one))))
+        self.left = max_tokens - tokens_in(self._heading + _LEGEND) - _LEFT_OUT_TOKENS
+
+    def relevance(self, template: Template) -> float:
+        """To the question, from 0 to 1."""
+        return self._relevance.get(id(template), 0)
+
+    def importance(self, template: Template) -> tuple[float, int]:
+        return _SEVERITY[template.level] + 3 * self.relevance(template), template.count
+
+    def add_templates(self, templates: Iterable[Template], leaving: int = 0) -> None:
+        for template in templates:
+            if id(template) not in self.shown:
+                if (tokens := tokens_in(line := self._line(template)) + 1) > self.left - leaving:
+                    return
+                self.shown[id(template)], self.left = (template, line), self.left - tokens
+
+    def add_lines(self, places: Iterable[Place], leaving: int = 0) -> None:
+        misfits = 0
+        for place in places:
+            if place not in self.lines:
+                if (tokens := self._finder.cost(Excerpt(passage := self._passage(place)))) <= self.left - leaving:
+                    self.lines[place], self.left = passage, self.left - tokens
+                elif (misfits := misfits + 1) == _MOST_MISFITS:
+                    return
+
+    def result(self, templates_left_out: int, lines_left_out: int) -> LookupResult:
+        ordered = sorted(self.shown.values(), key=lambda one: (-_SEVERITY[one[0].level], -one[0].count))
+        gaps = [
+            counted(templates_left_out, "template") if templates_left_out else "",
+            counted(lines_left_out, "rare line") if lines_left_out else "",
+            f"{sum(self.fold.unfolded.values()):,} lines too varied to fold" if self.fold.unfolded else "",
+        ]
+        left_out = f"Left out: {', '.join(filter(None, gaps))}; use grep or sql." if any(gaps) else ""
+        rest = "The rare and severe lines follow, as they are." if self.lines else ""
+        parts = [self._heading, _LEGEND if ordered else "", *(line for _, line in ordered), left_out, rest]
+        excerpts = tuple(map(Excerpt, merged(self.lines.values())))
+        return LookupResult("\n".join(filter(None, parts)), excerpts, is_partial=bool(left_out))
+
+    def _headed(self, lines: int) -> str:
+        levels = Counter(self.fold.unfolded)
+        for template in self.fold.templates:
+            levels[template.level] += template.count
+        counts = "".join(f", {counted(levels[level], level)}" for level in ("error", "warning") if levels[level])
+        templates = counted(len(self.fold.templates), "template")
+        heading = f"{listed(self._labels, 3)}: {counted(lines, 'line')}, {templates}{counts}."
+        if not (timeline := self._timeline):
+            return f"{heading} No line has a time."
+        clock = timeline.clock
+        return f"{heading} From {clock.shown(timeline.start)} to {clock.shown(timeline.end)}. {clock.assumed}"
+
+    def _matches(self, question: str) -> dict[int, float]:
+        """A word that few templates have counts for more."""
+        if not (wanted := set(words_of(question, is_query=True))):
+            return {}
+        found = {id(one): wanted.intersection(words_of(_searched(one))) for one in self.fold.templates}
+        having = Counter(word for words in found.values() for word in words)
+        scores = {key: sum(having[word] ** -0.5 for word in words) for key, words in found.items() if words}
+        best = max([*scores.values(), 0.5])
+        return {key: score / best for key, score in scores.items()}
+
+    def _line(self, template: Template) -> str:
+        facts = [f"x{template.count}", f"{self._where(template.places[0])} to {self._where(template.last)}"]
+        if (timeline := self._timeline) and template.periods:
+            facts += [timeline.between(*timeline.span(template.periods)), *timeline.events(template.periods)]
+        if self._finder.draws_timelines and timeline:
+            facts[0] = f"{timeline.bar(template.periods)} {facts[0]}"
+        trace = " (with a stack trace)" if template.kind.trace else ""
+        return f"{', '.join(facts)} | {_text(template)}{trace}"
+
+    def _where(self, place: Place) -> str:
+        document = self._documents[place.digest]
+        line = self._finder.true_line(document, place.line)
+        return f"L{line}" if len(self._labels) == 1 else f"{self._finder.labels[document].rpartition('/')[2]}:{line}"
+
+    def _passage(self, place: Place) -> Passage:
+        passage = Passage(self._documents[place.digest], *place[1:])
+        if place.line < place.last_line or passage.size <= _LONGEST_LINE_BYTES:
+            return passage
+        head = self._finder.texts.read(place.digest, place.start, place.start + _LONGEST_LINE_BYTES + 1)
+        end = place.start + character_start(head, _LONGEST_LINE_BYTES)
+        return Passage(passage.document, place.start, end, place.line, place.line)
+
+
+def _searched(template: Template) -> str:
+    columns = (one for one in template.columns if isinstance(one, Column) and one.unit is None and not one.by_shape)
+    values = (value for column in columns for value in list(column.counts or ())[:20])
+    return b" ".join([template.example, *values]).decode(errors="replace") + " error" * (template.level == "error")
+
+
+def _text(template: Template) -> str:
+    example, pieces, done = template.example, list[str](), 0
+    for (start, end), column in zip(spans_of_tokens(example), template.columns, strict=False):
+        if not isinstance(column, bytes):
+            between = _COLOURS.sub(b"", example[done:start]).decode(errors="replace")
+            is_same_time = column is None and pieces[-1:] == ["<time>"] and len(between) < 2
+            pieces += [] if is_same_time else [between, column.shown(template.count) if column else "<time>"]
+            done = end
+    text = "".join([*pieces, _COLOURS.sub(b"", example[done:]).decode(errors="replace")])
+    text = " ".join(text.removeprefix("<time>").lstrip(",|:").split())
+    return text if len(text) <= _LONGEST_TEMPLATE else f"{text[:_LONGEST_TEMPLATE]}…"
