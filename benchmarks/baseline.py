@@ -1,7 +1,13 @@
-"""What search must beat: SQLite's own BM25 over windows of lines, with the usual care for code."""
+"""What search must beat: SQLite's own BM25 over windows of lines, with the usual care for code.
+
+Run as a script, it prints the CPU seconds that it takes to index a folder.
+"""
 
 import re
 import sqlite3
+import sys
+import time
+from pathlib import Path
 
 WINDOW = 1500
 PART_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
@@ -52,3 +58,9 @@ class Baseline:
                 yield path, lines
             elif characters < WINDOW:
                 return
+
+
+if __name__ == "__main__":
+    folder, before = Path(sys.argv[1]), time.process_time()
+    Baseline(folder, sorted(path for path in folder.rglob("*") if path.is_file()))
+    print(time.process_time() - before)

@@ -1,9 +1,10 @@
 """Search: whether an investigation's first request holds what a question needs, and what indexing costs."""
 
+import inspect
 import json
 import os
 import re
-import time
+import subprocess
 from collections import defaultdict
 from html import unescape
 from statistics import mean, median
@@ -93,7 +94,7 @@ def holds(question, shown):
 
 
 def cost(bench, api, root, questions):
-    """Both get the same files. The server has searched before, so its imports are not counted."""
+    """Both get the same files and interpreter. The server has searched before, so its imports are not counted."""
     tree, warm_up = bench.folder(), bench.folder()
     for path in code_and_prose(root):
         (copy := tree / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
@@ -102,9 +103,7 @@ def cost(bench, api, root, questions):
     titles = [question["question"].partition("\n")[0] for question in questions[:6]]
     rounds = []
     for _ in range(bench.size(5, 1)):
-        files, before = sorted(path for path in tree.rglob("*") if path.is_file()), time.process_time()
-        Baseline(tree, files)
-        spent = [time.process_time() - before]
+        spent = [float(subprocess.check_output([bench.ours.bin / "python", "-P", inspect.getfile(Baseline), tree]))]
         with bench.connect(bench.ours, api) as client:
             client.call("lookup", kind="search", query="one", paths=[str(warm_up)])
             for title in (titles[0], *titles):

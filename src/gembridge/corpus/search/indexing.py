@@ -21,6 +21,8 @@ LARGEST_INDEXED_BYTES = 16 << 20
 _LARGEST_LOG_BYTES = 1 << 20
 # Less than this is indexed before other processes would have started.
 QUICK_BYTES = 3 << 20
+# A longer text may take a second, which only another process can be stopped in.
+_QUICK_TEXT_BYTES = 1 << 19
 # The indexes beyond this are read again whenever they are needed.
 HELD_BYTES = 128 << 20
 _BATCH_BYTES = 1 << 20
@@ -70,7 +72,7 @@ class CorpusIndexes:
                 self.check_cancelled()
             if not self._load(document):
                 missing[source] = None
-        if sum(map(_work, missing)) < QUICK_BYTES:
+        if sum(map(_work, missing)) < QUICK_BYTES and all(one.size < _QUICK_TEXT_BYTES for one in missing):
             for source in missing:
                 self.check_cancelled()
                 self._files.build(source)

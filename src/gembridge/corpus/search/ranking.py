@@ -105,6 +105,7 @@ class Ranking:
         whole = {*nlargest(_WHOLE_DOCUMENTS * is_question, shared, key=shared.__getitem__), *named_documents}
         scores = {}
         for document in sorted(shared):
+            self._catalogue.indexes.check_cancelled()
             own, base = own_scores[document], shared[document]
             is_whole = document in whole or document not in matches.documents
             scores[document] = {
