@@ -64,7 +64,7 @@ def test_plan_prints_the_cost_and_sends_nothing(world, gemini):
 
     rows = {line[:14].strip(): line[15:] for line in planned.stdout.splitlines()}
     assert list(rows) == ["Files", "Tokens", "Chunks", "Requests", "Expected time", "Quota left"]
-    assert (rows["Chunks"], rows["Requests"]) == ("2", "3")
+    assert (rows["Chunks"], rows["Requests"]) == ("2", "3; one more if the merge asks for SQL")
     assert rows["Quota left"].startswith("80 requests")
     assert (planned.returncode, gemini.calls) == (0, [])
 

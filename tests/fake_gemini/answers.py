@@ -26,6 +26,8 @@ def compose(prompt):
     # Unless it is cued to, it answers an investigation at once.
     if prompt.schema.get("properties", {}).keys() >= {"lookups", "needs_everything"}:
         made |= {"lookups": [], "needs_everything": False}
+    elif prompt.schema.get("properties", {}).keys() >= {"lookups", "answer"}:
+        made["lookups"] = []
     return json.dumps(made, ensure_ascii=False)
 
 

@@ -73,6 +73,16 @@ class LookupRun(_Frozen):
     error: str | None = _optional()
 
 
+class QueryRun(_Frozen):
+    """`gembridge sql` gives the same rows for the same input."""
+
+    sql: str
+    columns: list[str]
+    # The first of them.
+    rows: list[list[bool | int | float | str | None]]
+    total_rows: int
+
+
 class WholeRead(_Frozen):
     """What `analyze_files` would cost."""
 
@@ -108,6 +118,7 @@ class Meta(_Frozen):
     # The model's output ended early. A long result that is merely paged is whole.
     truncated: bool
     unread: list[Unread] = Field(default_factory=list, exclude_if=lambda unread: not unread)
+    queries: list[QueryRun] = Field(default_factory=list, exclude_if=lambda queries: not queries)
     # Only an investigation has these, and only an incomplete one the second.
     lookups: list[LookupRun] | None = _optional()
     whole_read: WholeRead | None = _optional()

@@ -29,6 +29,9 @@ class FlawKind(StrEnum):
     COMMAND_STOPPED = "command_stopped"
     STDIN_UNREAD = "stdin_unread"
     UNSEEN_MEDIA = "unseen_media"
+    UNPARSED_ROWS = "unparsed_rows"
+    # A merge gave a total that no query or profile counted.
+    UNCOUNTED_TOTAL = "uncounted_total"
     # An investigation's model wanted more than it got.
     INCOMPLETE = "incomplete"
 
@@ -40,6 +43,7 @@ _INCOMPLETE = {
     FlawKind.NOT_MERGED,
     FlawKind.TRUNCATED,
     FlawKind.ABRIDGED,
+    FlawKind.UNPARSED_ROWS,
     FlawKind.INCOMPLETE,
 }
 _HINTS = dict.fromkeys(("ignored", "archives"), " (name by path or glob to include)")
@@ -76,6 +80,7 @@ def report_of(meta: Meta) -> str:
     counts = {
         "chunks": meta.chunks.count if meta.chunks.count > 1 else 0,
         "lookups": len(meta.lookups or ()),
+        "queries": len(meta.queries),
         "skipped": sum(not skip.kind for skip in meta.skipped) - meta.withheld,
         "empty": _skipped(meta, "empty"),
         "ignored": _skipped(meta, "ignored"),

@@ -19,6 +19,8 @@ class Forecast:
     cached_chunks: int = 0
     # For an investigation, at most.
     requests: int
+    # Set if the merge of a whole read may ask for SQL, which takes one more request.
+    most_requests: int | None = None
     expected_seconds: float
     # None with no key.
     requests_left_today: int | None
@@ -34,7 +36,7 @@ class Forecast:
 
     @property
     def json(self) -> JsonObject:
-        optional = ("most_tokens_sent", "suggestion")
+        optional = ("most_requests", "most_tokens_sent", "suggestion")
         return {name: value for name, value in vars(self).items() if value is not None or name not in optional}
 
 

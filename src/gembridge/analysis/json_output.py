@@ -7,6 +7,11 @@ from typing import Any
 from gembridge.analysis.notes import unfenced
 from gembridge.errors import JsonObject, UsageError
 
+_ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
+_ANSWERS_PLACE = "#/properties/answer/anyOf/0"
+# Keywords whose values are data, and those whose keys are names.
+_DATA, _BY_NAME = ("const", "enum", "default", "examples"), ("properties", "patternProperties", "$defs", "definitions")
+
 
 def check_schema(schema: JsonObject) -> None:
     import jsonschema
@@ -54,3 +59,31 @@ def _references(schema: Any) -> Iterator[str]:
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not a JSON value")
+
+
+def around_answer(fields: JsonObject, schema: JsonObject | None) -> JsonObject:
+    """The schema of a reply with those fields, and then an `answer` that is the caller's JSON or null."""
+    given = schema or _ANY_JSON
+    theirs = _moved(given, str(given.get("$id", "")).partition("#")[0])
+    hoisted = {"$defs": theirs.pop("$defs")} if "$defs" in theirs else {}
+    answer = {"anyOf": [{k: v for k, v in theirs.items() if k not in ("$id", "$schema")}, {"type": "null"}]}
+    return {"type": "object", "properties": {**fields, "answer": answer}, "required": [*fields, "answer"], **hoisted}
+
+
+def _moved(schema: Any, own_address: str) -> Any:
+    """A caller's schema, with its references pointing to where it lies inside ours. Its `$defs` go to the top."""
+    if isinstance(schema, list):
+        return [_moved(inner, own_address) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    moved: JsonObject = {}
+    for keyword, value in schema.items():
+        if keyword == "$ref" and isinstance(value, str):
+            pointer = "#" if value == own_address else value.removeprefix(own_address)
+            is_inside = (pointer == "#" or pointer.startswith("#/")) and not pointer.startswith("#/$defs/")
+            moved[keyword] = _ANSWERS_PLACE + pointer[1:] if is_inside else pointer
+        elif keyword in _BY_NAME and isinstance(value, dict):
+            moved[keyword] = {name: _moved(inner, own_address) for name, inner in value.items()}
+        else:
+            moved[keyword] = value if keyword in _DATA else _moved(value, own_address)
+    return moved

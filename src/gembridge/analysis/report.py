@@ -3,7 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gembridge.analysis.answer import Answer, ChunkCount, Citation, Flaw, LookupRun, Meta, Skip, Unread, WholeRead
+from gembridge.analysis.answer import (
+    Answer,
+    ChunkCount,
+    Citation,
+    Flaw,
+    LookupRun,
+    Meta,
+    QueryRun,
+    Skip,
+    Unread,
+    WholeRead,
+)
 from gembridge.analysis.ending import FlawKind, flaw, report_of
 from gembridge.analysis.replies import Defect, StoredReply, fix_for
 from gembridge.analysis.run import AnalysisRun
@@ -43,6 +54,10 @@ class AnswerDraft:
     # Set if the model wanted more than it got.
     whole_read: WholeRead | None = None
     every_line_covered: bool = False
+    queries: Sequence[QueryRun] = ()
+    # For each table that it rests on and that has rows which did not parse, a sentence that says so.
+    unparsed: Sequence[str] = ()
+    is_total_from_notes: bool = False
 
 
 async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
@@ -70,6 +85,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         truncated=bool(endings),
         unread=list(draft.unread),
         lookups=None if draft.lookups is None else list(draft.lookups),
+        queries=list(draft.queries),
         whole_read=draft.whole_read,
         every_line_covered=draft.every_line_covered or None,
         reset_eta_pt=details.get("reset_eta_pt"),
@@ -113,6 +129,10 @@ def _flaws(used: Sequence[StoredReply], draft: AnswerDraft, endings: list[str], 
         yield flaw(FlawKind.UNVERIFIED_QUOTES, f"unverified_quotes={invented}")
     if draft.unseen_media:
         yield flaw(FlawKind.UNSEEN_MEDIA, f"{counted(draft.unseen_media, 'media file')} not seen")
+    if draft.is_total_from_notes:
+        yield flaw(FlawKind.UNCOUNTED_TOTAL, "total rests on notes, not on a count")
+    if draft.unparsed:
+        yield flaw(FlawKind.UNPARSED_ROWS, "some rows did not parse" + ("" if draft.whole_read else ": incomplete"))
     if draft.whole_read:
         yield flaw(FlawKind.INCOMPLETE, "incomplete")
 
@@ -126,6 +146,9 @@ def _warnings(used: Sequence[StoredReply], draft: AnswerDraft) -> Iterator[str]:
             yield "The rewritten text lacks part of its source. Ask again, with a smaller chunk_tokens."
         elif reply.defect:
             yield f"Gemini's output ended early ({_ending(reply)}). {fix_for(reply)}"
+    yield from draft.unparsed
+    if draft.is_total_from_notes:
+        yield "A total in the answer comes from Gemini's notes on the chunks. Check it with a grep or sql lookup."
     if draft.dangling:
         pointers = " ".join(f"[{number}]" for number in draft.dangling[:10])
         yield f"The answer points to {pointers}, for which Gemini gave no quote. Take those claims as unsupported."

@@ -30,8 +30,9 @@ async def look_up(
     *,
     most_chars: int | None = None,
     for_terminal: bool = False,
+    most_rows: int | None = None,
 ) -> JsonObject:
-    """`most_chars` lowers `max_tokens` as far as is needed."""
+    """`most_chars` lowers `max_tokens` as far as is needed. With `most_rows`, a query's `result` is data."""
     if not (inputs.sources or inputs.streams):
         raise UsageError("missing_input", "No input was named.", "Give `paths`: files, folders or globs.")
     if inputs.urls:
@@ -43,7 +44,11 @@ async def look_up(
 
     def find(corpus: Corpus) -> tuple[LookupResult, str]:
         services.corpus.keep(corpus)
-        with services.corpus.finding(corpus, from_thread.check_cancelled, report) as finder:
+        with services.corpus.finding(
+            corpus, from_thread.check_cancelled, report, indexed=given.kind != "sql"
+        ) as finder:
+            if most_rows:
+                return _all_rows(finder, given.query, most_rows), ""
             finder.numbered, finder.draws_timelines = True, for_terminal
             tokens = given.max_tokens
             while True:
@@ -60,7 +65,18 @@ async def look_up(
         await _prune(services)
     if result.failed:
         raise UsageError("bad_lookup", result.summary, "Correct the query or the path, and look again.")
-    return _reply(lookup, corpus, result, text)
+    reply = _reply(lookup, corpus, result, text)
+    if most_rows and (found := result.rows):
+        reply["result"] = {"columns": list(found.columns), "rows": list(map(list, found.rows))}
+    return reply
+
+
+def _all_rows(finder: Finder, query: str, most_rows: int) -> LookupResult:
+    from gembridge.corpus.lookups.sql import rows_or_failure
+
+    if isinstance(rows := rows_or_failure(finder.database, query, most_rows), str):
+        return LookupResult(rows, failed=True)
+    return LookupResult("", is_partial=len(rows.rows) < rows.total, rows=rows)
 
 
 async def _prune(services: Services) -> None:
@@ -95,7 +111,8 @@ def _lines_of(finder: Finder, excerpt: Excerpt) -> Iterator[str]:
 
 
 def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> JsonObject:
-    skipped, warnings = corpus.skips_to_show, corpus.warnings
+    unparsed, notes = (result.rows.unparsed, result.rows.notes) if result.rows else (result.unparsed, ())
+    skipped, warnings = corpus.skips_to_show, (*unparsed, *(() if text else notes), *corpus.warnings)
     withheld, lost = sum(skip.withheld for skip in skipped), sum(skip.lost for skip in skipped)
     counts = {
         "files": len(corpus.labels),
@@ -108,6 +125,7 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
         "some left out" if result.is_partial else "",
         f"{counted(lost, 'file')} unreadable or ignored" if lost else "",
         f"{counted(corpus.partly_read, 'file')} partly read" if corpus.partly_read else "",
+        "incomplete: some rows did not parse" if unparsed else "",
     ]
     facts = [f"lookup={lookup.kind}", "req=0", *(f"{name}={count}" for name, count in counts.items() if count)]
     meta = {
@@ -118,6 +136,8 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
         "withheld": withheld,
         "redactions": corpus.redactions,
         "warnings": list(warnings[:_LISTED]),
+        **({"total_rows": result.rows.total} if result.rows else {}),
+        **({"incomplete": True} if unparsed else {}),
     }
     return {
         "report": " · ".join([*facts, *([*filter(None, gaps)] or ["nothing left out"])]),

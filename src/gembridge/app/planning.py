@@ -74,6 +74,7 @@ class ReadingAll(_Planned):
             chunks=len(plan.chunks),
             cached_chunks=len(plan.chunks) - cost.chunks,
             requests=cost.requests,
+            most_requests=cost.requests + 1 if cost.may_query else None,
             expected_seconds=expected_seconds(tx, plan, cost, settings, budget),
             fits_today=fits_today,
             suggestion=SUGGESTION if cost.requests > _FEW_REQUESTS or (cost.requests > 1 and not fits_today) else None,

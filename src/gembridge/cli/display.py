@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gembridge.app.ask import Preview
 
 SHOWN_ITEMS = 10
+_WIDEST_COLUMN = 80
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -31,6 +33,21 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*("" if cell is None else one_line(cell) for cell in row))
     console().print(table)
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[Sequence[object]], file: TextIO | None = None) -> None:
+    """A query's result. No value is wrapped or cut, and numbers line up on the right."""
+    lines = [[one_line(_as_sql_writes(cell)) for cell in row] for row in (columns, *rows)]
+    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
+    are_numbers = [any(type(row[at]) in (int, float) for row in rows) for at in range(len(columns))]
+    for line in (lines[0], ["-" * width for width in widths], *lines[1:]):
+        pads = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (pad + cell if right else cell + pad for cell, pad, right in zip(line, pads, are_numbers, strict=True))
+        print("  ".join(cells).rstrip(), file=file)
+
+
+def _as_sql_writes(cell: object) -> str:
+    return "NULL" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
 def local_time(moment: float | str) -> str:
@@ -51,6 +68,8 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
         "Expected time": f"about {duration(forecast.expected_seconds)}",
         "Quota left": f"{quota}; resets {local_time(forecast.reset_eta_pt)}",
     }
+    if forecast.most_requests:
+        rows["Requests"] += "; one more if the merge asks for SQL"
     if forecast.redactions or forecast.withheld:
         rows["Secrets"] = f"{forecast.redactions:,} masked, {counted(forecast.withheld, 'file')} withheld"
     if forecast.most_tokens_sent:
@@ -77,6 +96,11 @@ def print_answer(answer: Answer, *, is_json: bool) -> None:
         quote = " ".join(cited.quote.split())
         note = f"  ({cited.note})" if cited.note else ""
         print(one_line(f"[{number}] {cited.place}  {quote[:100]}{'…' * (len(quote) > 100)}{note}"), file=beside)
+    for query in meta.queries:
+        print(f"\nsql: {plain(query.sql)}", file=beside)
+        print_rows(query.columns, query.rows[:SHOWN_ITEMS], beside)
+        if query.total_rows > (shown := min(len(query.rows), SHOWN_ITEMS)):
+            print(f"({shown} of {query.total_rows:,} rows)", file=beside)
     sys.stdout.flush()
     _print_list("unread", [f"{gap.place}: {gap.reason}" for gap in meta.unread], sys.stderr)
     _print_list("skipped", [f"{skip.path}: {skip.reason}" for skip in meta.skipped], sys.stderr)

@@ -62,11 +62,13 @@ def digest(
     encoding: Encoding = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a tree's layout, a file's outline or a log's templates. It needs no key, and sends nothing."""
+    """Show a layout, an outline, a log's templates or a table's columns. It needs no key, and sends nothing."""
     _run(paths, as_json, kind="digest", max_tokens=max_tokens, since=since, until=until, encoding=encoding)
 
 
-def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
+def looked_up(
+    paths: list[str] | None, as_json: bool, arguments: JsonObject, most_rows: int | None = None
+) -> JsonObject:
     from gembridge.app.look_up import look_up
     from gembridge.cli.progress import progress_bar
     from gembridge.cli.stdin import refuse_unread_input, stdin_streams
@@ -82,22 +84,27 @@ def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
         sources = await caller.locate(settings, [name for name in names if name != "-"])
         inputs = Inputs(sources=sources, streams=streams, streams_at=names.index("-") if streams else None)
         with progress_bar(only_on_terminal=True) as report:
-            return await look_up(services, given, inputs, replace(caller, report=report), for_terminal=not as_json)
+            caller = replace(caller, report=report)
+            return await look_up(services, given, inputs, caller, for_terminal=not as_json, most_rows=most_rows)
 
     with exit_on_error(as_json=as_json):
         settings, given = start(), parse(LookupArguments, arguments)
         refuse_unread_input(names)
         with stdin_streams(names, settings.config.input) as streams:
-            reply = with_services(find, settings)
+            return with_services(find, settings)
+
+
+def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
+    reply, is_digest = looked_up(paths, as_json, arguments), arguments["kind"] == "digest"
     if as_json:
         print_json(reply)
         return
-    print(_coloured(plain(reply["result"])) if given.kind == "digest" else plain(reply["result"]), flush=True)
+    print(_coloured(plain(reply["result"])) if is_digest else plain(reply["result"]), flush=True)
     # They are about the whole input, so a search only counts them.
-    if given.kind == "digest":
+    if is_digest:
         for skip in reply["meta"]["skipped"]:
             print(one_line(f"skipped: {skip['path']}: {skip['reason']}"), file=sys.stderr)
-    for warning in reply["meta"]["warnings"] if given.kind == "digest" or given.since or given.until else ():
+    for warning in reply["meta"]["warnings"] if is_digest or arguments["since"] or arguments["until"] else ():
         print(one_line(f"warning: {warning}"), file=sys.stderr)
     print(reply["report"], file=sys.stderr)
 

@@ -13,6 +13,7 @@ from gembridge.cli.help import EPILOG
 _GROUPS = (
     "ask",
     "look_up",
+    "sql",
     "serve",
     "worker",
     "setup",

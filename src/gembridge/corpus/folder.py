@@ -96,9 +96,14 @@ class CorpusFolder:
 
     @contextmanager
     def finding(
-        self, corpus: "Corpus", check_cancelled: Callable[[], None], report: Callable[[Progress], None]
+        self,
+        corpus: "Corpus",
+        check_cancelled: Callable[[], None],
+        report: Callable[[Progress], None],
+        *,
+        indexed: bool = True,
     ) -> Iterator["Finder"]:
-        """Only inside `in_use`. It first indexes the texts that have no index yet."""
+        """Only inside `in_use`. With `indexed`, it first indexes the texts that have no index yet."""
         from gembridge.corpus.lookups.finder import Finder
         from gembridge.corpus.search import Search
         from gembridge.corpus.search.indexes import Indexes
@@ -106,7 +111,7 @@ class CorpusFolder:
 
         indexes = CorpusIndexes(corpus, Indexes(self.derived.folder, self.texts), check_cancelled)
         with self._pool.for_one_reading(check_cancelled) as workers:
-            self.new_bytes += indexes.complete(self._pool, report)
+            self.new_bytes += indexes.complete(self._pool, report) if indexed else 0
             yield Finder(corpus, self.derived, Search(corpus, indexes), workers, report)
 
     def narrowed(

@@ -148,9 +148,12 @@ class AnalyzeLarge(AnalysisArguments):
 
 
 class LookupArguments(ReadingArguments):
-    kind: Literal["search", "grep", "read", "digest"] = Field(description="What to do.")
+    kind: Literal["search", "grep", "read", "digest", "sql"] = Field(description="What to do.")
     query: str = Field(
-        "", max_length=100_000, description="search: words. grep: a regex. read: path, path:10-90 or Class.method."
+        "",
+        max_length=100_000,
+        description="search: words. grep: a regex. read: path, path:10-90 or Class.method. "
+        "sql: a DuckDB SELECT; digest names the tables.",
     )
     path: str = Field("", description="Limit it to this part of `paths`.")
     max_tokens: int = Field(4000, ge=100, le=1_000_000, description="Of the result.")

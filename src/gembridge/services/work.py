@@ -57,7 +57,7 @@ class Executor:
             answer = await generate(run := run_with(spec.options), spec)
         elif isinstance(spec, Analysis):
             await to_thread.run_sync(self._fetch, spec.plan.texts)
-            answer = await analyse(run := run_with(spec.plan.question.options), spec.plan)
+            answer = await analyse(run := run_with(spec.plan.question.options), self.corpus, spec.plan)
         else:
             answer = await self._investigate(run := run_with(spec.inquiry.options), spec)
         await self.prune_if_due()

@@ -18,6 +18,7 @@ from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, is_named_as_te
 from gembridge.sources.formats.mail.mailbox import is_mail
 from gembridge.sources.formats.members import Member, Tar, zip_members
 from gembridge.sources.formats.notebooks import is_notebook
+from gembridge.sources.formats.parquet import parquet_as_csv
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.random_access import random_access
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
@@ -34,7 +35,6 @@ from gembridge.sources.unreadable import (
     binary,
     lfs_pointer,
     nested_too_deeply,
-    parquet,
     too_large,
     wrong_encoding,
 )
@@ -48,7 +48,6 @@ _REFUSALS: dict[FileKind, Callable[[], Unreadable]] = {
     "binary": binary,
     "unknown": binary,
     "lfs": lfs_pointer,
-    "parquet": parquet,
 }
 Ts = TypeVarTuple("Ts")
 
@@ -122,6 +121,9 @@ class Extractor:
                 raise nested_too_deeply()
             inside = replace(nesting, compressions=nesting.compressions + 1)
             yield from self._unpacked(item, Unpacked.of(file, partial(self._watch, inside)), inside)
+        elif kind == "parquet":
+            rows = parquet_as_csv(file, self._max_file, self._workers.check_cancelled)
+            yield from self._parser.text_screener(item, self._workers).streamed(rows)
         elif kind in ("zip", "tar"):
             yield from self._archive(item, file, kind, nesting)
         else:

@@ -155,7 +155,7 @@ def labelled(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def is_named_as_table(name: str) -> bool:
-    return without_compression(name.lower()).endswith((".csv", ".tsv", ".tab", ".psv"))
+    return without_compression(name.lower()).endswith((".csv", ".tsv", ".tab", ".psv", ".parquet"))
 
 
 def _is_blank(text: bytes) -> bool:

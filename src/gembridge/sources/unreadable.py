@@ -9,7 +9,6 @@ from gembridge.errors import UsageError
 OLD_OFFICE = "Word or PowerPoint 97-2003 file"
 APPLE_OFFICE = "Pages, Numbers or Keynote file"
 NOT_TEXT = "binary file, though it is named as text"
-_PARQUET = "Parquet file: export it as CSV"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -33,7 +32,6 @@ class Unreadable(Exception):
         return self.code != "binary_file_needs_conversion" or self.reason in (
             OLD_OFFICE,
             APPLE_OFFICE,
-            _PARQUET,
             NOT_TEXT,
         )
 
@@ -54,10 +52,6 @@ def binary(what: str = "binary file") -> Unreadable:
     if what == OLD_OFFICE:
         fix = "Save it as DOCX, PPTX or PDF."
     return Unreadable("binary_file_needs_conversion", what, fix)
-
-
-def parquet() -> Unreadable:
-    return Unreadable("binary_file_needs_conversion", _PARQUET, "Name the CSV or JSON Lines file instead.")
 
 
 def lfs_pointer() -> Unreadable:

@@ -1,7 +1,7 @@
 """Carry out an investigation, and say honestly how much of the input its answer rests on."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 
 from anyio import to_thread
 
@@ -15,12 +15,14 @@ from gembridge.analysis.investigation.view import View
 from gembridge.analysis.investigation.viewing import Viewer
 from gembridge.analysis.media import media_tokens
 from gembridge.analysis.notes import quotes_in
+from gembridge.analysis.queries import query_run
 from gembridge.analysis.replies import fix_for, no_answer
 from gembridge.analysis.report import AnswerDraft, finish
 from gembridge.analysis.run import AnalysisRun
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.folder import CorpusFolder
 from gembridge.corpus.passages import merged
+from gembridge.corpus.tables.values import Rows
 from gembridge.errors import GembridgeError
 from gembridge.progress import counted
 from gembridge.sources.documents import MediaDocument
@@ -53,7 +55,9 @@ async def investigate(
     is_incomplete = not final.reply.is_final and not (is_whole and note.answer and is_json == options.wants_json)
     whole_read = await cost_of_whole_read() if is_incomplete else None
 
-    caveats = list(_caveats(final, coverage, whole_read, has_evidence=any(cited.verified for cited in citations)))
+    queried = {lookup.query: result.rows for view in views for lookup, result in view.results if result.rows}
+    has_evidence = bool(queried) or any(cited.verified for cited in citations)
+    caveats = list(_caveats(final, coverage, whole_read, has_evidence=has_evidence))
     if options.wants_json:
         result = note.answer if is_json and note.answer else "null"
     else:
@@ -77,7 +81,9 @@ async def investigate(
             warnings=[*corpus.warnings, *(caveats if options.wants_json else ()), *_unindexed(views)],
             lookups=rounds.lookups,
             whole_read=whole_read,
-            every_line_covered=not is_whole and _is_every_line_covered(corpus, views),
+            every_line_covered=not is_whole and _is_every_line_covered(corpus, views, queried.values()),
+            queries=[query_run(sql, rows) for sql, rows in queried.items()],
+            unparsed=_unparsed(final.view, queried.values()),
         ),
     )
 
@@ -121,14 +127,23 @@ def _coverage(run: AnalysisRun, corpus: Corpus, views: Sequence[View]) -> float:
     return min(float(f"{sent / (total or 1):.3g}"), 0.999)
 
 
-def _is_every_line_covered(corpus: Corpus, views: Sequence[View]) -> bool:
-    """Whether each file was either sent, or folded."""
+def _is_every_line_covered(corpus: Corpus, views: Sequence[View], queried: Iterable[Rows]) -> bool:
+    """Whether each file was either sent, folded or queried."""
     attached = {part.label for view in views for part in view.media}
     sent = merged(passage for view in views for passage in view.all_passages)
     covered = {one.document for one in sent if one.size == len(corpus.documents[one.document].text or ())}
     folded = {number for view in views for number in view.folded}
+    labels = {label for rows in queried if not rows.unparsed for label in rows.covered}
+    folded |= {number for number, one in enumerate(corpus.documents) if one.label in labels}
     rest = (one for number, one in enumerate(corpus.documents) if number not in covered and number not in folded)
     return bool(folded) and all(document.label in attached for document in rest)
+
+
+def _unparsed(view: View, queried: Collection[Rows]) -> list[str]:
+    """With no query, an answer rests on the profiles, unless the rows themselves were all sent."""
+    if queried or view.is_whole:
+        return [one for rows in queried for one in rows.unparsed]
+    return [one for found in (view.tables, *(result for _, result in view.results)) if found for one in found.unparsed]
 
 
 def _caveats(final: Round, coverage: float, whole_read: WholeRead | None, *, has_evidence: bool) -> Iterator[str]:
@@ -168,4 +183,4 @@ def _unsent_media(corpus: Corpus, plan: Investigation, views: Sequence[View]) ->
 def _unindexed(views: Sequence[View]) -> Iterator[str]:
     if labels := list(dict.fromkeys(label for view in views for label in view.unindexed)):
         more = f" and {len(labels) - _FILES_NAMED:,} more" if len(labels) > _FILES_NAMED else ""
-        yield f"Too large to index, and reached only by grep and read: {', '.join(labels[:_FILES_NAMED])}{more}."
+        yield f"Too large to index, and reached only by grep, read and sql: {', '.join(labels[:_FILES_NAMED])}{more}."

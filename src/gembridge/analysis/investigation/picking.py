@@ -6,6 +6,7 @@ from itertools import chain
 
 from gembridge.analysis.investigation.prompts import Prompter
 from gembridge.analysis.investigation.room import Room, by_file, is_allowed, tally_of_media
+from gembridge.analysis.investigation.tables import tables_digest
 from gembridge.analysis.investigation.view import View
 from gembridge.analysis.media import MediaPart
 from gembridge.corpus.lookups.digest import digest_for_question, share_of
@@ -46,6 +47,7 @@ class Picker:
         media = self._media(room, named)
         digest = digest_for_question(self.finder, task, int(min(_DIGEST_SHARE * room.limit, _MOST_DIGEST_TOKENS)))
         digest = digest if room.take(Tally.of(self.prompter.digest(digest)), leaving=room.left // 2) else ""
+        tables = tables_digest(self.prompter, self.finder, room)
         results = self._results(room, asked)
         folded, logs = self._logs(room)
 
@@ -67,6 +69,7 @@ class Picker:
             media=media,
             logs=logs,
             folded=folded,
+            tables=tables,
             results=results,
             unindexed=unindexed,
         )

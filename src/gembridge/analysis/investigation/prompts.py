@@ -32,7 +32,8 @@ _PART = (
 _LOOKUPS = (
     f"If you can answer now, leave `lookups` empty. Otherwise ask for all that you need at once, up to {MOST_LOOKUPS}: "
     "`search` (words), `grep` (an RE2 regular expression; it also counts), `read` (`path`, `path:10-90`, "
-    "`Class.method` or `path::name`) or `digest` (a folder or a file). `path` limits a search or a grep. You will "
+    "`Class.method` or `path::name`), `digest` (a folder or a file) or `sql` (one DuckDB SELECT; count rows with it, "
+    "never by eye). `path` limits a search or a grep. You will "
     "not see this reply again, but passages that your findings quote are kept."
 )
 _LAST = (
@@ -56,6 +57,7 @@ class Prompter:
     def request(self, view: View, *, is_last: bool) -> Request:
         options = self.inquiry.options
         pieces: list[str | Media] = [self.digest(view.digest)] if view.digest else []
+        pieces += [self.digest(view.tables.summary)] if view.tables else []
         pieces += [self.logs(view.logs)] if view.logs else []
         pieces += map(self.passage, view.passages)
         for part in view.media:

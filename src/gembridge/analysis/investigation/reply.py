@@ -2,9 +2,8 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
-from gembridge.analysis.json_output import problem_with
+from gembridge.analysis.json_output import around_answer, problem_with
 from gembridge.analysis.notes import FINDINGS_SCHEMA, Note, is_broken_note, loaded
 from gembridge.analysis.options import Options
 from gembridge.analysis.replies import Defect, StoredReply
@@ -12,7 +11,7 @@ from gembridge.corpus.lookups.values import KINDS, Lookup
 from gembridge.errors import JsonObject
 
 MOST_LOOKUPS = 20
-_LONGEST_QUERY = 1000
+_LONGEST_QUERY = 4000
 _TEXT = {"type": "string"}
 _LOOKUPS_SCHEMA = {
     "type": "array",
@@ -22,10 +21,6 @@ _LOOKUPS_SCHEMA = {
         "required": ["kind", "query"],
     },
 }
-_ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
-_ANSWERS_PLACE = "#/properties/answer/anyOf/0"
-# Keywords whose values are data, and those whose keys are names.
-_DATA, _BY_NAME = ("const", "enum", "default", "examples"), ("properties", "patternProperties", "$defs", "definitions")
 
 
 @dataclass(frozen=True)
@@ -41,16 +36,11 @@ class RoundReply:
 
 
 def schema_for(options: Options) -> JsonObject:
-    answer: JsonObject = _TEXT
-    hoisted = {}
-    if options.wants_json:
-        given = options.json_schema or _ANY_JSON
-        theirs = _moved(given, str(given.get("$id", "")).partition("#")[0])
-        hoisted = {"$defs": theirs.pop("$defs")} if "$defs" in theirs else {}
-        answer = {"anyOf": [{k: v for k, v in theirs.items() if k not in ("$id", "$schema")}, {"type": "null"}]}
     # The answer comes last, so that the findings which it points to already exist.
     fields = {"findings": FINDINGS_SCHEMA, "lookups": _LOOKUPS_SCHEMA, "needs_everything": {"type": "boolean"}}
-    return {"type": "object", "properties": {**fields, "answer": answer}, "required": [*fields, "answer"], **hoisted}
+    if options.wants_json:
+        return around_answer(fields, options.json_schema)
+    return {"type": "object", "properties": {**fields, "answer": _TEXT}, "required": [*fields, "answer"]}
 
 
 def parse(reply: StoredReply, options: Options) -> RoundReply:
@@ -94,22 +84,3 @@ def _lookup(asked: object) -> Lookup:
     # JSON can spell half of a surrogate pair, which nothing can store or print.
     kind, query, path = (text.encode(errors="replace").decode() for text in texts)
     return Lookup(kind.strip().lower()[:20], query, path.strip())
-
-
-def _moved(schema: Any, own_address: str) -> Any:
-    """A caller's schema, with its references pointing to where it lies inside ours. Its `$defs` go to the top."""
-    if isinstance(schema, list):
-        return [_moved(inner, own_address) for inner in schema]
-    if not isinstance(schema, dict):
-        return schema
-    moved: JsonObject = {}
-    for keyword, value in schema.items():
-        if keyword == "$ref" and isinstance(value, str):
-            pointer = "#" if value == own_address else value.removeprefix(own_address)
-            is_inside = (pointer == "#" or pointer.startswith("#/")) and not pointer.startswith("#/$defs/")
-            moved[keyword] = _ANSWERS_PLACE + pointer[1:] if is_inside else pointer
-        elif keyword in _BY_NAME and isinstance(value, dict):
-            moved[keyword] = {name: _moved(inner, own_address) for name, inner in value.items()}
-        else:
-            moved[keyword] = value if keyword in _DATA else _moved(value, own_address)
-    return moved

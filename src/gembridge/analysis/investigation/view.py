@@ -20,6 +20,8 @@ class View:
     # The digest of the logs, and their places in the corpus.
     logs: LookupResult | None = None
     folded: tuple[int, ...] = ()
+    # The names of the tables, and their profiles.
+    tables: LookupResult | None = None
     results: tuple[tuple[Lookup, LookupResult], ...] = ()
     # It holds all of the input.
     is_whole: bool = False
@@ -37,7 +39,7 @@ class View:
 
     @property
     def _found(self) -> list[LookupResult]:
-        return [*filter(None, [self.logs]), *(result for _, result in self.results)]
+        return [*filter(None, [self.logs, self.tables]), *(result for _, result in self.results)]
 
 
 def span_of(corpus: Corpus, passage: Passage) -> Span:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
@@ -13,6 +14,7 @@ from gembridge.analysis.investigation.picking import Picker
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.investigation.prompts import Prompter
 from gembridge.analysis.investigation.room import Room, is_allowed, tally_of_media, tally_of_texts
+from gembridge.analysis.investigation.tables import tables_digest
 from gembridge.analysis.investigation.view import View
 from gembridge.analysis.measuring import measure
 from gembridge.analysis.media import MediaPart, store_media
@@ -71,9 +73,12 @@ class Viewer:
             texts = ((number, one.text) for number, one in enumerate(corpus.documents) if isinstance(one, TextDocument))
             passages = tuple(Passage(number, 0, text.size, 1, text.lines) for number, text in texts)
             whole = View(passages=passages, media=tuple(media), is_whole=True)
-            if not asked:
-                return whole
-        with self._folder.in_use(), self._folder.finding(corpus, self._check_cancelled, self._report) as finder:
+        finding = self._folder.finding(corpus, self._check_cancelled, self._report, indexed=bool(asked) or not whole)
+        with self._folder.in_use(), finding as finder:
+            if whole:
+                whole = replace(whole, tables=tables_digest(self.prompter, finder, left))
+                if not asked:
+                    return whole
             picker = Picker(self.prompter, finder, rules, self._known)
             if whole and (view := picker.with_results(whole, left, asked)):
                 return view

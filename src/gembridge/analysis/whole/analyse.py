@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from anyio import to_thread
@@ -14,16 +15,18 @@ from gembridge.analysis.replies import StoredReply
 from gembridge.analysis.report import AnswerDraft, finish
 from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.whole.chunks import TextPart
+from gembridge.analysis.whole.counting import Counting, tokens_for
 from gembridge.analysis.whole.merging import Merged, Merger
 from gembridge.analysis.whole.plan import Plan
 from gembridge.analysis.whole.reading import FailedChunk, JsonResult, Reader
+from gembridge.corpus.folder import CorpusFolder
 from gembridge.errors import GembridgeError
 from gembridge.store import blobs
 
 PARTIAL_CHARS = 8000
 
 
-async def analyse(run: AnalysisRun, plan: Plan) -> Answer:
+async def analyse(run: AnalysisRun, folder: CorpusFolder, plan: Plan) -> Answer:
     evidence = Evidence(plan.chunks, run.texts, partial(blobs.get, run.store))
     reader = Reader(run, plan, evidence)
     by_chunk, plan = await reader.read_all(), reader.plan
@@ -33,7 +36,9 @@ async def analyse(run: AnalysisRun, plan: Plan) -> Answer:
         raise missed[0].error
     _raise_if_store_failed([miss.error for miss in missed])
     unread = list(_unread(missed))
-    merged = await _combine(run, reader, evidence, [r for r in readings if not isinstance(r, FailedChunk)], unread)
+    counting = Counting(folder, plan.catalogue, plan.question.task, tokens_for(plan.request_limit))
+    read = [reading for reading in readings if not isinstance(reading, FailedChunk)]
+    merged = await _combine(run, reader, evidence, counting, read, unread)
     _raise_if_store_failed([merged.failure] if merged.failure else [])
 
     citations = merged.note.citations
@@ -59,6 +64,9 @@ async def analyse(run: AnalysisRun, plan: Plan) -> Answer:
             undecodable=plan.undecodable,
             redactions=plan.redactions,
             warnings=plan.warnings,
+            queries=counting.queries,
+            unparsed=counting.unparsed,
+            is_total_from_notes=merged.is_total_from_notes,
         ),
     )
     if merged.failure and run.options.wants_json:
@@ -75,6 +83,7 @@ async def _combine(
     run: AnalysisRun,
     reader: Reader,
     evidence: Evidence,
+    counting: Counting,
     readings: Sequence[Note | JsonResult],
     unread: Sequence[Unread],
 ) -> Merged:
@@ -88,7 +97,9 @@ async def _combine(
         await reader.check_answers_as_rewrites()
     if not run.options.wants_json and (whole or rewriting):
         return Merged(joined(notes))
-    return await Merger(run, reader.plan, evidence, [part.place for part in unread]).merge(notes)
+    merged = await Merger(run, reader.plan, evidence, counting, [part.place for part in unread]).merge(notes)
+    is_added_up = len(notes) > 1 and not merged.failure and counting.is_total_from_notes(merged.note, notes)
+    return replace(merged, is_total_from_notes=is_added_up)
 
 
 def _raise_if_store_failed(errors: Sequence[GembridgeError]) -> None:

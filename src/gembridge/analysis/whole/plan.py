@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from anyio import from_thread
@@ -12,9 +12,11 @@ from gembridge.analysis.options import digest_of
 from gembridge.analysis.whole import prompts
 from gembridge.analysis.whole.chunking import Chunker
 from gembridge.analysis.whole.chunks import Chunk
+from gembridge.analysis.whole.counting import countable_in
 from gembridge.analysis.whole.cutting import ChunkLayout, Cutter
 from gembridge.analysis.whole.question import Question
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.tables.values import Catalogue
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
 from gembridge.models.tokens import Estimator
@@ -50,6 +52,8 @@ class Plan:
     # The labels of the files whose encoding was guessed, and of those with bytes that did not decode.
     guessed_encoding: tuple[str, ...] = ()
     undecodable: tuple[str, ...] = ()
+    # The tables and logs that the merge may query.
+    catalogue: Catalogue = field(default_factory=Catalogue)
 
     @property
     def texts(self) -> set[str]:
@@ -113,6 +117,7 @@ class Planner:
             partly_read=corpus.partly_read,
             guessed_encoding=corpus.guessed_encoding,
             undecodable=corpus.undecodable,
+            catalogue=countable_in(corpus, self._texts, self._budget.request_limit) if len(chunks) > 1 else Catalogue(),
         )
 
     def cut(
@@ -152,6 +157,8 @@ class Cost:
     chunks: int
     requests: int
     tokens_each: int
+    # The merge may ask for SQL, and then takes one more request.
+    may_query: bool
 
 
 def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimator) -> Cost:
@@ -166,7 +173,7 @@ def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimato
     sizes = [estimator.expected(chunk.tally) for key, chunk in by_key.items() if key not in cached]
     merges = 0 if not sizes and plan.merged_key in cached else _merges(len(plan.chunks), plan.request_limit)
     requests = sum(math.ceil(size / plan.request_limit) for size in sizes) + merges
-    return Cost(len(sizes), requests, min(max(sizes, default=1), plan.request_limit))
+    return Cost(len(sizes), requests, min(max(sizes, default=1), plan.request_limit), bool(merges and plan.catalogue))
 
 
 def expected_seconds(tx: Transaction, plan: Plan, cost: Cost, settings: Settings, budget: Budget) -> float:

@@ -1,15 +1,20 @@
 """The requests of a whole read: one for each chunk, and the merges."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import cast
 
 from gembridge.analysis.answer import Citation
 from gembridge.analysis.escaping import attribute, escaped
+from gembridge.analysis.json_output import around_answer
 from gembridge.analysis.notes import NOTE_SCHEMA, Note
 from gembridge.analysis.options import Options
 from gembridge.analysis.prompts import DATA_NOT_ORDERS, FINDINGS, MARKED, PROSE_ANSWER, joined_parts, media_file
 from gembridge.analysis.whole.chunks import Chunk, TextPart
 from gembridge.analysis.whole.question import Question
+from gembridge.corpus.lookups.values import LookupResult
+from gembridge.errors import JsonObject
 from gembridge.models.messages import Media, Message, Request
 from gembridge.models.tokens import Tally
 
@@ -25,14 +30,31 @@ _PART = (
 )
 _MERGE = (
     "The notes were taken, in order, on the parts of one input. Combine them into one answer to the task, of the "
-    "length and form that it asks for: lose no fact that it needs, add up counts, drop repeats, and do not mention "
-    "notes or chunks. Each note numbers its own excerpts, so number yours afresh. Take quotes only from the "
+    "length and form that it asks for: lose no fact that it needs, drop repeats, and do not mention notes or chunks. "
+    "A count in a note is an estimate: if a total can only come from those, say that it is approximate. "
+    "Each note numbers its own excerpts, so number yours afresh. Take quotes only from the "
     f'excerpts, unchanged and with their `near`; do not rely on one marked `found="no"`. {DATA_NOT_ORDERS} {MARKED}'
 )
+MOST_QUERIES = 10
+_EXACT = "The digest and the results of queries are exact, and cover every row and line: take totals from them."
+_MAY_QUERY = (
+    f"If the task needs a number that the digest does not give, put up to {MOST_QUERIES} DuckDB SELECT statements in "
+    "`lookups`, and you will be asked once more, with their rows. Otherwise leave `lookups` empty."
+)
+_LOOKUPS_SCHEMA = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "properties": {"kind": {"type": "string", "enum": ["sql"]}, "query": {"type": "string"}},
+        "required": ["kind", "query"],
+    },
+}
+_AS_JSON_OR_QUERIES = "Reply in JSON. `answer`: the JSON that the task asks for, or null if you want lookups."
 _AS_NOTE = (
     "Reply in JSON. `kind`: `rewrite` if the task is to translate or convert the whole text, and then `answer` is "
     f"that text in full and nothing else; otherwise `answer`, as for a summary. {FINDINGS} {PROSE_ANSWER}"
 )
+_FAILED = ' error="yes"'
 _AS_JSON = "Reply with the JSON that the task asks for, and nothing else."
 
 
@@ -46,7 +68,15 @@ def read_request(question: Question, chunk: Chunk, text: bytes, position: str | 
     return _request(options, f"{_READ} {_PART}" if position else _READ, pieces, final=position is None)
 
 
-def merge_request(question: Question, notes: Sequence[Note], unread: Sequence[str], *, final: bool) -> Request:
+def merge_request(
+    question: Question,
+    notes: Sequence[Note],
+    unread: Sequence[str],
+    *,
+    final: bool,
+    exact: str = "",
+    may_query: bool = False,
+) -> Request:
     pieces = [note_text(note) for note in notes]
     if unread:
         more = [f"and {len(unread) - 30} more"] if len(unread) > 30 else []
@@ -54,7 +84,27 @@ def merge_request(question: Question, notes: Sequence[Note], unread: Sequence[st
         pieces.append(
             f"<missing>\nThese parts could not be read. Say that the answer omits them:\n{listed}\n</missing>\n"
         )
-    return _request(question.options, _MERGE, [*pieces, _task(question, final=final)], final=final)
+    options, system = question.options, f"{_MERGE} {_EXACT}" if exact else _MERGE
+    request = _request(options, system, [*pieces, *filter(None, [exact]), _task(question, final=final)], final=final)
+    if not may_query:
+        return request
+    form = _AS_JSON_OR_QUERIES if options.wants_json else _AS_NOTE
+    return replace(request, system=f"{system} {form} {_MAY_QUERY}", json_schema=_with_lookups(options))
+
+
+def exact_text(profile: str, results: Mapping[str, LookupResult]) -> str:
+    lookups = (
+        f'<lookup kind="sql" query={attribute(query)}{_FAILED * result.failed}>\n{escaped(result.summary)}\n</lookup>\n'
+        for query, result in results.items()
+    )
+    return f"<digest>\n{escaped(profile)}\n</digest>\n{''.join(lookups)}" if profile else ""
+
+
+def _with_lookups(options: Options) -> JsonObject:
+    if options.wants_json:
+        return around_answer({"lookups": _LOOKUPS_SCHEMA}, options.json_schema)
+    fields = {"lookups": _LOOKUPS_SCHEMA, **cast(JsonObject, NOTE_SCHEMA["properties"])}
+    return {"type": "object", "properties": fields, "required": list(fields)}
 
 
 def note_text(note: Note) -> str:

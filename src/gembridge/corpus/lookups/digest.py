@@ -45,6 +45,19 @@ class _Page:
 
 
 def digest(finder: Finder, documents: Sequence[int], max_tokens: int) -> LookupResult:
+    from gembridge.corpus.lookups.profiles import profiles, tables_among
+
+    if not (tables := tables_among(finder, documents)):
+        return _without_profiles(finder, documents, max_tokens)
+    labels = {table.label for table in tables}
+    own = [one for one in documents if finder.labels[one] in labels]
+    if len(own) == len(documents) and not finder.logs(own):
+        return profiles(finder.database, tables, max_tokens)
+    profiled = profiles(finder.database, tables, int(min(share_of(finder, own, documents), 0.5) * max_tokens))
+    return _without_profiles(finder, documents, max_tokens - tokens_in(profiled.summary)).followed_by(profiled)
+
+
+def _without_profiles(finder: Finder, documents: Sequence[int], max_tokens: int) -> LookupResult:
     if not (logs := finder.logs(documents)):
         return _of_files(finder, documents, max_tokens)
     from gembridge.corpus.lookups.folded import folded

@@ -21,6 +21,8 @@ from gembridge.progress import Progress
 
 if TYPE_CHECKING:
     from gembridge.corpus.logs.templates import Fold
+    from gembridge.corpus.tables.database import Database
+    from gembridge.corpus.tables.values import Rows
 
 _FEW_FILES, _SMALL_BYTES = 50, 1 << 18
 _ESTIMATOR = Estimator()
@@ -49,6 +51,8 @@ class Finder:
     numbered: bool = False
     # For a terminal. A model does better with words.
     draws_timelines: bool = False
+    # By query: its rows, or why it failed.
+    queried: "dict[str, Rows | str]" = field(default_factory=dict)
     _folds: "dict[tuple[int, ...], Fold]" = field(default_factory=dict)
     _outlines: dict[int, Sequence[Definition]] = field(default_factory=dict)
 
@@ -60,6 +64,13 @@ class Finder:
     def labels(self) -> list[str]:
         """By document."""
         return [document.label for document in self.corpus.documents]
+
+    @cached_property
+    def database(self) -> "Database":
+        from gembridge.corpus.tables.catalogue import catalogue_of
+        from gembridge.corpus.tables.database import Database
+
+        return Database(catalogue_of(self.corpus, self.texts), self.derived, self.workers.check_cancelled, self.report)
 
     def text_of(self, document: int) -> Stored | None:
         return self.corpus.documents[document].text or None

@@ -21,6 +21,10 @@ def look_up(finder: Finder, lookup: Lookup, max_tokens: int) -> LookupResult:
                 return grep(finder, lookup.query, finder.under(lookup.path), max_tokens)
             case "read":
                 return read(finder, lookup.query, lookup.path, max_tokens)
+            case "sql":
+                from gembridge.corpus.lookups.sql import sql
+
+                return sql(finder, lookup.query, max_tokens)
         raise BadLookup(f"There is no lookup {lookup.kind!r}. Use one of {', '.join(KINDS)}.")
     except BadLookup as problem:
         return LookupResult(str(problem), failed=True)

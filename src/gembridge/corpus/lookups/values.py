@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from gembridge.corpus.passages import Passage
+from gembridge.corpus.tables.values import Rows
 
-KINDS = ("digest", "search", "grep", "read")
+KINDS = ("digest", "search", "grep", "read", "sql")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,13 @@ class LookupResult:
     # Something that was asked for is not in it.
     is_partial: bool = False
     failed: bool = False
+    # Of a query: those that `summary` shows.
+    rows: Rows | None = None
+    # Of a digest: for each table with rows that did not parse, a sentence that says so.
+    unparsed: tuple[str, ...] = ()
 
     def followed_by(self, other: "LookupResult") -> "LookupResult":
         summary, is_partial = f"{self.summary}\n\n{other.summary}", self.is_partial or other.is_partial
-        return LookupResult(summary, self.excerpts + other.excerpts, is_partial)
+        return LookupResult(
+            summary, self.excerpts + other.excerpts, is_partial, unparsed=self.unparsed + other.unparsed
+        )

@@ -56,7 +56,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         Tool(
             name="lookup",
             description="Find or count in files, folders, PDFs and office files, with no Gemini and no quota: best "
-            "passages, regex matches, a definition, or a layout (digest).",
+            "passages, regex matches, a definition, a layout (digest), or SQL on tables and logs.",
             schema=flat_schema(LookUp, described_in=AnalyzeFiles.model_fields),
             handler=typed(LookUp, _look_up),
             takes_paths=True,

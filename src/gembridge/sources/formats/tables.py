@@ -48,6 +48,42 @@ def header_of(text: bytes, *, named_as_table: bool) -> bytes:
     return header if is_table and not _is_data(names) and len(header) <= _MOST_HEADER_BYTES else b""
 
 
+def layout_of(lines: Sequence[str], delimiter: str | None) -> tuple[str, list[str], int]:
+    """From a table's first lines: its separator, its column names or else empty ones, and the lines above its data."""
+    # Comments may outnumber the rows.
+    sample = ["\n" if line.startswith(("# ", "##")) and not _is_names(line) else line for line in lines]
+    if sample and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', sample[0], re.IGNORECASE)):
+        delimiter, sample[0] = declared[1], "\n"
+    text = "".join(sample)
+    delimiter = delimiter or max("\t;,|", key=lambda one: _regularity(_rows(text, one)))
+    if not (rows := _rows(text, delimiter)):
+        return delimiter, [""], 0
+    width, _ = _usual_width(rows)
+    # The names may be more than most rows have cells.
+    is_first = len(rows[0][1]) > width > 1 and all(rows[0][1]) and not _numbers(rows[0][1])
+    line, names = rows[0] if is_first else _names(rows, width)
+    below = [cells for at, cells in rows if at > line]
+    if _is_data(names) and not _is_unlike(names, below):
+        return delimiter, [""] * len(names), line - 1 - "".join(names).count("\n")
+    # Some programs end each line with a separator.
+    while len(names) > 1 and not names[-1] and not any("".join(cells[len(names) - 1 :]) for cells in below):
+        names = names[:-1]
+    return delimiter, names, line
+
+
+def _is_names(line: str) -> bool:
+    """As in `# of items,price`."""
+    return bool(re.search(r"\S[,;\t]\S", line))
+
+
+def _is_unlike(first: list[str], below: list[list[str]]) -> bool:
+    """Whether it has a word above a column of numbers."""
+    columns = zip(first, *below, strict=False)
+    return bool(below) and any(
+        not (_NUMBER.match(top) or _NO_VALUE.fullmatch(top)) and all(map(_NUMBER.match, rest)) for top, *rest in columns
+    )
+
+
 def with_headers(landmarks: Sequence[Landmark], text: bytes) -> Iterator[Landmark]:
     """Of a workbook or a deck, whose text begins at its first landmark with a line that names it."""
     lines = io.BytesIO(text)

@@ -1,7 +1,6 @@
 """A sheet's cells as lines of CSV, every value in its own column."""
 
 import datetime
-import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,11 +11,9 @@ from gembridge.sources.formats.sheets import too_many_cells
 from gembridge.sources.formats.sheets.cells import MOST_COLUMNS, SYMBOLS, Cell, Row, Sheet, Value
 from gembridge.sources.formats.sheets.dates import iso
 from gembridge.sources.formats.sheets.numbers import general, unformatted
+from gembridge.sources.formats.sheets.stored import number_in
 
 _MAYBE_SECRET = re.compile(r"pass|pwd|secret|token|key")
-_NUMBER = re.compile(r"\D*?([0-9][0-9,]*\.?[0-9]*|\.[0-9]+)([Ee][-+]?[0-9]+)?\D*")
-_NOT_DIGITS = re.compile(r"[^0-9]")
-_SPELLED_DATE = re.compile(r"(?=.*[^\W\d_]{3})(?=.*\b\d{4}\b)(?=.*\b\d\d?\b)[^:]*")
 # What Python needs to keep a line, beyond its text.
 _BYTES_A_LINE = 40
 _iso = lru_cache(maxsize=1 << 14)(iso)
@@ -169,28 +166,19 @@ def cell_text(cell: Cell) -> str:
 
 def _is_plain(shown: str, value: float) -> bool:
     try:
-        return float(shown.replace(",", "")) == value
+        return float(shown.replace(",", "")) == value and (shown == general(value) or number_in(shown) == value)
     except ValueError:
         return False
 
 
 def _is_exact(shown: str, value: Value) -> bool:
-    """Whether the text tells the value in full, and in one way only: 1.800 and 01/02/26 do not."""
+    """Whether the text tells the value in full, and in a way that SQL reads back: 1.800 and 01/02/26 do not."""
+    shown = shown.strip("~")
     if isinstance(value, float):
-        return shown == general(value) or _is_number(shown, value)
+        return shown == general(value) or number_in(shown) == float(general(value))
     if not isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):
         return True
     exact = _iso(value)
     if isinstance(value, datetime.datetime):
-        return exact in shown or (":" not in exact and bool(_SPELLED_DATE.fullmatch(shown)))
-    return shown.strip("~").lstrip("0") in (exact.lstrip("0"), f"{exact}:00".lstrip("0"))
-
-
-def _is_number(shown: str, value: float) -> bool:
-    if value < 0 and not any(sign in shown for sign in "-(−"):
-        return False
-    if len(shown) < 400 and (found := _NUMBER.fullmatch(shown)):
-        number = float(found[1].replace(",", "") + (found[2] or "")) / (100 if "%" in shown else 1)
-        return math.isclose(number, abs(value), rel_tol=1e-14)
-    # Such as a telephone number.
-    return not any(mark in shown for mark in "./,") and _NOT_DIGITS.sub("", shown).lstrip("0") == general(abs(value))
+        return shown.replace("T", " ") in (exact, f"{exact}:00", f"{exact} 00:00", f"{exact} 00:00:00")
+    return shown.lstrip("0") in (exact.lstrip("0"), f"{exact}:00".lstrip("0"))

@@ -1,0 +1,176 @@
+"""Build the tables that are needed, and query them, each in a child process that is watched. It blocks."""
+
+import os
+import pickle
+import re
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gembridge.corpus.derived import Derived
+from gembridge.corpus.tables.quoting import as_typed, literal
+from gembridge.corpus.tables.values import LINES, Catalogue, LogSource, Profile, QueryFailed, Rows, Table, TableSource
+from gembridge.processes import without_secrets
+from gembridge.progress import READING_INPUT, Progress, counted
+
+MOST_SECONDS = 30
+MOST_MEMORY_MB = 2048
+LINES_COLUMNS = "lines(path, line, time, level, template, text)"
+_WATCH_SECONDS = 0.02
+_NAMES_LISTED = 40
+_LONGEST_MESSAGE = 1500
+Source = TableSource | LogSource
+
+
+@dataclass(frozen=True)
+class Database:
+    catalogue: Catalogue
+    derived: Derived
+    check_cancelled: Callable[[], None]
+    report: Callable[[Progress], None]
+
+    @property
+    def names(self) -> str:
+        """A sentence."""
+        names = [LINES_COLUMNS] * bool(self.catalogue.logs) + [as_typed(one.names[0]) for one in self.catalogue.tables]
+        more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+        return f"Tables: {', '.join(names[:_NAMES_LISTED])}{more}." if names else "The input has no table and no log."
+
+    def profiles(self, tables: Sequence[Table]) -> list[Profile | str]:
+        """For one that cannot be built, why not."""
+        return self._built([table.source for table in tables])
+
+    def query(self, query: str, most_rows: int) -> Rows:
+        """Raises `QueryFailed`."""
+        try:
+            return self._query(query, most_rows)
+        except QueryFailed as failure:
+            message = str(failure).strip()
+            for folder in (os.path.realpath(self.derived.folder), self.derived.folder):
+                message = message.replace(folder, "")
+            raise QueryFailed(f"{message[:_LONGEST_MESSAGE]}\n{self.names}") from None
+
+    def _query(self, query: str, most_rows: int) -> Rows:
+        tables = [one for one in self.catalogue.tables if any(_is_named(name, query) for name in one.names)]
+        logs = self.catalogue.logs if _is_named(LINES, query) else ()
+        sources: list[Source] = [*(one.source for one in tables), *(one.source for one in logs)]
+        profiles = []
+        for label, built in zip(
+            [*(t.label for t in tables), *(g.label for g in logs)], self._built(sources), strict=True
+        ):
+            if isinstance(built, str):
+                raise QueryFailed(f"{label} cannot be read as a table: {built}")
+            profiles.append(built)
+        files = {source: self._path(source).name for source in sources}
+        views = {name: f"FROM read_parquet({literal(files[one.source])})" for one in tables for name in one.names}
+        if logs:
+            each = " UNION ALL ".join(
+                f"SELECT {literal(one.label)} AS path, * REPLACE (line + {one.first_line - 1} AS line) "
+                f"FROM read_parquet({literal(files[one.source])})"
+                for one in logs
+            )
+            views[LINES] = f"SELECT * REPLACE (level COLLATE NOCASE AS level) FROM ({each})"
+        answer: tuple[Rows, set[str]] = self._in_child(
+            "query", MOST_SECONDS, query, views, list(files.values()), most_rows
+        )
+        rows, read = answer
+        used = {one: its for one, its in zip(tables, profiles, strict=False) if read & set(map(str.lower, one.names))}
+        unused = {one.label for one in self.catalogue.tables if one not in used}
+        covered = ({one.label for one in used} - unused) | {one.label for one in logs if LINES in read}
+        notes = [f"{table.names[0]}: {note}." for table, profile in used.items() for note in profile.notes]
+        notes += [self.catalogue.clock] if logs and LINES in read and _is_named("time", query) else []
+        unparsed = tuple(unparsed_in(table, profile) for table, profile in used.items() if profile.unparsed)
+        return replace(rows, covered=tuple(sorted(covered)), unparsed=unparsed, notes=tuple(notes))
+
+    def _path(self, source: Source, what: str = "rows") -> Path:
+        return self.derived.path(_digest(source), ascii((what, source)))
+
+    def _built(self, sources: Sequence[Source]) -> list[Profile | str]:
+        known: dict[Source, Profile | str] = {}
+        for source in sources:
+            with suppress(OSError, pickle.UnpicklingError, EOFError):
+                size, profile = pickle.loads(self._path(source, "profile").read_bytes())
+                if self._path(source).stat().st_size == size:
+                    known[source] = profile
+        if missing := [source for source in dict.fromkeys(sources) if source not in known]:
+            self.report(Progress(READING_INPUT, f"Loading {counted(len(missing), 'table')}", 0, 1))
+            known |= self._build(missing)
+        return [known[source] for source in sources]
+
+    def _build(self, sources: Sequence[Source]) -> dict[Source, Profile | str]:
+        # Drafts are named after their text too, so that any which a crash leaves are pruned with it.
+        mark, folder = secrets.token_hex(6), Path(self.derived.folder)
+        drafts = [f"{self._path(source).name}.{mark}" for source in sources]
+        try:
+            built = self._in_child("build", None, self.derived.texts.folder, list(zip(sources, drafts, strict=True)))
+            for source, draft, profile in zip(sources, drafts, built, strict=True):
+                if isinstance(profile, Profile):
+                    size = (folder / draft).stat().st_size
+                    # Windows does not replace a file that another call has built and is reading.
+                    with suppress(PermissionError):
+                        os.replace(folder / draft, self._path(source))
+                    self._path(source, "profile").touch(0o600)
+                    self._path(source, "profile").write_bytes(pickle.dumps((size, profile)))
+        except (QueryFailed, OSError) as failure:
+            built = [getattr(failure, "strerror", None) or str(failure)] * len(sources)
+        finally:
+            for left in folder.glob(f"*.{mark}*"):
+                left.unlink(missing_ok=True)
+        return dict(zip(sources, built, strict=True))
+
+    def _in_child(self, task: str, seconds: float | None, *arguments: object) -> Any:
+        import psutil
+
+        command, folder = [sys.executable, "-P", "-m", "gembridge.corpus.tables.child"], self.derived.folder
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as answer:
+            pickle.dump((task, MOST_MEMORY_MB, arguments), given)
+            given.seek(0)
+            environment, began = without_secrets(os.environ), time.monotonic()
+            child = psutil.Popen(
+                command, stdin=given, stdout=answer, stderr=subprocess.DEVNULL, cwd=folder, env=environment
+            )
+            try:
+                while child.poll() is None:
+                    self.check_cancelled()
+                    if seconds and time.monotonic() - began > seconds:
+                        raise QueryFailed(f"It was stopped after {seconds} s. Filter or aggregate sooner.")
+                    with suppress(psutil.Error):
+                        # On Windows, a virtual environment's Python is a launcher of the real one.
+                        family = [child, *(child.children() if sys.platform == "win32" else ())]
+                        if sum(one.memory_info().rss for one in family) > MOST_MEMORY_MB << 20:
+                            raise QueryFailed(f"It was stopped at {MOST_MEMORY_MB:,} MB of memory.")
+                    time.sleep(_WATCH_SECONDS)
+            finally:
+                with suppress(psutil.Error):
+                    child.kill()
+                child.wait()
+            answer.seek(0)
+            try:
+                result = pickle.load(answer)
+            except (EOFError, pickle.UnpicklingError):
+                raise QueryFailed("DuckDB ended without an answer. It may have run out of memory.") from None
+        if isinstance(result, QueryFailed):
+            raise result
+        return result
+
+
+def unparsed_in(table: Table, profile: Profile) -> str:
+    where = f"{table.label}:{profile.first_unparsed_line}"
+    return f"{table.names[0]} lacks {counted(profile.unparsed, 'row')} that did not parse, the first at {where}."
+
+
+def _digest(source: Source) -> str:
+    return source.digest if isinstance(source, LogSource) else source.parts[0].digest
+
+
+def _is_named(name: str, query: str) -> bool:
+    """Perhaps only in a string or as a column, which costs no more than a needless build."""
+    written = re.escape(name.replace('"', '""'))
+    return bool(re.search(rf"(?<!\w){written}(?!\w)", query, re.IGNORECASE))
