@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAMES] [--quick] [--write] [--questions FILE]"""
+"""python -m benchmarks [NAMES] [--quick] [--write] [--questions FILE] [--logs FOLDER]"""
 
 import argparse
 import importlib
@@ -14,7 +14,7 @@ from benchmarks.figures import as_text
 
 MEASURES = (
     *("startup", "calls", "windows", "parallel", "packing", "planning", "reading", "screening"),
-    *("picking", "memory", "agent", "daemon", "fleet"),
+    *("picking", "logs", "grouping", "memory", "agent", "daemon", "fleet"),
 )
 
 
@@ -23,6 +23,7 @@ def read_options():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASURES)}; all by default")
     parser.add_argument("--python", default="3.12", help="the interpreter for both programs (default: 3.12)")
     parser.add_argument("--questions", type=Path, metavar="FILE", help="for `picking`: see docs/performance.md")
+    parser.add_argument("--logs", type=Path, metavar="FOLDER", help="for `grouping`: see docs/performance.md")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="small inputs and few repeats, to see that it all runs")
     mode.add_argument("--write", action="store_true", help="rewrite these figures and the chart in docs/performance.md")
@@ -31,6 +32,8 @@ def read_options():
         parser.error(f"there is no measure named {name!r}; choose from {', '.join(MEASURES)}")
     if options.questions and not options.questions.is_file():
         parser.error(f"there is no file {options.questions}")
+    if options.logs and not options.logs.is_dir():
+        parser.error(f"there is no folder {options.logs}")
     if sys.platform != "linux":
         parser.error("the benchmarks read memory from /proc, so they need Linux")
     return options
@@ -41,7 +44,7 @@ def main():
     if options.quick:
         print("A quick run: the targets were not set for inputs this small.")
     with tempfile.TemporaryDirectory(prefix="gembridge-bench-") as scratch:
-        bench = Bench(Path(scratch), python=options.python, quick=options.quick, questions=options.questions)
+        bench = Bench(Path(scratch), options.python, options.quick, options.questions, options.logs)
         for name in options.names or MEASURES:
             started = time.monotonic()
             try:

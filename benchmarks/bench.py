@@ -19,6 +19,7 @@ class Bench:
     python: str
     quick: bool
     questions: Path | None = None
+    logs: Path | None = None
 
     @cached_property
     def ours(self):

@@ -3,13 +3,17 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gembridge.corpus.logs.records import Place
+from gembridge.corpus.logs.words import as_written
 
 # A value that occurs this seldom is rare, and its lines are kept.
 RARE = 3
+# What occurs up to this often keeps the place of each line, if it is a template or a tiny part of one.
+FEW = 400
+_MOST_SELDOM_LINES, _SELDOM_SHARE, _SELDOM_ODDS = 1500, 0.01, 1000
 _MOST_VALUES = 600
 # More different numbers than this are measurements, of which none is rare.
 _MOST_CODES = 24
@@ -17,7 +21,7 @@ _LARGEST_KEPT = 120
 # An outlier is this many times the next smaller value.
 _GAP = 4
 _LEAST_LINES_FOR_AN_ODD_ONE = 20
-_VALUES_SHOWN, _LONGEST_SHOWN = 6, 120
+_VALUES_SHOWN, _CODES_SHOWN, _LONGEST_VALUE = 6, 12, 40
 _NUMBER = re.compile(rb"-?\d{1,12}(?:\.\d{1,9})?([a-zA-Z%]{0,3}|\xc2\xb5s)")
 _VARYING = b"0123456789abcdef"
 
@@ -49,7 +53,11 @@ class Column:
         column = cls(counts := Counter(keys), by_shape=by_shape)
         if len(counts) > _MOST_VALUES:
             column.counts = None
-        elif rare := {key for key, count in counts.items() if count <= RARE}:
+        elif rare := _worth_placing(counts):
+            if not by_shape and len(rare) > max(len(values) / 4, _LEAST_LINES_FOR_AN_ODD_ONE):
+                # Where rare values are the rule, only an odd shape tells.
+                shapes = Counter(value.translate(None, _VARYING) for value in values)
+                rare = {value for value in rare if shapes[value.translate(None, _VARYING)] <= RARE}
             for at in [at for at, key in enumerate(keys) if key in rare]:
                 column.places.setdefault(keys[at], []).append(place(at))
         if found := _NUMBER.fullmatch(values[0]):
@@ -69,11 +77,9 @@ class Column:
             self.counts, self.places = None, {}
             return
         self.counts.update(other.counts)
-        for key in other.counts:
-            if self.counts[key] <= RARE:
-                self.places[key] = self.places.get(key, []) + other.places.get(key, [])
-            else:
-                self.places.pop(key, None)
+        for key, places in other.places.items():
+            self.places[key] = self.places.get(key, []) + places
+        self._drop_common_places()
         if len(self.counts) > _MOST_VALUES and not self.by_shape:
             self._count_by_shape()
         if len(self.counts) > _MOST_VALUES:
@@ -81,25 +87,45 @@ class Column:
 
     def odd_lines(self, total: int) -> Iterator[tuple[float, Place]]:
         """Those with a rare value or an outlier, each with how many ordinary lines there are for one such."""
-        is_measured = self.unit is not None and (self.by_shape or len(self.counts or ()) > _MOST_CODES)
-        rare = [] if is_measured else [place for places in self.places.values() for place in places]
+        rare = [place for places in self._lines_by_value() if len(places) <= RARE for place in places]
         gaps = (at for at in range(1, len(self.largest)) if self.largest[at - 1][0] > _GAP * self.largest[at][0] > 0)
         outliers = [place for _, place in self.largest[: max(gaps, default=0)] if place]
         for odd in (rare, outliers):
             if odd and total >= _LEAST_LINES_FOR_AN_ODD_ONE * len(odd) ** 1.5:
                 yield from ((total / len(odd), place) for place in odd)
 
+    def seldom_lines(self, total: int) -> Iterator[list[Place]]:
+        """Those of each value that is not rare, but a tiny part of the whole."""
+        return (places for places in self._lines_by_value() if RARE < len(places) <= total / _SELDOM_ODDS)
+
     def shown(self, total: int) -> str:
         if self.counts and not self.by_shape:
-            common = self.counts.most_common(_VALUES_SHOWN)
-            is_all = len(common) == len(self.counts)
-            is_short = sum(len(value) for value, _ in common) <= _LONGEST_SHOWN
-            if is_short and common[0][1] > 1 and (is_all or (self.unit is None and 4 * common[0][1] > total)):
-                rest = [] if is_all else [f"{len(self.counts) - len(common)} more"]
-                return "<" + ", ".join([*(f"{v.decode(errors='replace')} x{n}" for v, n in common), *rest]) + ">"
+            common, usual = self.counts.most_common(_VALUES_SHOWN), self._usual_values()
+            if self.unit is None or len(common) == len(self.counts):
+                is_telling = common[0][1] > 1 and 2 * sum(count for _, count in common) > total
+            else:
+                # Codes, such as a status, with a few odd ones.
+                common, is_telling = usual, len(usual) <= _CODES_SHOWN and sum(n for _, n in usual) > 0.95 * total
+            if is_telling:
+                rest = [f"{more} more"] if (more := len(self.counts) - len(common)) else []
+                return "<" + ", ".join([*(f"{_short(value)} x{count}" for value, count in common), *rest]) + ">"
         if self.unit is not None:
             return f"<{self.least:.12g}..{self.largest[0][0]:.12g}{self.unit.decode()}>"
         return "<*>"
+
+    def _lines_by_value(self) -> Iterable[list[Place]]:
+        is_measured = self.unit is not None and (self.by_shape or len(self._usual_values()) > _MOST_CODES)
+        return () if is_measured else self.places.values()
+
+    def _usual_values(self) -> list[tuple[bytes, int]]:
+        return [one for one in (self.counts or Counter()).most_common() if one[1] > RARE]
+
+    def _drop_common_places(self) -> None:
+        """A value keeps the places of all its lines, or of none."""
+        counts = self.counts or Counter()
+        whole = {key: places for key, places in self.places.items() if len(places) == counts[key]}
+        wanted = _worth_placing(counts) if any(len(places) > RARE for places in whole.values()) else whole
+        self.places = {key: places for key, places in whole.items() if key in wanted}
 
     def _measure(
         self, unit: bytes, values: Sequence[bytes], distinct: list[bytes], place: Callable[[int], Place]
@@ -125,5 +151,20 @@ class Column:
         for value, count in (self.counts or {}).items():
             counts[shape := value.translate(None, _VARYING)] += count
             places.setdefault(shape, []).extend(self.places.get(value, ()))
-        self.places = {shape: own for shape, own in places.items() if counts[shape] <= RARE}
-        self.counts, self.by_shape = self.counts and counts, True
+        self.counts, self.places, self.by_shape = self.counts and counts, places, True
+        self._drop_common_places()
+
+
+def _worth_placing(counts: Counter[bytes]) -> set[bytes]:
+    """The rare values, and then the next rarest while their lines are few."""
+    wanted, room = set(), min(counts.total() * _SELDOM_SHARE, _MOST_SELDOM_LINES)
+    for value, count in reversed(counts.most_common()):
+        if count > RARE and (count > FEW or (room := room - count) < 0):
+            break
+        wanted.add(value)
+    return wanted
+
+
+def _short(value: bytes) -> str:
+    text = as_written(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

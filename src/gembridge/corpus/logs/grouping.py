@@ -5,13 +5,13 @@ work is on whole columns, so a line costs the same whether or not its values hav
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from gembridge.corpus.logs.columns import RARE, Column
+from gembridge.corpus.logs.columns import FEW, RARE, Column
 from gembridge.corpus.logs.records import JOINT, Place, Records, trace_key
 from gembridge.corpus.logs.stamps import span_of_stamp, stamp_in
-from gembridge.corpus.logs.templates import FEW, WORDS, Kind, Period, Template
+from gembridge.corpus.logs.templates import WORDS, Kind, Period, Template
 from gembridge.corpus.logs.words import (
     MOST_TOKENS,
     alarm_in,
@@ -26,6 +26,7 @@ from gembridge.corpus.logs.words import (
 
 # In a table of this many rows, a column with a different word in most of them is free text.
 _ROWS_FOR_FREE_TEXT = 40
+_SAMPLE_ROWS = 200
 _LONGEST_EXAMPLE = 2000
 
 
@@ -46,11 +47,41 @@ def templates_in(records: Records, periods: int) -> Iterator[tuple[Template, Seq
     waiting = [(numbers, trace) for (width, trace), numbers in tables.items() if width or trace]
     while waiting:
         numbers, trace = waiting.pop()
-        table = _Table(records, numbers, [tokens[number] for number in numbers])
-        if parts := table.divided():
+        table = [tokens[number] for number in numbers]
+        if parts := _divided_by_sample(records, numbers, table) or (whole := _Table(records, numbers, table)).divided():
             waiting += ((part, trace) for part in parts)
         else:
-            yield table.template(trace, periods), numbers
+            yield whole.template(trace, periods), numbers
+
+
+def _divided_by_sample(records: Records, numbers: list[int], rows: list[list[bytes]]) -> list[list[int]] | None:
+    """It saves looking at all the columns of a long table that will be divided anyway."""
+    if (step := len(rows) // _SAMPLE_ROWS) < 4:
+        return None
+    first = rows[0]
+    for at in range(1, len(first)):
+        if is_before_a_status(first[at - 1]):
+            column = [row[at] for row in rows]
+            if alarms := _alarms(set(column), first[at - 1], ()):
+                return _parts(numbers, column, alarms)
+    if (word_at := _Table(records, numbers[::step], rows[::step]).dividing_column()) is None:
+        return None
+    column = [row[word_at] for row in rows]
+    return _parts(numbers, column, {word: word for word in words_among(set(column))})
+
+
+def _alarms(distinct: set[bytes], before: bytes, words: Collection[bytes]) -> dict[bytes, bytes]:
+    """By value. It is empty if all the values of the column are alike in this."""
+    may_alarm = distinct if is_before_a_status(before) and len(distinct) < 100 else words
+    alarms = {value: alarm for value in may_alarm if (alarm := alarm_in(value, before))}
+    return alarms if alarms and len({alarms.get(value) for value in distinct}) > 1 else {}
+
+
+def _parts(numbers: list[int], column: Sequence[bytes], keys: dict[bytes, bytes]) -> list[list[int]]:
+    parts = defaultdict[bytes | None, list[int]](list)
+    for number, key in zip(numbers, map(keys.get, column), strict=True):
+        parts[key].append(number)
+    return list(parts.values())
 
 
 class _Table:
@@ -72,11 +103,13 @@ class _Table:
     def divided(self) -> list[list[int]] | None:
         """None if it is one template."""
         for at, (column, distinct) in self._varying.items():
-            before = self._first[at - 1] if at else b""
-            may_alarm = distinct if is_before_a_status(before) and len(distinct) < 100 else self._words.get(at, ())
-            alarms = {value: alarm for value in may_alarm if (alarm := alarm_in(value, before))}
-            if alarms and len({alarms.get(value) for value in distinct}) > 1:
-                return self._by(column, alarms.get)
+            if alarms := _alarms(distinct, self._first[at - 1] if at else b"", self._words.get(at, ())):
+                return _parts(self._numbers, column, alarms)
+        if (word_at := self.dividing_column()) is None:
+            return None
+        return _parts(self._numbers, self._varying[word_at][0], {word: word for word in self._words[word_at]})
+
+    def dividing_column(self) -> int | None:
         rows = len(self._numbers)
         differing = [at for at in self._words if at not in self._keyed]
         if rows >= _ROWS_FOR_FREE_TEXT:
@@ -87,10 +120,9 @@ class _Table:
         if len(differing) <= may_differ(agreeing):
             return None
         # The column with the fewest words tells most surely which lines belong together.
-        at = min(
+        return min(
             differing, key=lambda one: len(self._words[one]) + (len(self._words[one]) < len(self._varying[one][1]))
         )
-        return self._by(self._varying[at][0], {word: word for word in self._words[at]}.get)
 
     def template(self, trace: int, periods: int) -> Template:
         numbers, first, example = self._numbers, self._first, self._example
@@ -129,9 +161,3 @@ class _Table:
             last = stamp_in(self._records.each[numbers[end - 1]]) if end - start > 1 else first
             periods += [Period(first, last, end - start)] if first and last else []
         return periods
-
-    def _by(self, column: Sequence[bytes], key: Callable[[bytes], Hashable]) -> list[list[int]]:
-        parts = defaultdict[Hashable, list[int]](list)
-        for number, part in zip(self._numbers, map(key, column), strict=True):
-            parts[part].append(number)
-        return list(parts.values())

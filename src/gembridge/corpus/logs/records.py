@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, repeat
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class Records:
     line: int
     # With `JOINT` inside each record, and without the last line end.
     text: bytes
+    _places: dict[int, Place] = field(default_factory=dict)
 
     @classmethod
     def between(cls, texts: Texts, digest: str, start: int, end: int, line: int) -> "Records":
@@ -66,6 +67,12 @@ class Records:
         return self.text.split(b"\n")
 
     def place(self, number: int) -> Place:
+        """Always the same object, since many columns may keep it."""
+        if number not in self._places:
+            self._places[number] = self._place(number)
+        return self._places[number]
+
+    def _place(self, number: int) -> Place:
         start, lines = self._starts[number] + number, self._lines
         end = min(self._starts[number + 1] + number + 1, start + _MOST_TRACE_BYTES)
         first = self.line + number + (lines[number] if lines else 0)

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from gembridge.corpus.logs.columns import RARE, Column
+from gembridge.corpus.logs.columns import FEW, RARE, Column
 from gembridge.corpus.logs.records import Place
 from gembridge.corpus.logs.stamps import Stamp
 from gembridge.corpus.logs.words import Level, level_of, may_differ
 
-# A template that occurs up to this often keeps the place of each line.
-FEW = 400
 MOST_TEMPLATES = 8000
 _MOST_PLACES = 150_000
 _MOST_PERIODS = 300
@@ -62,6 +60,9 @@ class Template:
 
     def odd_lines(self) -> Iterator[tuple[float, Place]]:
         return (odd for column in self.columns if isinstance(column, Column) for odd in column.odd_lines(self.count))
+
+    def seldom_lines(self) -> Iterator[list[Place]]:
+        return (own for column in self.columns if isinstance(column, Column) for own in column.seldom_lines(self.count))
 
     def add(self, other: "Template") -> None:
         """`other` comes later, and is used up."""

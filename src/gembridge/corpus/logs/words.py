@@ -2,13 +2,16 @@
 
 import re
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Literal, TypeAlias
 
 # A longer line's end counts as one value.
 MOST_TOKENS = 100
 _MARKS = b',="{}[]()|;'
 _TO_SPACES = bytes.maketrans(_MARKS, b" " * len(_MARKS))
+_INNER_SPACE = b"\x1f"
+_KEEPING_QUOTED = bytes.maketrans(b' "', _INNER_SPACE + b" ")
+_REQUEST = re.compile(rb'(\] "[A-Z]++ )([^ \n]++)( HTTP/[\d.]++" \d{3} [\d-]++ ?)((?:"[^"\n]*+"(?: (?="))?)*+)')
 _TOKEN = re.compile(rb"[^ \t\n\r\f\v]+")
 _CALENDAR = b"Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 # In tokens with a line end before and after each.
@@ -28,7 +31,18 @@ Level: TypeAlias = Literal["", "warning", "error"]
 
 def spaced(text: bytes) -> bytes:
     """Of the same length, with only white space between tokens."""
-    return text.replace(b'":', b"  ").translate(_TO_SPACES)
+    text = text.replace(b'":', b"  ")
+    if b" HTTP/" not in text:
+        return text.translate(_TO_SPACES)
+    # In an access log, a URL and a user agent are each one value, whatever they hold.
+    parts = _REQUEST.split(text)
+    for group, table in ((0, _TO_SPACES), (1, _TO_SPACES), (3, _TO_SPACES), (4, _KEEPING_QUOTED)):
+        parts[group::5] = map(bytes.translate, parts[group::5], repeat(table))
+    return b"".join(parts)
+
+
+def as_written(token: bytes) -> str:
+    return token.replace(_INNER_SPACE, b" ").decode(errors="replace")
 
 
 def spans_of_tokens(line: bytes) -> list[tuple[int, int]]:

@@ -22,7 +22,7 @@ _FIRST_TEMPLATES_SHARE = 0.25
 # Rare lines may be so many that they would crowd out all other templates.
 _RARE_SHARE = 0.8
 _LEFT_OUT_TOKENS = 70
-_LONGEST_TEMPLATE, _LONGEST_LINE_BYTES = 400, 1500
+_LONGEST_TEMPLATE, _LONGEST_LINE_BYTES = 700, 1500
 _MOST_MISFITS = 10
 _SEVERITY = {"error": 2, "warning": 1, "": 0}
 _COLOURS = re.compile(WRITTEN_CODES)
@@ -45,8 +45,9 @@ def folded(finder: Finder, documents: Sequence[int], max_tokens: int, question: 
     page.add_templates(frequent)
     page.add_lines(rare)
     # A message that comes a hundred times in a million lines is rare too.
-    seldom = (one for one in few if one.level or page.relevance(one) >= 0.5 or 1000 * one.count <= page.fold.count)
-    page.add_lines(place for one in seldom for place in one.places)
+    seldom = [one.places for one in few if one.level or 1000 * one.count <= page.fold.count]
+    seldom += (places for one in frequent for places in one.seldom_lines())
+    page.add_lines(place for places in [*(one.places for one in urgent), *sorted(seldom, key=len)] for place in places)
     return page.result(len(frequent) - len(page.shown), sum(place not in page.lines for place in rare))
 
 
