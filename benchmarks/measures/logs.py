@@ -14,7 +14,6 @@ from benchmarks.web_log import PLANTED, web_log
 from tests.fake_gemini import FakeGemini, Limits
 
 TEMPLATE = re.compile(r'^x(\d+), .*? \| .*?HTTP/1\.1" (?:(\d+)|<(.*?)>) ', re.M)
-REQUEST = re.compile(r'HTTP/1\.1" (\d+) ')
 
 
 def measure(bench):
@@ -41,7 +40,7 @@ def measure(bench):
     yield Figure(name="Tokens sent", ours=requests[0].tokens, target=at_most(80_000))
     held = sum(f"\n{line}\n" in sent for line in log.planted)
     yield Figure(name="Planted lines among them", ours=held, target=at_least(PLANTED))
-    counted = statuses_in(sent, log.planted)
+    counted = statuses_in(sent)
     wrong = sum(counted[status] != count for status, count in log.statuses.items())
     yield Figure(name=f"Statuses whose count is wrong, of {len(log.statuses)}", ours=wrong, target=at_most(0))
     yield Figure(name="The first question", unit="s", ours=first)
@@ -50,8 +49,8 @@ def measure(bench):
     yield Figure(name="The next question, over the first", unit="×", ours=later / first, target=at_most(0.1))
 
 
-def statuses_in(digest, planted):
-    """As a reader would add them up: from the templates, and from the lines that are too rare to have one."""
+def statuses_in(digest):
+    """As a reader would add them up from the templates."""
     counts = Counter()
     for lines, only, several in TEMPLATE.findall(digest):
         for status, count in [(only, lines)] if only else re.findall(r"(\d+) x(\d+)", several):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.fake_gemini import faults
+from tests.support.logs import service_log
 from tests.support.programs import require
 from tests.support.world import KEY, log_text
 from tests.user_tools.entries import python
@@ -45,6 +46,15 @@ async def test_a_long_failing_run_comes_back_as_a_short_cited_answer(world, gemi
         assert expected in sent(gemini)
     assert TOKEN not in sent(gemini)
     assert KEY not in sent(gemini)
+
+
+async def test_output_that_would_not_fit_the_days_quota_is_investigated(world, gemini, call):
+    world.limit(tpm=30_000, rpd=1)
+    world.write("run.log", service_log(9000, {4000: ("ERROR", "lost FACT-disk")}))
+    answer = await call(python("print(open('run.log').read()); raise SystemExit(3)", ask="What went wrong?"))
+    assert [(found["path"], found["line"]) for found in answer["meta"]["citations"]] == [("t.log", 4000)]
+    assert (answer["meta"]["exit_code"], len(gemini.generations)) == (3, 1)
+    assert answer["report"].endswith("searched")
 
 
 async def test_stray_bytes_in_a_log_do_not_stop_its_reading(call):

@@ -1,14 +1,17 @@
 """Which documents are logs."""
 
+import math
 import re
+from collections.abc import Sequence
 
-from gembridge.corpus.logs.stamps import IN_EACH_LINE, Stamp, parsed
+from gembridge.corpus.logs.clock import Clock
+from gembridge.corpus.logs.stamps import IN_EACH_LINE, Stamp, parsed, stamp_in
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.sources.documents import Document, TextDocument
 from gembridge.sources.formats.compression import without_compression
 from gembridge.sources.screened import is_named_as_table
 
-_SAMPLE_BYTES = 1 << 15
+_SAMPLE_BYTES, _FIRST_LINES = 1 << 15, 30
 _NAMED_AS_LOG = re.compile(r"(?:[._-](?:log|out|err)|(?:^|/)(?:syslog|messages|dmesg))(?:[._-][\d._-]+)?(?:\.txt)?$")
 # What may be a log, though its name does not say so.
 _MAY_BE_LOG = re.compile(r"(?:^|/)[^./]+$|\.(?:txt|jsonl|ndjson|json|trace|dat|\d+|log[._-][\w.-]+)$")
@@ -45,6 +48,17 @@ def is_timed(document: TextDocument[Stored], texts: Texts) -> bool:
     return is_log(document, texts) and bool(first_stamps(document.text, texts) or last_stamps(document.text, texts))
 
 
+def oldest_first(logs: Sequence[Stored], texts: Texts) -> list[int]:
+    """Their positions, by their first lines' times. Those with none come last."""
+    firsts = [stamp_in_first_lines(_head(log, texts)) for log in logs]
+    clock = Clock.of(filter(None, firsts))
+    return sorted(range(len(logs)), key=lambda at: clock.time(stamp) if (stamp := firsts[at]) else math.inf)
+
+
+def stamp_in_first_lines(text: bytes) -> Stamp | None:
+    return next(filter(None, map(stamp_in, text.split(b"\n", _FIRST_LINES)[:_FIRST_LINES])), None)
+
+
 def first_stamps(text: Stored, texts: Texts) -> list[Stamp]:
     return _stamps_in(_head(text, texts))
 
@@ -61,7 +75,7 @@ def last_stamps(text: Stored, texts: Texts) -> list[Stamp]:
 def has_times(head: bytes) -> bool:
     lines = head.count(b"\n")
     # Most texts can be told from their first lines.
-    if lines > 30 and not _stamps_in(b"\n".join(head.split(b"\n", 30)[:30])):
+    if not stamp_in_first_lines(head):
         return False
     return len(_stamps_in(head)) >= max(_LEAST_TIMED_SHARE * lines, min(lines, _LEAST_TIMED_LINES), 1)
 

@@ -1,8 +1,8 @@
 """When a template's lines came: how they are spread over a log's time, and whether they burst, began or stopped."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, compress, groupby, pairwise
 from statistics import median
 
 from gembridge.corpus.logs.clock import Clock
@@ -12,7 +12,7 @@ from gembridge.corpus.logs.templates import Period
 _CELLS = 120
 _LEAST_LINES = 20
 # A burst has this many times the lines of a usual cell, and lasts no more than this share of the log.
-_BURST, _LONGEST_BURST = 5, 0.25
+_BURST, _LONGEST_BURST, _MOST_BURSTS = 5, 0.25, 3
 # A template began or stopped if it was absent for this share of the log, and for this many of its usual gaps.
 _ABSENT_SHARE, _ABSENT_GAPS = 0.1, 15
 # Fewer periods than this may be in order by chance.
@@ -28,6 +28,8 @@ class Timeline:
     clock: Clock
     start: int
     end: int
+    # For each equal part of its time, whether the log has lines in it.
+    _is_active: Sequence[bool] = ()
 
     @classmethod
     def of(cls, each: Sequence[Sequence[Period]]) -> "Timeline":
@@ -38,7 +40,8 @@ class Timeline:
         margin = max(_MARGIN * (end - start), DAY)
         times = (clock.time(stamp) for period in chain(*each) for stamp in period[:2])
         near = [moment for moment in times if start - margin <= moment <= end + margin]
-        return cls(clock, min(near), max(near))
+        whole = cls(clock, min(near), max(near))
+        return replace(whole, _is_active=list(map(bool, whole._cells(chain(*each), min(_CELLS, whole._length)))))
 
     def span(self, periods: Iterable[Period]) -> tuple[int, int]:
         times = [self.clock.time(stamp) for period in periods for stamp in period[:2]]
@@ -56,20 +59,12 @@ class Timeline:
         count, (first, last), length = sum(period.lines for period in periods), self.span(periods), self._length
         if count < _LEAST_LINES or length < 10 or first < self.start or last > self.end:
             return
-        cells = self._cells(periods, min(_CELLS, length))
-        peak, usual = max(cells), max(median(cells), count / len(cells) / _BURST)
-        low = high = cells.index(peak)
-        while low and cells[low - 1] > (peak + 3 * usual) / 4:
-            low -= 1
-        while high + 1 < len(cells) and cells[high + 1] > (peak + 3 * usual) / 4:
-            high += 1
-        lines, width = round(sum(cells[low : high + 1])), length / len(cells)
-        is_strong = peak >= _BURST * (usual + usual**0.5) and lines >= max(_LEAST_LINES, count / 10)
-        if is_strong and high - low < _LONGEST_BURST * len(cells):
-            during = self.between(max(self.start + low * width, first), min(self.start + (high + 1) * width, last))
+        bursts = self._bursts(periods, count)
+        for start, end, lines in bursts:
+            during = self.between(max(start, first), min(end, last))
             yield f"burst {during} ({'' if lines == count else 'about '}x{lines})"
-            if lines == count:
-                return
+        if sum(lines for *_, lines in bursts) >= count:
+            return
         absent = max(_ABSENT_SHARE * length, _ABSENT_GAPS * (last - first) / count)
         if first - self.start > absent:
             yield f"began {self.shown(first)}"
@@ -83,6 +78,20 @@ class Timeline:
     @property
     def _length(self) -> int:
         return self.end - self.start + 1
+
+    def _bursts(self, periods: Sequence[Period], count: int) -> list[tuple[float, float, int]]:
+        """The start, end and lines of each. More than a few are the template's usual way."""
+        cells = self._cells(periods, len(self._is_active))
+        active, width = list(compress(cells, self._is_active)), self._length / len(cells)
+        usual = max(median(active), count / len(active) / _BURST)
+        threshold, bursts, high = (max(cells) + 3 * usual) / 4, [], 0
+        for is_high, run in groupby(cells, lambda cell: cell > threshold):
+            own, low = list(run), high
+            high += len(own)
+            is_strong = max(own) >= _BURST * (usual + usual**0.5) and sum(own) >= max(_LEAST_LINES, count / 10)
+            if is_high and is_strong and len(own) <= _LONGEST_BURST * len(active):
+                bursts.append((self.start + low * width, self.start + high * width, round(sum(own))))
+        return bursts if len(bursts) <= _MOST_BURSTS else []
 
     def _cells(self, periods: Iterable[Period], count: int) -> list[float]:
         cells, scale = [0.0] * count, count / self._length

@@ -31,7 +31,8 @@ Level: TypeAlias = Literal["", "warning", "error"]
 
 def spaced(text: bytes) -> bytes:
     """Of the same length, with only white space between tokens."""
-    text = text.replace(b'":', b"  ")
+    # Docker keeps each line's end inside its JSON.
+    text = text.replace(b'":', b"  ").replace(b'\\n"', b"   ")
     if b" HTTP/" not in text:
         return text.translate(_TO_SPACES)
     # In an access log, a URL and a user agent are each one value, whatever they hold.

@@ -1,10 +1,13 @@
 """The digest of logs: their templates, and the lines that stand out, most important first and within a budget."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from gembridge.corpus.logs.columns import RARE, Column
+from gembridge.corpus.logs.recognise import oldest_first, stamp_in_first_lines
 from gembridge.corpus.logs.records import Place
 from gembridge.corpus.logs.templates import Template
 from gembridge.corpus.logs.timeline import Timeline
@@ -82,9 +85,13 @@ def _rare_lines(page: "_Page") -> Iterator[tuple[tuple[float, ...], Place]]:
 
 class _Page:
     def __init__(self, finder: Finder, documents: Sequence[int], max_tokens: int, question: str) -> None:
+        if len(documents) > 1:
+            logs = list(filter(None, map(finder.text_of, documents)))
+            documents = [documents[at] for at in oldest_first(logs, finder.texts)]
         self.fold = finder.fold(documents)
         self.shown: dict[int, tuple[Template, str]] = {}
         self.lines: dict[Place, Passage] = {}
+        self._edges: set[tuple[str, int]] = set()
         self._finder = finder
         self._documents = {text.digest: one for one in reversed(documents) if (text := finder.text_of(one))}
         self._labels = list(dict.fromkeys(finder.labels[one] for one in documents))
@@ -112,8 +119,16 @@ class _Page:
         misfits = 0
         for place in places:
             if place not in self.lines:
-                if (tokens := self._finder.cost(Excerpt(passage := self._passage(place)))) <= self.left - leaving:
+                edges = {(place.digest, place.start), (place.digest, (passage := self._passage(place)).end)}
+                tokens = self._finder.cost(Excerpt(passage))
+                # Lines that touch are shown under one heading.
+                if edges & self._edges:
+                    tokens -= self._finder.cost(
+                        Excerpt(replace(passage, end=passage.start, last_line=passage.line - 1))
+                    )
+                if tokens <= self.left - leaving:
                     self.lines[place], self.left = passage, self.left - tokens
+                    self._edges |= edges
                 elif (misfits := misfits + 1) == _MOST_MISFITS:
                     return
 
@@ -127,8 +142,13 @@ class _Page:
         left_out = f"Left out: {', '.join(filter(None, gaps))}; use grep or sql." if any(gaps) else ""
         rest = "The rare and severe lines follow, as they are." if self.lines else ""
         parts = [self._heading, _LEGEND if ordered else "", *(line for _, line in ordered), left_out, rest]
-        excerpts = tuple(map(Excerpt, merged(self.lines.values())))
+        passages = merged(self.lines.values())
+        excerpts = tuple(map(Excerpt, sorted(passages, key=self._time_of) if len(self._labels) > 1 else passages))
         return LookupResult("\n".join(filter(None, parts)), excerpts, is_partial=bool(left_out))
+
+    def _time_of(self, passage: Passage) -> float:
+        stamp = stamp_in_first_lines(self._finder.read(passage))
+        return self._timeline.clock.time(stamp) if self._timeline and stamp else math.inf
 
     def _headed(self, lines: int) -> str:
         levels = Counter(self.fold.unfolded)

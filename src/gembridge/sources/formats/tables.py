@@ -34,7 +34,8 @@ def header_of(text: bytes, *, named_as_table: bool) -> bytes:
     """Of a CSV or TSV: the lines down to the column names, with any title above them. Empty if the text has none."""
     sample = text[: text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1].decode(errors="replace")
     rows = max((_rows(sample, delimiter) for delimiter in "\t,;|"), key=_regularity)
-    if not rows:
+    # JSON lines have as many commas in each line too.
+    if not rows or sample.startswith('{"'):
         return b""
     width, _ = _usual_width(rows)
     line, names = _names(rows, width)
