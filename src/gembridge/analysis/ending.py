@@ -1,6 +1,7 @@
 """How a run ended. The report's last words, the job's state and the exit code all follow from `meta.flaws`."""
 
 from collections.abc import Iterable
+from decimal import ROUND_DOWN, Decimal
 from enum import StrEnum
 from typing import Any
 
@@ -106,11 +107,9 @@ def report_of(meta: Meta) -> str:
 
 def percent_read(coverage: float) -> str:
     """Rounded down, so that only all of it is 100%."""
-    return (
-        f"{int(100 * coverage)}%"
-        if coverage >= 0.01
-        else f"{float(f'{100 * coverage:.1g}'):f}".rstrip("0").rstrip(".") + "%"
-    )
+    percent = Decimal(str(coverage)).scaleb(2)
+    last_place = Decimal(1).scaleb(min(percent.adjusted(), 0) if percent else 0)
+    return f"{percent.quantize(last_place, ROUND_DOWN):f}%"
 
 
 def _skipped(meta: Meta, kind: str) -> int:

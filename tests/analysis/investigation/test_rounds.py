@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from gembridge.analysis.ending import percent_read
 from tests.fake_gemini import faults
 from tests.sources import samples
 from tests.support.daemons import sent
@@ -96,6 +97,7 @@ async def test_a_repair_is_one_of_the_requests(investigate, gemini, spoilt):
     answer = await investigate()
     assert answer["result"].startswith("Done.") and answer["report"].endswith("searched")
     assert [LAST in call.text for call in gemini.generations] == [False, False, True]
+    assert (await investigate())["result"] == answer["result"] and len(gemini.generations) == 3
 
 
 async def test_with_no_request_left_for_a_repair_or_a_continuation_none_is_made(investigate, gemini):
@@ -103,6 +105,36 @@ async def test_with_no_request_left_for_a_repair_or_a_continuation_none_is_made(
     assert (await investigate(max_requests=1, fails=True))["error"] == "empty_answer"
     await investigate("Where is refund_order, and which FACT is there?", max_requests=1, fails=True)
     assert len(gemini.generations) == 2
+
+
+@pytest.mark.parametrize(
+    ("replies", "ending", "words"),
+    [
+        ([says(answer="Translated.", needs_everything=True)], "clean run", "Translated."),
+        ([says(needs_everything=True)], "incomplete", "gave no answer, though 100% of the input was read."),
+        ([says(("grep", n), answer="A guess.") for n in "abc"], "incomplete", "a higher max_requests"),
+        ([says(("grep", "a"), answer="A guess."), *[faults.daily_quota()] * 4], "incomplete", "was read. Reading"),
+    ],
+    ids=["answered", "no answer", "wants more", "quota ends"],
+)
+async def test_input_that_was_sent_whole_ends_by_what_the_model_lacked(investigate, gemini, replies, ending, words):
+    script(gemini, *replies)
+    answer = await investigate(paths=["shop"])
+    assert answer["report"].endswith(ending) and words in answer["result"]
+
+
+async def test_a_reply_that_bends_the_schema_is_understood(investigate, gemini):
+    first = {"lookups": {"kind": "read", "query": "launch_rocket"}, "answer": "Let me look."}
+    second = {"findings": ["return settle(order, -1)", "launch_rocket"], "lookups": "none", "answer": "答案 [1] [2]"}
+    script(gemini, *(faults.reply(json.dumps(one)) for one in (first, second)))
+    answer = await investigate()
+    # The error that the lookup got has the second quote's words, and they are invented all the same.
+    assert answer["result"] == "答案 [1] [2]" and places(answer) == [("shop/checkout.py", 6, True), ("", None, False)]
+
+
+def test_the_share_read_is_never_rounded_up():
+    shown = {0.0: "0%", 0.0000567: "0.005%", 0.00996: "0.9%", 0.01: "1%", 0.29: "29%", 0.999: "99%", 1: "100%"}
+    assert {share: percent_read(share) for share in shown} == shown
 
 
 async def test_an_overload_costs_no_round(investigate, world, gemini):

@@ -41,6 +41,21 @@ async def test_a_cancelled_job_resumes_with_the_same_requests_though_the_files_h
     assert interrupted == replayed != first and answer["report"].endswith("searched")
 
 
+async def test_a_resumed_job_still_counts_the_reply_that_it_repaired(world, gemini):
+    world.configure(consent="off")
+    script(gemini, faults.empty(), TWO_ROUNDS[0], faults.hold(may_answer := threading.Event()))
+    async with world.connect() as agent:
+        job_id = (await agent.call("investigate", **CALL, wait_seconds=0))["request_id"]
+        await until(lambda: len(gemini.generations) == 3)
+    may_answer.set()
+    script(gemini, *TWO_ROUNDS[1:])
+    async with world.connect() as agent:
+        answer = await agent.answer("analyze_result", request_id=job_id)
+
+    _, _, interrupted, replayed = (call.text for call in gemini.generations)
+    assert interrupted == replayed and answer["report"].endswith("incomplete")
+
+
 async def test_a_cancel_stops_further_rounds(world, gemini):
     world.configure(consent="off")
     may_answer = threading.Event()

@@ -51,13 +51,14 @@ async def investigate(
     claimed = [*note.citations, *(quotes_in(json.loads(note.answer or "null")) if is_json else ())]
     citations = await to_thread.run_sync(quotes.checked, list(dict.fromkeys(claimed)) if is_json else claimed, views)
     coverage = 1 if is_whole else _coverage(run, corpus, views)
-    # With all of the input before it, the model lacked nothing that a lookup could give.
-    is_incomplete = not final.reply.is_final and not (is_whole and note.answer and is_json == options.wants_json)
+    # A task that needs every line has had them all, if the model answered from the whole input.
+    has_answered_from_all = is_whole and note.answer and is_json == options.wants_json
+    is_incomplete = final.reply.lookups or (final.reply.needs_everything and not has_answered_from_all)
     whole_read = await cost_of_whole_read() if is_incomplete else None
 
     queried = {lookup.query: result.rows for view in views for lookup, result in view.results if result.rows}
     has_evidence = bool(queried) or any(cited.verified for cited in citations)
-    caveats = list(_caveats(final, coverage, whole_read, has_evidence=has_evidence))
+    caveats = list(_caveats(rounds, final, coverage, whole_read, has_evidence=has_evidence))
     if options.wants_json:
         result = note.answer if is_json and note.answer else "null"
     else:
@@ -146,13 +147,18 @@ def _unparsed(view: View, queried: Collection[Rows]) -> list[str]:
     return [one for found in (view.tables, *(result for _, result in view.results)) if found for one in found.unparsed]
 
 
-def _caveats(final: Round, coverage: float, whole_read: WholeRead | None, *, has_evidence: bool) -> Iterator[str]:
+def _caveats(
+    rounds: Rounds, final: Round, coverage: float, whole_read: WholeRead | None, *, has_evidence: bool
+) -> Iterator[str]:
     read = f"{percent_read(coverage)} of the input was read"
     if whole_read:
-        if final.reply.needs_everything:
+        if final.reply.needs_everything and not final.view.is_whole:
             why = f"this task needs every line, and {read}."
+        elif not final.reply.lookups:
+            why = f"Gemini gave no answer, though {read}."
         else:
-            why = f"Gemini wanted to look further when {read}; a higher max_requests would let it."
+            advice = "; a higher max_requests would let it" if rounds.is_at_max_requests else ""
+            why = f"Gemini wanted to look further when {read}{advice}."
         cost = f"{counted(whole_read.requests, 'request')} and about {whole_read.tokens:,} tokens"
         today = "" if whole_read.fits_today else ", more than today's quota"
         yield f"Incomplete: {why} Reading all of it, with analyze_files or `gembridge ask`, takes {cost}{today}."

@@ -21,7 +21,10 @@ from gembridge.sources.documents import Landmark, TextDocument
 # Part of every cache key. Raise it when a change here, or in what is picked, should retire the cached answers.
 VERSION = 1
 
-_WHOLE = "You are given all of the input. Do the task using only that, and say plainly what it does not show."
+_WHOLE = (
+    "You are given all of the input, so `needs_everything` is false. Do the task using only that, and say plainly "
+    "what it does not show."
+)
 _PART = (
     "You are given a small part of a larger input: a digest, the passages that a search ranks best, and the results "
     "of your earlier lookups. Do the task using only the input. What you have not seen may still be there: say that "

@@ -53,11 +53,13 @@ def parse(reply: StoredReply, options: Options) -> RoundReply:
         )
     answer = value.get("answer")
     text = json.dumps(answer, ensure_ascii=False) if options.wants_json and answer is not None else answer
-    note = StoredReply(text=json.dumps({"findings": value.get("findings"), "answer": text})).note
+    # A finding that is only a quote keeps its place, and so its number.
+    findings = [one if isinstance(one, dict) else {"quote": one} for one in _as_list(value.get("findings"))]
+    note = StoredReply(text=json.dumps({"findings": findings, "answer": text})).note
     if options.wants_json:
         note = Note(note.answer if complete else "", note.citations)
     asked = value.get("lookups") if complete and reply.whole else None
-    lookups = dict.fromkeys(map(_lookup, asked if isinstance(asked, list) else ()))
+    lookups = dict.fromkeys(map(_lookup, _as_list(asked)))
     return RoundReply(note, tuple(lookups)[:MOST_LOOKUPS], value.get("needs_everything") is True)
 
 
@@ -76,6 +78,11 @@ def problem_in(reply: RoundReply, options: Options) -> str | None:
     if not (reply.note.answer or options.json_schema):
         return "`answer` is null"
     return problem_with(reply.note.answer or "null", options.json_schema)
+
+
+def _as_list(value: object) -> list[object]:
+    """A model that is not held to the schema may give one item in place of a list, or a word such as `none`."""
+    return value if isinstance(value, list) else [value] if value and isinstance(value, dict) else []
 
 
 def _lookup(asked: object) -> Lookup:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
 from anyio import to_thread
 
@@ -35,6 +37,13 @@ class Round:
     reply: RoundReply
 
 
+class _Attempt(NamedTuple):
+    key: str
+    is_last: bool
+    # The spoilt replies that an earlier run had to repair to get the one under `key`.
+    skipped: int = 0
+
+
 @dataclass
 class Rounds:
     """For one run."""
@@ -50,6 +59,8 @@ class Rounds:
     # By the round that asked for each.
     asked: dict[Lookup, int] = field(default_factory=dict)
     _quoted: dict[Passage, None] = field(default_factory=dict)
+    # The requests that count against `max_requests`, whether this run paid for them or not.
+    _counted: int = 0
     _limit: int = 0
     _refusals: int = 0
 
@@ -68,13 +79,18 @@ class Rounds:
             for lookup, result in results.items()
         ]
 
+    @property
+    def is_at_max_requests(self) -> bool:
+        """Otherwise the quota, or the model itself, ended the rounds."""
+        return self._counted >= self.inquiry.max_requests
+
     async def carry_out(self) -> None:
         self._limit = min(self.inquiry.max_tokens, (await self.run.store.read(self.run.budget)).request_limit)
         self.run.sender.allow_no_continuations()
         must_answer = False
-        while len(self.done) < self.inquiry.max_requests:
+        while not self.is_at_max_requests:
             try:
-                one, was_last = await self._next(must_answer or len(self.done) + 1 == self.inquiry.max_requests)
+                one, was_last = await self._next(must_answer)
             except RequestFailed as error:
                 if not any(earlier.reply.note.answer for earlier in self.done):
                     raise
@@ -91,43 +107,58 @@ class Rounds:
                 fresh = [lookup for lookup in one.reply.lookups if lookup not in self.asked]
                 # The same lookups again would make the same request.
                 must_answer = not fresh
-                self.asked |= dict.fromkeys(fresh, len(self.done))
+                self.asked |= dict.fromkeys(fresh, self._counted)
                 behind = self.quotes.passages_behind(one.reply.note.citations, one.view)
                 self._quoted |= await to_thread.run_sync(dict.fromkeys, behind)
 
     async def _next(self, must_answer: bool) -> tuple[Round, bool]:
-        run, number = self.run, len(self.done) + 1
+        run = self.run
         while True:
-            if fresh := [str(lookup)[:80] for lookup, asked_in in self.asked.items() if asked_in == number - 1]:
+            if fresh := [str(lookup)[:80] for lookup, asked_in in self.asked.items() if asked_in == self._counted]:
                 await self._report("looking_up", f"Looking up: {'; '.join(fresh)}")
             view = await self.viewer.view(self._limit, list(self.asked), list(self._quoted))
-            request, key = await to_thread.run_sync(self._request, view, must_answer)
-            is_last = must_answer or await run.store.read(self._is_todays_last, key)
-            if is_last and not must_answer:
-                request, key = await to_thread.run_sync(self._request, view, True)
+            content = await to_thread.run_sync(self._digest, view)
+            key, is_last, skipped = await run.store.read(self._attempt, content, must_answer)
+            request, number = await to_thread.run_sync(self._request, view, is_last), self._counted + skipped + 1
             await self._report("reading", f"Asking Gemini, request {number} of at most {self.inquiry.max_requests}")
             step = Step("round", f"r{number}", self._origins(view))
             avoiding = [self.done[-1].stored.model] if self.done and self.done[-1].stored.defect else []
             check = partial(reply.check, self.inquiry.options)
             try:
-                stored = await run.asker.ask_once(key, request, step, check, str(number), avoiding)
+                stored = await run.asker.ask_once(key, request, step, check, avoiding=avoiding)
             except TooLarge as refusal:
                 stored = StoredReply(pieces=refusal.pieces)
                 if self._refusals == _MOST_REFUSALS:
                     raise
                 # So that a resumed job does not send it again.
-                await run.store.write(run.cache.put_for_this_run, key, stored, str(number))
+                await run.store.write(run.cache.put_for_this_run, key, stored)
             if not stored.pieces:
+                self._counted = number
                 return Round(view, stored, reply.parse(stored, self.inquiry.options)), is_last
             self._limit = min(self._limit, run.estimator.at_most(request.tally)) // stored.pieces
             self._refusals += 1
 
-    def _request(self, view: View, is_last: bool) -> tuple[Request, str]:
-        request = self.viewer.prompter.request(view, is_last=is_last)
+    def _digest(self, view: View) -> str:
+        request = self.viewer.prompter.request(view, is_last=False)
         media = [part.blob for part in request.media]
-        # A repair is kept under the key of the request that it repairs, which then costs nothing next time.
-        key = digest_of("round", prompts.VERSION, self.inquiry.options.shape, request.texts, media)
-        return self._repair(request) or request, key
+        return digest_of("round", prompts.VERSION, self.inquiry.options.shape, request.texts, media)
+
+    def _attempt(self, tx: Transaction, content: str, must_answer: bool) -> _Attempt:
+        """A key says how many spoilt replies came before it, so that a repeat or a resumed job counts those too."""
+        spoilt = sum(1 for _ in takewhile(lambda one: one.stored.defect, reversed(self.done)))
+        left = self.inquiry.max_requests - self._counted
+
+        def attempt(skipped: int, is_last: bool) -> _Attempt:
+            return _Attempt(digest_of(content, is_last, spoilt + skipped), is_last, skipped)
+
+        attempts = [attempt(skipped, must_answer or skipped + 1 == left) for skipped in range(left)]
+        if cached := next((one for one in attempts if self.run.cache.get(tx, one.key)), None):
+            return cached
+        return attempt(0, True) if self._is_todays_last(tx) else attempts[0]
+
+    def _request(self, view: View, is_last: bool) -> Request:
+        request = self.viewer.prompter.request(view, is_last=is_last)
+        return self._repair(request) or request
 
     def _repair(self, request: Request) -> Request | None:
         """The request, with any advice that the last reply's defect calls for. None if there is nothing to repair."""
@@ -136,11 +167,9 @@ class Rounds:
         last = self.done[-1]
         return second_request(request, last.stored, lambda: reply.problem_in(last.reply, self.inquiry.options))
 
-    def _is_todays_last(self, tx: Transaction, key: str) -> bool:
+    def _is_todays_last(self, tx: Transaction) -> bool:
         """Asking for lookups with the day's last request would waste it."""
-        if self.inquiry.options.routing.wait_for_reset or self.run.cache.get(tx, key, str(len(self.done) + 1)):
-            return False
-        return sum(self.run.budget(tx).left_by_model.values()) <= 1
+        return not self.inquiry.options.routing.wait_for_reset and sum(self.run.budget(tx).left_by_model.values()) <= 1
 
     def _origins(self, view: View) -> tuple[str, ...]:
         documents = self.viewer.prompter.corpus.documents
@@ -149,4 +178,4 @@ class Rounds:
 
     async def _report(self, stage: str, message: str) -> None:
         steps = tuple(map(str, self.asked))
-        await self.run.timeline.report(Progress(stage, message, len(self.done), self.inquiry.max_requests, steps))
+        await self.run.timeline.report(Progress(stage, message, self._counted, self.inquiry.max_requests, steps))

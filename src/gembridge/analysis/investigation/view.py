@@ -34,8 +34,8 @@ class View:
 
     @property
     def own_words(self) -> str:
-        """What it shows that is not the input's own text."""
-        return "\n".join([self.digest, *(one.summary for one in self._found)])
+        """What it shows that is not the input's own text. An error is left out, since it repeats the model's words."""
+        return "\n".join([self.digest, *(one.summary for one in self._found if not one.failed)])
 
     @property
     def _found(self) -> list[LookupResult]:
