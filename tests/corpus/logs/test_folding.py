@@ -85,7 +85,9 @@ async def test_it_says_when_a_template_burst_began_or_stopped(look):
 
 async def test_one_wrong_date_does_not_stretch_the_timeline(look):
     digest = await look({"app.log": service_log() + "2999-01-01 00:00:00,000 INFO the clock jumped\n"})
-    assert "to 2026-03-01 10:33:19" in digest and "burst" not in digest and "2001: 2999" in digest
+    assert (
+        "10:33:19, but for far-off times in 1 template" in digest and "burst" not in digest and "2001: 2999" in digest
+    )
 
 
 async def test_under_a_budget_the_severe_go_first_and_the_rest_is_counted(look):

@@ -1,8 +1,9 @@
 """When a template's lines came: how they are spread over a log's time, and whether they burst, began or stopped."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, compress, groupby, pairwise
+from itertools import accumulate, chain, compress, groupby, pairwise
 from statistics import median
 
 from gembridge.corpus.logs.clock import Clock
@@ -33,19 +34,27 @@ class Timeline:
 
     @classmethod
     def of(cls, each: Sequence[Sequence[Period]]) -> "Timeline":
-        """From the periods of each template. Times far from those that run in order are not the log's own."""
+        """From the periods of each template. Times far from those of most lines are not the log's own."""
         steady = [periods for periods in each if len(periods) >= _FEWEST_PERIODS and _is_in_order(periods)] or each
+        steady = sorted(steady, key=_lines, reverse=True)
+        totals = list(accumulate(map(_lines, steady)))
+        largest = bisect_left(totals, totals[-1] / 2) + 1
         clock = Clock.of(stamp for periods in steady for stamp in (periods[0].first, periods[-1].last))
-        start, end = cls(clock, 0, 0).span(chain(*steady))
-        margin = max(_MARGIN * (end - start), DAY)
+        spans = list(map(cls(clock, 0, 0).span, steady))
+        start, end = _widened(spans[:largest])
+        start, end = _widened([(first, last) for first, last in spans if first <= end and start <= last])
         times = (clock.time(stamp) for period in chain(*each) for stamp in period[:2])
-        near = [moment for moment in times if start - margin <= moment <= end + margin]
+        near = [moment for moment in times if start <= moment <= end]
         whole = cls(clock, min(near), max(near))
         return replace(whole, _is_active=list(map(bool, whole._cells(chain(*each), min(_CELLS, whole._length)))))
 
     def span(self, periods: Iterable[Period]) -> tuple[int, int]:
         times = [self.clock.time(stamp) for period in periods for stamp in period[:2]]
         return min(times), max(times)
+
+    def lacks(self, periods: Sequence[Period]) -> bool:
+        first, last = self.span(periods)
+        return first < self.start or last > self.end
 
     def shown(self, moment: float) -> str:
         """As short as the log's length allows."""
@@ -56,8 +65,8 @@ class Timeline:
         return self.shown(start) if int(start) == int(end) else f"{self.shown(start)} to {self.shown(end)}"
 
     def events(self, periods: Sequence[Period]) -> Iterator[str]:
-        count, (first, last), length = sum(period.lines for period in periods), self.span(periods), self._length
-        if count < _LEAST_LINES or length < 10 or first < self.start or last > self.end:
+        count, (first, last), length = _lines(periods), self.span(periods), self._length
+        if count < _LEAST_LINES or length < 10 or self.lacks(periods):
             return
         bursts = self._bursts(periods, count)
         for start, end, lines in bursts:
@@ -106,3 +115,13 @@ class Timeline:
 def _is_in_order(periods: Sequence[Period]) -> bool:
     """But for a few steps back, as where files were joined."""
     return 10 * sum(after.first.wall < before.first.wall for before, after in pairwise(periods)) <= len(periods)
+
+
+def _lines(periods: Iterable[Period]) -> int:
+    return sum(period.lines for period in periods)
+
+
+def _widened(spans: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    start, end = min(first for first, _ in spans), max(last for _, last in spans)
+    margin = max(_MARGIN * (end - start), DAY)
+    return start - margin, end + margin

@@ -160,7 +160,9 @@ class _Page:
         if not (timeline := self._timeline):
             return f"{heading} No line has a time."
         clock = timeline.clock
-        return f"{heading} From {clock.shown(timeline.start)} to {clock.shown(timeline.end)}. {clock.assumed}"
+        strays = sum(timeline.lacks(one.periods) for one in self.fold.templates if one.periods)
+        but = f", but for far-off times in {counted(strays, 'template')}" if strays else ""
+        return f"{heading} From {clock.shown(timeline.start)} to {clock.shown(timeline.end)}{but}. {clock.assumed}"
 
     def _matches(self, question: str) -> dict[int, float]:
         """A word that few templates have counts for more."""
