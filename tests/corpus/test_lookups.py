@@ -40,6 +40,10 @@ async def test_read_takes_lines_files_and_definitions(look, world):
     for query in spellings:
         assert (await look("read", query)).endswith(close), query
     assert (await look("read", "8-9", path="shop/ledger.py")).endswith(close)
+    assert (await look("read", "8-9", paths=["shop/ledger.py"])).endswith(close)
+    assert (await look("read", paths=["misc/limits.py"])).endswith("\n1: UPSILON = 4711")
+    world.write("misc/ledger.py", "x = 1\n")
+    assert (await look("read", "ledger.py:8-9", path="shop")).endswith(close)
     assert (await look("read", "misc/limits.py")).endswith("\n1: UPSILON = 4711")
     assert (await look("read", "shop/ledger.py:12-999")).endswith("\n13:     return Ledger().close()")
 
@@ -50,6 +54,8 @@ async def test_a_bad_lookup_says_what_to_try(look, world):
         ("read", "shop/leger.py", "Did you mean"),
         ("read", "ledger.py:1", "misc/ledger.py, shop/ledger.py"),
         ("read", "shop/ledger.py:99-120", "lines 1 to 13"),
+        ("read", "shop/ledger.py:9-8", "before it begins"),
+        ("read", "shop", "digest"),
         ("read", "Book.close", "shop/ledger.py::Ledger.close"),
         ("read", "shop/", "digest"),
         ("grep", "settle(", r"Write \("),
@@ -94,7 +100,29 @@ async def test_search_gives_the_definition_first_within_its_budget(look):
     )
     assert "shop/" not in await look("search", "return order", path="misc")
     limited = await look("search", "shape width", max_tokens=1500)
-    assert "Weaker matches were left out" in limited and 700 < tokens_in(limited) <= 1500
+    assert "More was left out" in limited and 700 < tokens_in(limited) <= 1500
+    # Less than one passage.
+    assert "\n81: def shape_7_20(" in (part := await look("search", "shape_7_20", max_tokens=150))
+    assert tokens_in(part) <= 150
+
+
+async def test_finding_nothing_says_what_could_not_be_seen(look, world):
+    world.write("scan.pdf", samples.pdf("", ""))
+    world.write("shot.png", samples.picture())
+    for kind in ("grep", "search"):
+        reply = await look.agent.call("lookup", kind=kind, query="walrus", paths=["shop", "scan.pdf", "shot.png"])
+        assert reply["result"].endswith("not searched: scan.pdf, shot.png.") and reply["meta"]["left_out"]
+    assert "cannot span lines" in await look("grep", r"Ledger:\n", paths=["shop"])
+    assert r"use \pL" in await look("grep", r"\w+已满", paths=["shop"])
+
+
+@pytest.mark.slow
+async def test_a_line_that_lies_in_several_blocks_is_matched_as_one(look, world):
+    world.write("one.txt", "".join(f"é{number} " for number in range(300_000)) + "end\nsecond\n")
+    near_a_megabyte = " ".join(f"é{number}" for number in range(128_000, 130_000))
+    for pattern, start in [(near_a_megabyte, "1 line"), (r"\d $", "No line"), (r"^(é[1-9]|\d| )", "No line")]:
+        assert (await look("grep", pattern, paths=["one.txt"])).startswith(start), pattern[:20]
+    assert (await look("grep", "^second$", paths=["one.txt"])).endswith("one.txt:2\n2: second")
 
 
 async def test_a_digest_fits_its_budget_and_says_what_it_left_out(look):

@@ -1,9 +1,14 @@
 """The passages that search ranks best, within a budget."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
+from gembridge.corpus.lookups.read import beginning
+from gembridge.corpus.lookups.scans import unsearched
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
+from gembridge.corpus.passages import Passage
+from gembridge.corpus.search.terms import words_of
 from gembridge.progress import counted
 
 # The first few are shown as whole definitions, each if it takes no more than this share.
@@ -31,7 +36,8 @@ def _indexed(
 ) -> LookupResult:
     unindexed = [finder.labels[one] for one in large]
     gap = f" Too large to index, so use grep: {listed(unindexed, 2)}." if unindexed else ""
-    gathered, misfits, first_misfit = Gathered(finder, max_tokens - _SUMMARY_TOKENS - len(gap) // 2), 0, ""
+    gap += unsearched(finder, documents)
+    gathered, misfits, first_misfit = Gathered(finder, max_tokens - _SUMMARY_TOKENS - tokens_in(gap)), 0, ""
     for rank, passage in enumerate(finder.search.ranked(words, documents and set(documents))):
         definition = finder.around(passage) if rank < _FEW_HITS else None
         whole = definition and Excerpt(definition.passage, definition.name)
@@ -39,11 +45,27 @@ def _indexed(
             continue
         if not gathered.add(finder.excerpt(passage)):
             first_misfit = first_misfit or finder.place(passage)
+            # Part of the best is worth more than all of a weaker one.
+            if not gathered.excerpts and (
+                part := beginning(finder, _from_best_line(finder, passage, words), gathered.left)
+            ):
+                gathered.add(part)
             if (misfits := misfits + 1) == _MOST_MISFITS:
                 break
     if not (gathered.excerpts or misfits):
-        return LookupResult(f"No passage has any of those words. Try others, or grep.{gap}", is_partial=bool(gap))
+        return LookupResult(
+            f"No passage matches; the commonest words are not indexed. Try others, or grep.{gap}", is_partial=bool(gap)
+        )
     files = len({excerpt.passage.document for excerpt in gathered.excerpts})
-    rest = f" Weaker matches were left out, the first at {first_misfit}." if misfits else ""
+    rest = f" More was left out, the best of it at {first_misfit}." if misfits else ""
     summary = f"The best {counted(len(gathered.excerpts), 'passage')}, in {counted(files, 'file')}.{rest}{gap}"
     return LookupResult(summary, gathered.excerpts, is_partial=bool(rest or gap))
+
+
+def _from_best_line(finder: Finder, passage: Passage, words: str) -> Excerpt:
+    """The passage, from the first line that has most of the words."""
+    wanted, lines = set(words_of(words, is_query=True)), finder.read(passage).split(b"\n")
+    shared = [len(wanted.intersection(words_of(line.decode(errors="ignore")))) for line in lines]
+    above = shared.index(max(shared))
+    start = passage.start + sum(map(len, lines[:above])) + above
+    return finder.excerpt(replace(passage, start=start, line=passage.line + above))

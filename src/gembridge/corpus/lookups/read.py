@@ -20,7 +20,7 @@ def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult
     for excerpt in wanted:
         passage, is_mid_line = excerpt.passage, False
         if left_out or not gathered.add(excerpt):
-            part = None if gathered.excerpts else _beginning(finder, excerpt, gathered.left)
+            part = None if gathered.excerpts else beginning(finder, excerpt, gathered.left)
             if part and gathered.add(part):
                 is_mid_line = not finder.read(part.passage).endswith(b"\n")
                 passage = replace(passage, line=part.passage.last_line + (not is_mid_line))
@@ -31,6 +31,8 @@ def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult
 
 
 def _wanted(finder: Finder, query: str, path: str) -> list[Excerpt]:
+    # Of an input that is one file, the file need not be named again.
+    path = path or (finder.labels[0] if len(set(finder.labels)) == 1 else "")
     if not (query := query or path):
         raise BadLookup("A read needs a query: `path`, `path:10-90`, `Class.method` or `path::name`.")
     if path and (lines := _LINES.fullmatch(f":{query}")):
@@ -38,24 +40,28 @@ def _wanted(finder: Finder, query: str, path: str) -> list[Excerpt]:
     # A file's name may hold anything, so it is tried first.
     if query in finder.labels:
         return _whole(finder, _texts_of(finder, query))
-    if lines := _LINES.search(query):
-        return _lines(finder, _texts_of(finder, query[: lines.start()]), lines)
+    # In `a:12:1` the file may be `a:12`.
+    name = query[: max(query.rfind(":"), 0)]
+    if lines := _LINES.search(query, len(name) if name in finder.labels else 0):
+        return _lines(finder, _texts_of(finder, query[: lines.start()], path), lines)
     file, colon, name = query.partition(":")
     if colon and finder.files(file):
         return _definitions(finder, name.removeprefix(":"), finder.files(file))
     if not colon and finder.files(query):
-        return _whole(finder, _texts_of(finder, query))
+        return _whole(finder, _texts_of(finder, query, path))
     if "/" in file:
         folder = finder.under(file)
         if not colon:
-            raise BadLookup(f"{query} is a folder. Use digest to see what it holds.")
+            raise BadLookup(f"{query} is not one file. Use digest to see what it holds.")
         return _definitions(finder, name.removeprefix(":"), folder)
     return _definitions(finder, query, finder.under(path) if path else None)
 
 
-def _texts_of(finder: Finder, path: str) -> list[int]:
+def _texts_of(finder: Finder, path: str, within: str = "") -> list[int]:
     if not (documents := finder.files(path)):
         raise finder.not_found(path)
+    if within and len(documents) > 1:
+        documents = sorted(set(documents).intersection(finder.under(within))) or documents
     if len(names := list(dict.fromkeys(finder.labels[number] for number in documents))) > 1:
         raise BadLookup(f"{path} may be {listed(names)}. Give the whole path.")
     if not (with_text := list(filter(finder.text_of, documents))):
@@ -71,12 +77,14 @@ def _lines(finder: Finder, documents: Sequence[int], lines: re.Match[str]) -> li
     first = max(int(lines[1]), 1)
     # In `a.py:10:5`, as a compiler writes it, 5 is a column.
     last = first if (lines[2] or ":").strip() == ":" and int(lines[3] or 0) < first else int(lines[3] or _ALL)
+    if last < first:
+        raise BadLookup(f"The range ends at line {last}, before it begins at {first}.")
     found, there = [], []
     for whole in _whole(finder, documents):
         document, count = whole.passage.document, whole.passage.last_line
         above = finder.true_line(document, 0)
         there.append(f"{above + 1} to {above + count}")
-        if above < last >= first <= above + count:
+        if last > above and first <= above + count:
             found.append(finder.excerpt(finder.lines(document, first - above, last - above)))
     if not found:
         raise BadLookup(f"{finder.labels[documents[0]]} has lines {listed(there)}.")
@@ -92,11 +100,11 @@ def _definitions(finder: Finder, written: str, documents: Sequence[int] | None) 
     where = "" if documents is None else f" in {listed([finder.labels[one] for one in documents], 1)}"
     last = re.split(r"\.|::|#", name)[-1]
     others = [f"{finder.labels[one.passage.document]}::{one.name}" for one in finder.search.definitions(last)]
-    advice = f"There is {listed(others)}." if others else "Try grep or search."
+    advice = f"There is {listed(others)}." if others else "Try grep or search, or digest for a folder."
     raise BadLookup(f"The input has no file or definition {name[:200]}{where}. {advice}")
 
 
-def _beginning(finder: Finder, excerpt: Excerpt, tokens: int) -> Excerpt | None:
+def beginning(finder: Finder, excerpt: Excerpt, tokens: int) -> Excerpt | None:
     """As much as fits, in whole lines unless the first is too long."""
     passage = excerpt.passage
     text = finder.read(replace(passage, end=min(passage.end, passage.start + 20 * tokens)))
