@@ -27,6 +27,10 @@ AS_SAVED = {
     "wide.csv": CLEAN.encode("utf-16"),
     "spaced.csv": 'zip, item, price\n00420, tea, "$1,234.50"\n10115, rye , $0.25\n',
     "ended.csv": "# exported today\n" + CLEAN.replace("\n", ",\n"),
+    "units.csv": CLEAN.replace("price\n", "price\n,,EUR\n"),
+    "pasted.csv": f"```csv\n{CLEAN}```\n",
+    "japanese.csv": CLEAN.replace("1234.5", "１２３４．５"),
+    "ledger.csv": CLEAN.replace("1234.5", "1235").replace("0.25", "0.25-"),
     "twice.csv": CLEAN.replace("10115", "zip,item,price\n10115"),
     "packed.jsonl.gz": gzip.compress(
         b'{"zip":"00420","item":"tea","price":1234.5}\n\n{"price":0.25,"item":"rye","zip":"10115"}'
@@ -103,12 +107,23 @@ async def test_rows_that_do_not_parse_are_counted_and_take_no_others_with_them(s
     assert "incomplete" in sql.reply["report"] and world.run("sql", "SELECT column3 FROM a").returncode == 1
 
 
+async def test_a_cell_may_be_long_and_a_column_empty(sql, world):
+    world.write("a.csv", f"n,none,words\n1,,{'x y' * 100_000}\n2,,z\n")
+    assert (await sql("SELECT sum(n), count(none), max(length(words)) FROM a"))[-1] == "3,0,300000"
+
+
 async def test_what_could_be_read_two_ways_is_said(sql, world):
     world.write("a.csv", 'when,size,cost\n01/02/2026,"1,234",$5\n03/04/2026,"2,345",€5\n')
     world.write("b.csv", "when,at\n01/02/2026,2026-03-01T10:00:00+02:00\n13/04/2026,2026-03-01T09:00:00Z\n")
     found = await sql('SELECT typeof(a."when"), size, cost, b."when", b."at" FROM a POSITIONAL JOIN b LIMIT 1')
     assert found[-1] == "VARCHAR,1234,$5,2026-02-01,2026-03-01 08:00:00"
     assert "day and month cannot be told apart" in found[1] and "decimal mark was taken to be a point" in found[2]
+
+
+async def test_json_keeps_its_own_types_and_no_date_is_guessed(sql, world):
+    world.write("a.jsonl", '{"t": "2026-03-01T10:00:00+02:00", "d": "01-02-2026 10:00:00", "id": "7", "s": " "}\n')
+    found = await sql("SELECT hour(t), d, typeof(id), length(s) FROM a")
+    assert found[-1] == "8,01-02-2026 10:00:00,VARCHAR,1"
 
 
 async def test_a_sheet_gives_its_stored_values_whatever_their_formats(sql, world):
@@ -187,6 +202,7 @@ async def test_the_lines_of_logs_keep_their_numbers_times_and_templates(sql, wor
         for n in range(300)
     ]
     lines[199] += 'Traceback (most recent call last):\n  File "a.py", line 1, in f\nValueError: ERROR\n\n'
+    lines[270] = lines[270].replace("10:04", "10:01")
     world.write("app.log", "".join(lines))
     assert (await sql("SELECT count(*), count(*) FILTER (level = 'error'), max(line) FROM lines"))[-1] == "304,30,304"
     assert (await sql("SELECT template, count(*) FROM lines GROUP BY 1 ORDER BY 2 DESC LIMIT 1"))[
@@ -195,7 +211,7 @@ async def test_the_lines_of_logs_keep_their_numbers_times_and_templates(sql, wor
     assert (await sql("SELECT path, line, time FROM lines WHERE text LIKE 'Value%'"))[
         -1
     ] == "app.log,203,2026-03-01 10:03:19"
-    assert (await sql("SELECT min(line), count(*) FROM lines", since="10:04:00"))[-1] == "245,60"
+    assert (await sql("SELECT min(line), count(*) FROM lines", since="10:04:00"))[-1] == "245,59"
 
 
 def test_the_command_prints_a_table_or_csv_with_no_formula(world):

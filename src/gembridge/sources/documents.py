@@ -61,6 +61,8 @@ class TextDocument(Generic[Content]):
     doubt: EncodingDoubt | None = None
     # Above 1 for a part of a log that `since` or `until` has narrowed. The parts of one log share its label.
     first_line: int = 1
+    # Such a part may have empty lines in place of those that are outside the window.
+    is_narrowed: bool = False
     # A long text comes in parts, each but the last with this set. `joined` tells what they come to.
     more: bool = False
 

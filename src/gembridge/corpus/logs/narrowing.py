@@ -91,6 +91,7 @@ class Narrower:
                 document,
                 text=self._text_of(document.text, group),
                 first_line=group[0].line,
+                is_narrowed=True,
                 landmarks=(),
                 redactions=0 if number else document.redactions,
             )

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from gembridge.corpus.tables.column_types import Typing
@@ -15,7 +14,7 @@ from gembridge.corpus.texts import Texts
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_SAMPLE_ROWS, _FIRST_ROWS = 500, 3
+_FIRST_ROWS = 3
 _COMMON_VALUES = 6
 # Beyond this many different values, a column's common ones are not looked for.
 _MOST_DISTINCT = 5000
@@ -54,23 +53,33 @@ def read_csv(file: str, columns: dict[str, str]) -> str:
 def _of_cells(database: "DuckDBPyConnection", records: Records, file: str) -> str:
     names, rows = records.delimited()
     with open(file, "w", encoding="utf-8", newline="") as out:
-        writer = csv.writer(out)
-        writer.writerows(sample := list(islice(rows, _SAMPLE_ROWS)))
-        writer.writerows(rows)
+        csv.writer(out).writerows(rows)
     raw = read_csv(file, {f"c{at}": "VARCHAR" for at in range(len(names))})
-    database.execute(f"CREATE OR REPLACE VIEW raw AS FROM {raw}")
-    typing = Typing(database, names, sample)
-    columns = typing.columns(records.delimiter, is_sheet=records.source.format in ("sheet", "parquet"))
+    # In this form one column can be read without the others.
+    write_parquet(database, f"FROM {raw}", f"{file}.columns")
+    database.execute(f"CREATE OR REPLACE VIEW raw AS FROM read_parquet({literal(f'{file}.columns')})")
+    typing = Typing(database, names)
+    select = typing.select(records.delimiter, is_sheet=records.source.format in ("sheet", "parquet"))
     records.notes += typing.notes
-    return f"SELECT {columns} FROM raw"
+    return select
 
 
 def _of_objects(database: "DuckDBPyConnection", records: Records, file: str) -> str:
     with open(file, "wb") as out:
         out.writelines(records.objects())
-    # Every row decides the types, and no date is guessed at.
-    options = "sample_size=-1, field_appearance_threshold=0, dateformat='%Y-%m-%d', timestampformat='iso'"
-    return f"FROM read_json({literal(file)}, format='newline_delimited', compression='uncompressed', {options})"
+    # Every row decides the types. No date has these formats, or DuckDB would guess which number is the day.
+    options = "sample_size=-1, field_appearance_threshold=0, dateformat='none%Y', timestampformat='none%Y'"
+    objects = f"FROM read_json({literal(file)}, format='newline_delimited', compression='uncompressed', {options})"
+    write_parquet(database, objects, f"{file}.columns")
+    table = f"read_parquet({literal(f'{file}.columns')})"
+    described = database.execute(f"DESCRIBE FROM {table}").fetchall()
+    numbered = ", ".join(f"#{at + 1} AS c{at}" for at in range(len(described)))
+    database.execute(f"CREATE OR REPLACE VIEW raw AS SELECT {numbered} FROM {table}")
+    strings = {at for at, (_, kind, *_) in enumerate(described) if kind == "VARCHAR"}
+    typing = Typing(database, [name for name, *_ in described], strings)
+    select = typing.select(records.delimiter, is_sheet=False)
+    records.notes += typing.notes
+    return select
 
 
 def _facts(database: "DuckDBPyConnection", table: str, name: str, kind: str, rows: int) -> str:

@@ -1,5 +1,6 @@
 """The process in which DuckDB runs. It is sent one task, and its folder is that of the derived files."""
 
+import csv
 import os
 import pickle
 import sys
@@ -40,6 +41,7 @@ def _build(
     """For one that cannot be built, why not."""
     from gembridge.corpus.tables.building import build_table
 
+    database.execute("SET parquet_metadata_cache = true")
     built: list[Profile | str] = []
     for source, target in wanted:
         try:
@@ -49,7 +51,7 @@ def _build(
                 from gembridge.corpus.tables.log_lines import build_lines
 
                 built.append(build_lines(database, Texts(folder), source, target))
-        except (duckdb.Error, GembridgeError, OSError) as error:
+        except (duckdb.Error, csv.Error, GembridgeError, OSError) as error:
             built.append((getattr(error, "strerror", None) or str(error)).partition("\n")[0])
     return built
 

@@ -73,7 +73,7 @@ class Database:
         if logs:
             each = " UNION ALL ".join(
                 f"SELECT {literal(one.label)} AS path, * REPLACE (line + {one.first_line - 1} AS line) "
-                f"FROM read_parquet({literal(files[one.source])})"
+                f"FROM read_parquet({literal(files[one.source])})" + " WHERE text <> ''" * one.is_narrowed
                 for one in logs
             )
             views[LINES] = f"SELECT * REPLACE (level COLLATE NOCASE AS level) FROM ({each})"

@@ -22,6 +22,9 @@ _SAMPLE_LINES = 200
 # A quote that is still open after this many lines was never meant to open a cell.
 _MOST_LINES_A_ROW = 2000
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|summe|gesamt|合计|总计|合計", re.IGNORECASE)
+_UNIT = re.compile(r"(?!(?i:n/?a|nan|null|none|-)$)\D[^\d]{0,15}[23]?[\])]?")
+_NUMBER = re.compile(r"[-+($€£]*\d")
+_FENCE = re.compile(r"```\w*\s*")
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 Line = tuple[int, str]
 
@@ -39,6 +42,7 @@ class Records:
 
     def delimited(self) -> tuple[list[str], Iterator[list[str]]]:
         """The column names, and rows of as many cells."""
+        csv.field_size_limit(LONGEST_ROW)
         lines = self._lines()
         if is_sheet := self.source.format == "sheet":
             lines = (line for line in lines if not is_aside(line[1]))
@@ -51,7 +55,9 @@ class Records:
         if is_sheet:
             names = [without_marks(name) for name in names]
             rows = ([without_marks(cell) for cell in row] for row in rows)
-        return _unique(names), rows if self.source.format == "parquet" else self._without_total(rows)
+        if self.source.format != "parquet":
+            rows = self._without_total(self._without_units(rows))
+        return _unique(names), rows
 
     def objects(self) -> Iterator[bytes]:
         """Each as one line of JSON, in which no key is repeated."""
@@ -66,10 +72,12 @@ class Records:
     def _lines(self) -> Iterator[Line]:
         after, before = self.source.between
         for part in self.source.parts:
+            # A table that was pasted from a chat may still have its fence.
+            edges = (1, self.texts.describe(part.digest).lines)
             for number, text in enumerate(_lines_of(self._decoded(part.digest)), part.first_line):
                 if number == before:
                     return
-                if number > after:
+                if number > after and not (number in edges and _FENCE.fullmatch(text)):
                     yield number, text
 
     def _decoded(self, digest: str) -> Iterator[str]:
@@ -88,7 +96,6 @@ class Records:
                 taken.append(line)
                 yield line[1]
 
-        csv.field_size_limit(LONGEST_ROW)
         reader = csv.reader(feed(), delimiter=self.delimiter, strict=True, skipinitialspace=not keeps_empty)
         while True:
             taken.clear()
@@ -117,6 +124,16 @@ class Records:
     def _leniently(self, line: str) -> list[str] | None:
         """A cell such as `"Big" Ben`."""
         return None if line.count('"') % 2 else next(csv.reader([line], delimiter=self.delimiter))
+
+    def _without_units(self, rows: Iterator[list[str]]) -> Iterator[list[str]]:
+        """A first row that has only words such as `kg`, each above a column of numbers."""
+        first = list(islice(rows, 20))
+        columns = [(top, list(filter(None, rest))) for top, *rest in zip(*first, strict=True) if top]
+        are_units = (_UNIT.fullmatch(top) and rest and all(map(_NUMBER.match, rest)) for top, rest in columns)
+        if len(first) > 2 and len(first[0]) > 1 and columns and all(are_units):
+            self.notes.append(f"its first row, of units ({' '.join(top for top, _ in columns)}), is left out")
+            del first[0]
+        return chain(first, rows)
 
     def _without_total(self, rows: Iterator[list[str]]) -> Iterator[list[str]]:
         """A last row of totals would double every sum."""

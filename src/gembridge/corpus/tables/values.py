@@ -46,6 +46,7 @@ class Log:
     label: str
     first_line: int
     source: LogSource
+    is_narrowed: bool = False
 
 
 @dataclass(frozen=True)
