@@ -48,6 +48,14 @@ async def test_read_takes_lines_files_and_definitions(look, world):
     assert (await look("read", "shop/ledger.py:12-999")).endswith("\n13:     return Ledger().close()")
 
 
+async def test_a_read_fits_its_budget_however_long_the_names(look, world):
+    for number in range(5):
+        world.write(f"long/{'磁' * 70}{number}.py", "def width():\n    return 1\n")
+    for tokens in (100, 300):
+        found = await look("read", "width", paths=["long"], max_tokens=tokens)
+        assert "left out" in found.lower() and tokens_in(found) <= tokens
+
+
 async def test_a_bad_lookup_says_what_to_try(look, world):
     world.write("misc/ledger.py", "x = 1\n")
     for kind, query, advice in [

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
+from gembridge.progress import counted
 from gembridge.screening.spans import break_before
 
 _LINES = re.compile(r"(?:[:#] ?L?)(\d{1,12})(?:(\s?[-–:,]\s?)L?(\d{1,12})?)?\Z")
@@ -16,7 +17,8 @@ _ALL = 1 << 62
 
 def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult:
     wanted = _wanted(finder, query.strip().strip("`"), path)
-    gathered, left_out = Gathered(finder, max_tokens - min(_SUMMARY_TOKENS, max_tokens // 2)), list[str]()
+    for_summary = min(_SUMMARY_TOKENS, max_tokens // 2)
+    gathered, left_out = Gathered(finder, max_tokens - for_summary), list[str]()
     for excerpt in wanted:
         passage, is_mid_line = excerpt.passage, False
         if left_out or not gathered.add(excerpt):
@@ -25,9 +27,16 @@ def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult
                 is_mid_line = not finder.read(part.passage).endswith(b"\n")
                 passage = replace(passage, line=part.passage.last_line + (not is_mid_line))
             left_out.append("the rest of " * is_mid_line + finder.place(passage))
-    shown = listed([finder.place(excerpt.passage) for excerpt in gathered.excerpts], 3) or "Nothing fits"
-    summary = f"{shown}." + (f" Left out: {listed(left_out, 3)}." if left_out else "")
-    return LookupResult(summary, gathered.excerpts, is_partial=bool(left_out))
+    shown = [finder.place(excerpt.passage) for excerpt in gathered.excerpts]
+    summaries = (_summary(shown, left_out, most_named) for most_named in (3, 1))
+    fitting = (summary for summary in summaries if tokens_in(summary) <= for_summary + gathered.left)
+    brief = f"{counted(len(shown), 'part')} shown, and {len(left_out):,} left out."
+    return LookupResult(next(fitting, brief), gathered.excerpts, is_partial=bool(left_out))
+
+
+def _summary(shown: Sequence[str], left_out: Sequence[str], most_named: int) -> str:
+    rest = f" Left out: {listed(left_out, most_named)}." if left_out else ""
+    return f"{listed(shown, most_named) or 'Nothing fits'}.{rest}"
 
 
 def _wanted(finder: Finder, query: str, path: str) -> list[Excerpt]:
