@@ -1,6 +1,7 @@
 """The `lookup` tool and its commands, with no key."""
 
 import json
+import sys
 
 import pytest
 
@@ -46,6 +47,22 @@ async def test_read_takes_lines_files_and_definitions(look, world):
     assert (await look("read", "ledger.py:8-9", path="shop")).endswith(close)
     assert (await look("read", "misc/limits.py")).endswith("\n1: UPSILON = 4711")
     assert (await look("read", "shop/ledger.py:12-999")).endswith("\n13:     return Ledger().close()")
+
+
+async def test_paths_may_be_absolute(look, world):
+    assert (await look("read", f"{world.write('setup.py', 'top = 1')}:1")).endswith("1: top = 1")
+    assert (await look("grep", "def ", path=str(world.project / "shop"))).startswith("4 lines in 2 files")
+    assert await look("digest", str(world.project)) == await look("digest")
+    assert "not in the input" in await look("read", str(world.user_home / "setup.py"), fails=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows few of these names")
+async def test_a_file_with_an_odd_name_can_be_read_and_searched(look, world):
+    for number, name in enumerate(["back\\slash.py", "quote'", "at:12", "space ", "[id].tsx", "e\u0301.py"]):
+        world.write(path := f"odd/{name}", f"odd = {number}\n")
+        for query in (path, f"{path}:1", path.replace("e\u0301", "\u00e9")):
+            assert (await look("read", query, paths=["odd"])).endswith(f"odd = {number}"), query
+        assert (await look("grep", "odd", path=path, paths=["odd"])).startswith("1 line"), path
 
 
 async def test_a_read_fits_its_budget_however_long_the_names(look, world):
@@ -133,10 +150,11 @@ async def test_a_line_that_lies_in_several_blocks_is_matched_as_one(look, world)
     assert (await look("grep", "^second$", paths=["one.txt"])).endswith("one.txt:2\n2: second")
 
 
-async def test_a_digest_fits_its_budget_and_says_what_it_left_out(look):
+async def test_a_digest_fits_its_budget_and_says_what_it_left_out(look, world):
     whole = await look("digest")
     assert whole.startswith("16 files, ") and "\nshop/ " in whole and "shop/ledger.py: Ledger, settle" in whole
     assert "left out" not in whole
+    world.write("app.log", log_text(50))
     for tokens in (100, 300):
         assert "left out" in (short := await look("digest", max_tokens=tokens)) and tokens_in(short) <= tokens
     outline = "\n4-9: class Ledger:\n  5-6: def open(self):\n  8-9: def close(self):\n12-13: def settle(order, sign):"
@@ -158,6 +176,7 @@ async def test_it_sees_only_screened_text_inside_the_roots(look, world):
     assert "[REDACTED]" in await look("read", "shop/settings.py")
     reply = await look.agent.call("lookup", kind="digest", paths=["shop"])
     assert "withheld=1 · redactions=1" in reply["report"] and reply["meta"]["skipped"][0]["path"] == "shop/.env"
+    assert reply["report"].endswith("nothing else left out")
     assert "outside the folders" in await look("digest", paths=[str(world.user_home)], fails=True)
 
 

@@ -1,6 +1,8 @@
 """Look something up in files, with no model and no key. Nothing is sent, and no text reaches the store."""
 
+import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from anyio import from_thread, to_thread
 
@@ -50,9 +52,9 @@ async def look_up(
             if most_rows:
                 return _all_rows(finder, given.query, most_rows), ""
             finder.numbered, finder.draws_timelines = True, for_terminal
-            tokens = given.max_tokens
+            tokens, wanted = given.max_tokens, _with_labels(lookup, corpus)
             while True:
-                text = _as_text(finder, result := run(finder, lookup, tokens))
+                text = _as_text(finder, result := run(finder, wanted, tokens))
                 if not most_chars or (size := len(ascii(text))) <= most_chars:
                     return result, text
                 tokens = int(0.9 * min(tokens, tokens_in(text)) * most_chars / size)
@@ -69,6 +71,20 @@ async def look_up(
     if most_rows and (found := result.rows):
         reply["result"] = {"columns": list(found.columns), "rows": list(map(list, found.rows))}
     return reply
+
+
+def _with_labels(lookup: Lookup, corpus: Corpus) -> Lookup:
+    """Agents write absolute paths. An investigation's model may not, or it could guess where the files lie."""
+    origins = ((one.origin.replace(os.sep, "/"), one.label) for one in corpus.documents if os.path.isabs(one.origin))
+    folders = {origin.removesuffix(label) for origin, label in origins if origin.endswith(f"/{label}")}
+
+    def relative(path: str) -> str:
+        written = path.replace(os.sep, "/")
+        folder = max((one for one in folders if path and f"{written}/".startswith(one)), key=len, default=None)
+        return path if folder is None else written[len(folder) :] or "."
+
+    names_a_path = lookup.kind in ("read", "digest")
+    return replace(lookup, query=relative(lookup.query) if names_a_path else lookup.query, path=relative(lookup.path))
 
 
 def _all_rows(finder: Finder, query: str, most_rows: int) -> LookupResult:
@@ -127,6 +143,7 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
         f"{counted(corpus.partly_read, 'file')} partly read" if corpus.partly_read else "",
         "incomplete: some rows did not parse" if unparsed else "",
     ]
+    no_gaps = "nothing else left out" if skipped else "nothing left out"
     facts = [f"lookup={lookup.kind}", "req=0", *(f"{name}={count}" for name, count in counts.items() if count)]
     meta = {
         "files": counts["files"],
@@ -140,7 +157,7 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
         **({"incomplete": True} if unparsed else {}),
     }
     return {
-        "report": " · ".join([*facts, *([*filter(None, gaps)] or ["nothing left out"])]),
+        "report": " · ".join([*facts, *([*filter(None, gaps)] or [no_gaps])]),
         "result": text,
         "meta": meta,
     }

@@ -229,6 +229,14 @@ async def test_a_quote_from_an_outline_gets_its_line_and_an_invented_one_is_flag
     assert answer["report"].endswith("unverified_quotes=1") and "read=" in answer["report"]
 
 
+async def test_a_doubtful_encoding_spoils_only_an_answer_that_rests_on_that_file(investigate, world, gemini):
+    world.write("misc/deep/old/menu.txt", "Café crème brûlée\n".encode("cp1252"))
+    answer = await investigate("What does shape do with width?")
+    assert answer["report"].endswith("searched") and "menu.txt" in answer["meta"]["warnings"][0]
+    script(gemini, says(("read", "menu.txt")), says(answer="Pudding."))
+    assert "encoding guessed for misc/deep/old/menu.txt" in (await investigate())["report"]
+
+
 async def test_named_media_goes_along_if_it_fits_and_what_did_not_is_listed(investigate, world, gemini):
     for number in range(4):
         world.write(f"shot{number}.png", samples.picture(color=(number, 0, 0)))

@@ -64,6 +64,8 @@ async def investigate(
     else:
         result = "\n\n".join(filter(None, [note.answer or "\n".join(f"> {one.quote}" for one in citations), *caveats]))
     unread = list(_unsent_media(corpus, plan, views))
+    # A doubt about the encoding of any other file is only a warning: most large repositories have one.
+    used = _labels_used(corpus, views, queried.values())
     return await finish(
         run,
         AnswerDraft(
@@ -76,8 +78,8 @@ async def investigate(
             dangling=note.dangling,
             skipped=corpus.skips_to_show,
             partly_read=corpus.partly_read,
-            guessed_encoding=corpus.guessed_encoding,
-            undecodable=corpus.undecodable,
+            guessed_encoding=[label for label in corpus.guessed_encoding if label in used],
+            undecodable=[label for label in corpus.undecodable if label in used],
             redactions=plan.redactions + corpus.redactions,
             warnings=[*corpus.warnings, *(caveats if options.wants_json else ()), *_unindexed(views)],
             lookups=rounds.lookups,
@@ -126,6 +128,13 @@ def _coverage(run: AnalysisRun, corpus: Corpus, views: Sequence[View]) -> float:
         elif text := document.text:
             sent, total = sent + text.tally.text_tokens * shown[number] / text.size, total + text.tally.text_tokens
     return min(float(f"{sent / (total or 1):.3g}"), 0.999)
+
+
+def _labels_used(corpus: Corpus, views: Sequence[View], queried: Iterable[Rows]) -> set[str]:
+    """The files of which some text was sent, folded or queried."""
+    sent = {passage.document for view in views for passage in view.all_passages}
+    labels = {corpus.documents[number].label for number in sent.union(*(view.folded for view in views))}
+    return labels.union(*(rows.covered for rows in queried))
 
 
 def _is_every_line_covered(corpus: Corpus, views: Sequence[View], queried: Iterable[Rows]) -> bool:

@@ -21,6 +21,8 @@ _NAMES_A_FILE = 6
 _HITS_FOR_FOLDERS, _LIKELY_FOLDERS = 40, 3
 _MINOR_KINDS = ("constant", "setting", "property")
 _LEFT_OUT_TOKENS = 30
+# A fold's heading alone takes about this much.
+_LEAST_FOLD_TOKENS = 100
 _HEAD_LINES, _LONGEST_LINE = 10, 200
 
 
@@ -64,7 +66,8 @@ def _without_profiles(finder: Finder, documents: Sequence[int], max_tokens: int)
 
     if len(logs) == len(documents):
         return folded(finder, logs, max_tokens)
-    tokens = int(share_of(finder, logs, documents) * max_tokens)
+    if (tokens := int(share_of(finder, logs, documents) * max_tokens)) < _LEAST_FOLD_TOKENS:
+        return _of_files(finder, documents, max_tokens)
     return _of_files(finder, documents, max_tokens - tokens).followed_by(folded(finder, logs, tokens))
 
 

@@ -1,6 +1,7 @@
 """What every lookup needs: documents by path, passages by line, and what a result costs. It blocks."""
 
 import posixpath
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,6 +73,11 @@ class Finder:
 
         return Database(catalogue_of(self.corpus, self.texts), self.derived, self.workers.check_cancelled, self.report)
 
+    @cached_property
+    def _paths(self) -> list[str]:
+        """The labels, spelt as a path that is looked for is."""
+        return list(map(_comparable, self.labels))
+
     def text_of(self, document: int) -> Stored | None:
         return self.corpus.documents[document].text or None
 
@@ -106,18 +112,19 @@ class Finder:
 
     def files(self, path: str) -> list[int]:
         """The documents of the files that have this path, or end in it."""
-        path = _cleaned(path)
         if exact := [number for number, label in enumerate(self.labels) if label == path]:
             return exact
-        found = [number for number, label in enumerate(self.labels) if label.endswith(f"/{path}")]
+        path, numbered = _cleaned(path), list(enumerate(self._paths))
+        found = [number for number, label in numbered if label == path]
+        found = found or [number for number, label in numbered if label.endswith(f"/{path}")]
         # As a traceback names it.
-        return found or [
-            number for number, label in enumerate(self.labels) if "/" in label and path.endswith(f"/{label}")
-        ]
+        return found or [number for number, label in numbered if "/" in label and path.endswith(f"/{label}")]
 
     def under(self, path: str) -> list[int]:
         """The documents of a file, a folder or a glob. With no path, all."""
-        path, numbered = _cleaned(path), list(enumerate(self.labels))
+        if path in self.labels:
+            return self.files(path)
+        path, numbered = _cleaned(path), list(enumerate(self._paths))
         if path == ".":
             return [number for number, _ in numbered]
         found = [number for number, label in numbered if label == path or label.startswith(f"{path}/")]
@@ -222,4 +229,9 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def _cleaned(path: str) -> str:
-    return posixpath.normpath(path.strip().strip("`\"'").replace("\\", "/") or ".")
+    return posixpath.normpath(_comparable(path.strip().strip("`\"'")) or ".")
+
+
+def _comparable(path: str) -> str:
+    """A Mac may store an accent apart from its letter, and nobody types it so."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/")

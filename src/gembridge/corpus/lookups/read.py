@@ -16,7 +16,7 @@ _ALL = 1 << 62
 
 
 def read(finder: Finder, query: str, path: str, max_tokens: int) -> LookupResult:
-    wanted = _wanted(finder, query.strip().strip("`"), path)
+    wanted = _wanted(finder, query if query in finder.labels else query.strip().strip("`"), path)
     for_summary = min(_SUMMARY_TOKENS, max_tokens // 2)
     gathered, left_out = Gathered(finder, max_tokens - for_summary), list[str]()
     for excerpt in wanted:
