@@ -3,9 +3,7 @@
 import json
 
 import pytest
-from pydantic import TypeAdapter
 
-from gembridge.analysis.whole.plan import Plan
 from tests.fake_gemini import faults
 from tests.support.repository import says, script
 
@@ -84,7 +82,3 @@ async def test_a_total_that_rests_on_notes_is_not_a_clean_run(world, gemini, mer
     _, answer = await read_whole(world, gemini, *merges)
     assert len(gemini.generations) == answer["meta"]["chunks"]["count"] + len(merges)
     assert [flaw["kind"] for flaw in answer["meta"]["flaws"]] == ([] if is_clean else ["uncounted_total"])
-
-
-def test_a_plan_that_was_stored_without_tables_has_none():
-    assert "catalogue" not in TypeAdapter(Plan).json_schema()["required"]

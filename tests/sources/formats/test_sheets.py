@@ -40,7 +40,7 @@ def test_every_format_gives_what_a_person_sees_and_counts_the_rest(form):
         "North,rate,7,3.5%",
         "North,rounded,,3.5% [=0.03456]",
         ",code,,00420 [=420]",
-        ',price,,"1,800 EUR"',
+        ',price,,"1,800 EUR [=1800]"',
         ",day,,02/01/2026 [=2026-01-02]",
         ",time,,14:30",
         ",worked,,36:00",
