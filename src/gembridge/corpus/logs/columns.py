@@ -49,16 +49,18 @@ class Column:
     @classmethod
     def of(cls, values: Sequence[bytes], distinct: set[bytes], place: Callable[[int], Place]) -> "Column":
         by_shape = len(distinct) > _MOST_VALUES
-        keys = b"\n".join(values).translate(None, _VARYING).split(b"\n") if by_shape else values
+        keys = _shapes(values) if by_shape else values
         column = cls(counts := Counter(keys), by_shape=by_shape)
-        if len(counts) > _MOST_VALUES:
+        many = max(len(values) / 4, _LEAST_LINES_FOR_AN_ODD_ONE)
+        wanted = _worth_placing(counts) if len(counts) <= _MOST_VALUES else set(counts)
+        if len(wanted) > many and not by_shape:
+            # Where rare values are the rule, only an odd shape tells.
+            shapes = Counter(each := _shapes(values))
+            wanted = {value for value, shape in zip(values, each, strict=True) if shapes[shape] <= RARE}
+        if len(counts) > _MOST_VALUES or len(wanted) > 3 * many:
             column.counts = None
-        elif rare := _worth_placing(counts):
-            if not by_shape and len(rare) > max(len(values) / 4, _LEAST_LINES_FOR_AN_ODD_ONE):
-                # Where rare values are the rule, only an odd shape tells.
-                shapes = Counter(value.translate(None, _VARYING) for value in values)
-                rare = {value for value in rare if shapes[value.translate(None, _VARYING)] <= RARE}
-            for at in [at for at, key in enumerate(keys) if key in rare]:
+        elif wanted and len(wanted) <= many:
+            for at in [at for at, key in enumerate(keys) if key in wanted]:
                 column.places.setdefault(keys[at], []).append(place(at))
         if found := _NUMBER.fullmatch(values[0]):
             column._measure(found[1], values, list(distinct), place)
@@ -153,6 +155,10 @@ class Column:
             places.setdefault(shape, []).extend(self.places.get(value, ()))
         self.counts, self.places, self.by_shape = self.counts and counts, places, True
         self._drop_common_places()
+
+
+def _shapes(values: Sequence[bytes]) -> list[bytes]:
+    return b"\n".join(values).translate(None, _VARYING).split(b"\n")
 
 
 def _worth_placing(counts: Counter[bytes]) -> set[bytes]:

@@ -15,6 +15,7 @@ from gembridge.corpus.logs.templates import WORDS, Kind, Period, Template
 from gembridge.corpus.logs.words import (
     MOST_TOKENS,
     alarm_in,
+    alarms_among,
     is_before_a_status,
     is_word,
     keyed_values,
@@ -72,7 +73,7 @@ def _divided_by_sample(records: Records, numbers: list[int], rows: list[list[byt
 
 def _alarms(distinct: set[bytes], before: bytes, words: Collection[bytes]) -> dict[bytes, bytes]:
     """By value. It is empty if all the values of the column are alike in this."""
-    may_alarm = distinct if is_before_a_status(before) and len(distinct) < 100 else words
+    may_alarm = distinct if is_before_a_status(before) and len(distinct) < 100 else alarms_among(words)
     alarms = {value: alarm for value in may_alarm if (alarm := alarm_in(value, before))}
     return alarms if alarms and len({alarms.get(value) for value in distinct}) > 1 else {}
 

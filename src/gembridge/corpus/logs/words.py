@@ -1,6 +1,7 @@
 """Which parts of a line are its message, and which are values."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import Literal, TypeAlias
@@ -22,6 +23,7 @@ _SEVERE = re.compile(
 )
 _WARNING = re.compile(rb"(?i:warn(?:ing)?)[:.!]?|W")
 _NEGATION = re.compile(rb"(?i:not?|cannot|unable)")
+_ALARM = re.compile(rb"\n(%b|%b|%b)(?=\n)" % (_SEVERE.pattern, _WARNING.pattern, _NEGATION.pattern))
 _BEFORE_A_STATUS = re.compile(rb"(?i:[\w.]*(?:status|code)[\w:]*)|HTTP/[\d.]+")
 _SERVER_ERROR = re.compile(rb"5\d\d")
 _MESSAGE_KEYS = (b"msg", b"message", b"event", b"log", b"error", b"err", b"reason", b"level", b"logger", b"action")
@@ -51,7 +53,7 @@ def spans_of_tokens(line: bytes) -> list[tuple[int, int]]:
     return spans if len(spans) <= MOST_TOKENS + 1 else [*spans[:MOST_TOKENS], (spans[MOST_TOKENS][0], len(line))]
 
 
-def words_among(tokens: "set[bytes] | list[bytes]") -> list[bytes]:
+def words_among(tokens: Collection[bytes]) -> list[bytes]:
     """A token with a digit, a path, or a part of a date is a value."""
     return _WORD.findall(b"\n%b\n" % b"\n".join(tokens))
 
@@ -67,6 +69,10 @@ def alarm_in(token: bytes, before: bytes) -> bytes:
     if _SERVER_ERROR.fullmatch(token):
         return b"5xx" if is_before_a_status(before) else b""
     return token if len(token) < 200 and (level_of(token) or _NEGATION.fullmatch(token)) else b""
+
+
+def alarms_among(words: Collection[bytes]) -> list[bytes]:
+    return _ALARM.findall(b"\n%b\n" % b"\n".join(words))
 
 
 def is_before_a_status(token: bytes) -> bool:
