@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 
+import anyio
 import duckdb
 import openpyxl
 import psutil
@@ -12,6 +13,7 @@ import pytest
 
 from gembridge.corpus.tables import database
 from tests.sources import samples
+from tests.support.world import until
 
 pytestmark = pytest.mark.slow
 SECRET = "AIza" + "SyD4f8Kq2" * 4
@@ -39,6 +41,10 @@ AS_SAVED = {
         [{"zip": "00420", "item": "tea", "price": 1234.5}, {"zip": "10115", "item": "rye", "price": 0.25}], indent=2
     ),
 }
+
+
+def children():
+    return [one for one in psutil.Process().children() if "gembridge.corpus.tables.child" in one.cmdline()]
 
 
 @pytest.fixture
@@ -193,7 +199,18 @@ async def test_a_query_is_killed_at_its_limits(sql, world, monkeypatch):
     assert "memory" in (await sql("SELECT length(repeat(range::TEXT, 400000000)) FROM range(1)", fails=True)).lower()
     monkeypatch.setattr(database, "MOST_SECONDS", 0.3)
     assert "stopped after 0.3 s" in await sql("SELECT max(hash(range)) FROM range(1000000000000)", fails=True)
-    assert not [one for one in psutil.Process().children() if "gembridge.corpus.tables.child" in one.cmdline()]
+    assert not children()
+
+
+async def test_a_cancel_kills_the_query(sql, world):
+    world.write("a.csv", CLEAN)
+    async with anyio.create_task_group() as group:
+        group.start_soon(sql, "SELECT max(hash(range)) FROM range(1000000000000)")
+        await until(children)
+        [child] = children()
+        group.cancel_scope.cancel()
+    with anyio.fail_after(database.MOST_SECONDS / 2):
+        await until(lambda: not child.is_running())
 
 
 async def test_the_lines_of_logs_keep_their_numbers_times_and_templates(sql, world):
