@@ -206,8 +206,11 @@ def noise(alphabet, words):
         noise("qzxjkvwQZXJ", 6),
         noise("磁盘已满服务停止了龘", 3),
         noise("{}[];,.", 5),
+        noise(["a ", "I ", "to "], 6),
+        noise(["ACGT", "TTAG", "GGCA"], 2),
+        noise("😀🚀🔥", 6),
     ],
-    ids=["log", "hashes", "no words", "chinese", "punctuation"],
+    ids=["log", "hashes", "no words", "chinese", "punctuation", "short words", "DNA", "emoji"],
 )
 async def test_no_request_exceeds_max_tokens_as_the_model_counts_them(investigate, world, gemini, text):
     world.write("data/width.txt", text)
@@ -246,6 +249,13 @@ async def test_named_media_goes_along_if_it_fits_and_what_did_not_is_listed(inve
     assert len(gemini.generations[0].media) == 2 and places(answer) == [("long.pdf", 30, True)]
     assert [gap["path"] for gap in answer["meta"]["unread"]] == ["long.pdf", "shot2.png", "shot3.png"]
     assert answer["report"].endswith("2 media files not seen")
+
+
+async def test_scans_that_were_not_sent_count_as_unread_and_alone_are_worth_no_request(investigate, world, gemini):
+    world.write("scan.pdf", samples.pdf(*[""] * 30))
+    assert (await investigate(paths=["scan.pdf"], fails=True))["error"] == "input_too_large"
+    assert gemini.generations == []
+    assert (await investigate(paths=["scan.pdf", "shop"]))["meta"]["coverage"] < 0.05
 
 
 SCHEMA = {

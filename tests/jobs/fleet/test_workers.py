@@ -197,6 +197,8 @@ async def test_text_reaches_the_database_only_with_consent_and_a_worker_elsewher
 async def test_a_worker_investigates_and_a_lookup_leaves_nothing_in_the_database(fleet, world, gemini):
     write_repository(world)
     async with world.connect() as agent:
+        # A lookup may not even open the database, and its tables must be there to be counted.
+        await agent.call("quota_status")
         found = await agent.call("lookup", kind="grep", query="width", paths=["."], max_tokens=100_000)
         assert "Left out" in found["result"]
         assert fleet.sql("SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM jobs)") == [(0,)]

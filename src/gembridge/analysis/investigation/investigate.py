@@ -115,7 +115,7 @@ def _final(rounds: Rounds) -> Round:
 
 
 def _coverage(run: AnalysisRun, corpus: Corpus, views: Sequence[View]) -> float:
-    """The share sent in any round. Media counts by its tokens, and a PDF that was only searched by its text."""
+    """The share sent in any round. Media counts by its tokens; a PDF that was not sent, by its text and its scans."""
     attached = {part.label for view in views for part in view.media}
     shown = dict.fromkeys(range(len(corpus.documents)), 0)
     for passage in merged(passage for view in views for passage in view.all_passages):
@@ -127,6 +127,8 @@ def _coverage(run: AnalysisRun, corpus: Corpus, views: Sequence[View]) -> float:
             sent, total = sent + tokens * (document.label in attached), total + tokens
         elif text := document.text:
             sent, total = sent + text.tally.text_tokens * shown[number] / text.size, total + text.tally.text_tokens
+            if isinstance(document, MediaDocument):
+                total += document.scanned_pages * run.profile.media.pdf_page_tokens
     return min(float(f"{sent / (total or 1):.3g}"), 0.999)
 
 

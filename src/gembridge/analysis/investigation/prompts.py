@@ -126,7 +126,8 @@ class Prompter:
 def overhead(inquiry: Inquiry) -> Tally:
     """The most that any round's request holds besides its view."""
     system = _system(inquiry, is_whole=False, is_last=False)
-    return Tally.of(f"{system}{json.dumps(schema_for(inquiry.options))}{_task(inquiry)}").plus(_ADVICE)
+    schema = json.dumps(schema_for(inquiry.options), ensure_ascii=False)
+    return Tally.of(f"{system}{schema}{_task(inquiry)}".encode(errors="replace")).plus(_ADVICE)
 
 
 def _system(inquiry: Inquiry, *, is_whole: bool, is_last: bool) -> str:

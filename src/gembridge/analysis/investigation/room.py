@@ -1,5 +1,6 @@
 """The tokens of one request, and what of the input fits them without any picking."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,17 @@ from gembridge.analysis.media import MediaPart, store_media
 from gembridge.analysis.prompts import file_tags
 from gembridge.corpus.documents import Corpus
 from gembridge.errors import UsageError
+from gembridge.models.messages import Request
 from gembridge.models.profile import MediaRules
 from gembridge.models.tokens import Estimator, Tally
 from gembridge.sources.documents import MediaDocument, TextDocument
 
 _UNMEASURED = Estimator()
 _LEAST_INPUT_TOKENS = 200
+# Each of these is a token of its own: a digit, a word, a run of punctuation or of line ends, and an emoji.
+_PIECE = re.compile(r"\d|[A-Za-z]+|[!-/:-@\[-`{-~]+|\n+|[\u2600-\u27bf\U0001f000-\U0001faff]")
+# These spell no word, as in a DNA sequence, and so take a token for about every two letters.
+_LONG_RUN = re.compile(r"[a-z]{24,}|[A-Z]{24,}")
 
 
 @dataclass
@@ -39,6 +45,11 @@ class Room:
         if fits := self.tokens(more := self.used.plus(tally)) <= self.limit - leaving:
             self.used = more
         return fits
+
+
+def least_tokens(request: Request) -> int:
+    """A floor for its text. The estimate counts classes of characters, and is too low for short words or long runs."""
+    return sum(len(_PIECE.findall(text)) + len("".join(_LONG_RUN.findall(text))) // 2 for text in request.texts)
 
 
 def tally_of_texts(corpus: Corpus) -> Tally:

@@ -13,7 +13,7 @@ from gembridge.analysis.investigation import prompts
 from gembridge.analysis.investigation.picking import Picker
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.investigation.prompts import Prompter
-from gembridge.analysis.investigation.room import Room, is_allowed, tally_of_media, tally_of_texts
+from gembridge.analysis.investigation.room import Room, is_allowed, least_tokens, tally_of_media, tally_of_texts
 from gembridge.analysis.investigation.tables import tables_digest
 from gembridge.analysis.investigation.view import View
 from gembridge.analysis.measuring import measure
@@ -25,14 +25,17 @@ from gembridge.corpus.folder import CorpusFolder
 from gembridge.corpus.lookups.values import Lookup, LookupResult
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.texts import Stored
+from gembridge.errors import UsageError
 from gembridge.progress import Progress
-from gembridge.sources.documents import MediaDocument, TextDocument
+from gembridge.sources.documents import Document, MediaDocument, TextDocument
 
 _VIEW = TypeAdapter(View)
 # How often slow work asks the store whether its job was cancelled.
 _FENCE_SECONDS = 0.5
 # A recording whose guessed size is this many requests is not sent to be measured.
 _HOPELESS = 4
+# A view that was underestimated, and whose floor is over this share of the limit, is made smaller, at most so often.
+_FLOOR_SHARE, _MOST_REMAKES = 0.9, 4
 
 
 class Viewer:
@@ -52,7 +55,11 @@ class Viewer:
                 for document in self._corpus.documents
                 if isinstance(document, MediaDocument)
             ]
-            view = await to_thread.run_sync(self._make, limit, media, asked, quoted)
+            view = await to_thread.run_sync(self._fitting, limit, media, asked, quoted)
+            if not (view.media or any(map(_has_text, self._corpus.documents))):
+                message = f"The input has no text to search, and none of its media fits a request of {limit:,} tokens."
+                fix = "Name the files that matter, raise max_tokens, or use analyze_files or `gembridge ask`."
+                raise UsageError("input_too_large", message, fix)
             return _VIEW.dump_json(view).decode()
 
         plan, inquiry = self._plan, self._plan.inquiry
@@ -63,6 +70,21 @@ class Viewer:
     async def _measured(self, document: MediaDocument[Stored], limit: int) -> MediaPart:
         part = store_media(attrgetter("digest"), document, self._run.profile.media, guess_limit=_HOPELESS * limit)
         return part if part.measured or part.media.tokens >= _HOPELESS * limit else await measure(self._run, part)
+
+    def _fitting(
+        self, limit: int, media: Sequence[MediaPart], asked: Sequence[Lookup], quoted: Sequence[Passage]
+    ) -> View:
+        view = self._make(allowed := limit, media, asked, quoted)
+        for _ in range(_MOST_REMAKES):
+            request = self.prompter.request(view, is_last=False)
+            # The tokens of media are known, and need no margin.
+            known = sum(part.tokens for part in request.media)
+            floor, estimate = least_tokens(request), self._run.estimator.at_most(request.tally) - known
+            if floor <= max(estimate, aim := _FLOOR_SHARE * (limit - known)):
+                break
+            allowed = known + int(_FLOOR_SHARE * min(estimate, allowed - known) * aim / floor)
+            view = self._make(allowed, media, asked, quoted)
+        return view
 
     def _make(self, limit: int, media: Sequence[MediaPart], asked: Sequence[Lookup], quoted: Sequence[Passage]) -> View:
         corpus, rules = self._corpus, self._run.profile.media
@@ -93,3 +115,9 @@ class Viewer:
         if time.monotonic() - self._fenced_at >= _FENCE_SECONDS:
             self._run.store.run(self._run.job.fence, write=False)
             self._fenced_at = time.monotonic()
+
+
+def _has_text(document: Document[Stored]) -> bool:
+    if isinstance(document, TextDocument):
+        return True
+    return document.pages is not None and document.scanned_pages <= document.pages[1] - document.pages[0]
