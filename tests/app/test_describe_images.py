@@ -166,6 +166,8 @@ async def test_exactly_the_size_limit_passes(world, web, shot):
         for source in ("over.png", web.url("/over.png")):
             error = await agent.failure(ONE, image_source=source)
             assert (error["error"], "GEMINI_VISION_MAX_IMAGE_MB" in error["fix"]) == ("file_too_large", True)
+            assert "analyze_files" in error["fix"]
+        assert "analyze_files" in (await agent.failure(BATCH, image_sources=["shot.png"] * 6))["fix"]
 
 
 async def test_a_kind_of_source_that_is_switched_off_cannot_be_had_through_another_tool(world, gemini, web):

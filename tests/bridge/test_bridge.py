@@ -11,6 +11,15 @@ def test_the_public_names_are_few():
     assert gembridge.__all__ == ["Answer", "Bridge", "GembridgeError"]
 
 
+async def test_outside_its_block_a_bridge_says_what_to_write(world):
+    async with Bridge(environ=world.env) as closed:
+        pass
+    for bridge in (Bridge(environ=world.env), closed):
+        with pytest.raises(GembridgeError) as raised:
+            await bridge.analyze_file("Why?", world.write("a.txt", "one"))
+        assert "async with Bridge()" in raised.value.fix
+
+
 async def test_a_script_has_the_analysis_tools(world):
     path, stages = world.write("a.txt", "one\nFACT-a\n"), []
 

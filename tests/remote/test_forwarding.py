@@ -22,18 +22,9 @@ from tests.fake_gemini import faults
 from tests.sources import samples
 from tests.support import web
 from tests.support.daemons import BEARER, TOKEN, sent, serve, upload
-from tests.support.world import World, log_text, until
+from tests.support.world import log_text, until
 
 SECRET = "AIza" + "SyD4f8Kq2" * 4
-
-
-@pytest.fixture
-def server(tmp_path, gemini):
-    """The gateway's machine. `world` is the laptop, which has its token and no key."""
-    (tmp_path / "server").mkdir()
-    machine = World(tmp_path / "server", gemini)
-    machine.limit()
-    return machine
 
 
 @pytest.fixture

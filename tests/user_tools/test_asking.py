@@ -57,6 +57,19 @@ async def test_output_that_would_not_fit_the_days_quota_is_investigated(world, g
     assert answer["report"].endswith("searched")
 
 
+async def test_a_folder_with_an_ignored_dotenv_is_read_with_its_values_masked(world, gemini, call, refusal):
+    world.write(".gitignore", ".env\n*.pem\n")
+    world.write("app/.env", "MOTTO=plum-orchard\nPORT=8000\n")
+    world.write("keys/deploy.pem", "x")
+    script = "print(open('app/.env').read().replace('=', ' is '))"
+    tool = python(script, {"name": "target", "is_path": True}, ask="Why?")
+    for target in (".", "app"):
+        await call(tool, target=target)
+    assert "PORT is 8000" in sent(gemini) and "plum-orchard" not in sent(gemini)
+    for target in ("keys", "app/.env"):
+        assert (await refusal(tool, target=target))["error"] == "credential_file"
+
+
 async def test_stray_bytes_in_a_log_do_not_stop_its_reading(call):
     answer = await call(printing(b"\x1b[31mstart\x1b[0m \x00\x01\xff\xfe\x00\x00\nERROR FACT-after\n"))
     assert "FACT-after" in answer["result"]

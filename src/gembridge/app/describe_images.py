@@ -18,10 +18,11 @@ from gembridge.analysis.prompts import DATA_NOT_ORDERS
 from gembridge.analysis.single.generate import Generation
 from gembridge.app.generate import submit_generation
 from gembridge.errors import GembridgeError, UsageError
-from gembridge.intake.arguments import ModelName
+from gembridge.intake.arguments import AnalysisArguments, ModelName, parse
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import require_consent
 from gembridge.intake.image_wording import WORDING
+from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import ArgumentScreener
 from gembridge.intake.reading import read_policy
 from gembridge.intake.sending import Sending
@@ -54,21 +55,13 @@ async def describe_images(
     """Start the request, once it is consented to, and return its job's id."""
     settings = services.settings
     wording, screen = WORDING[settings.config.language], ArgumentScreener(settings)
-    default_prompt = wording.describe_one if len(names) == 1 else wording.compare_several
-    task = await to_thread.run_sync(screen.text, "prompt", prompt.strip() or default_prompt)
+    task = await to_thread.run_sync(screen.text, "prompt", _task(settings, prompt, len(names)))
     routing = Routing(
         model=model or _default_model(settings),
         timeout_seconds=settings.vision.gemini_timeout_seconds,
         silence_seconds=SILENCE_SECONDS,
     )
-    sources: list[Source] = []
-    images: dict[int, Picture] = {}
-    # Check and read the local images first, so that nobody is asked to agree to a call that would then fail.
-    for index, name in enumerate(names):
-        with _naming(index, len(names)):
-            sources.append(source := await _locate(settings, name, caller))
-            if source.kind == "file":
-                images[index] = await to_thread.run_sync(_read_image, settings, source)
+    sources, images = await _local_images(settings, names, caller)
     settings.require_keys()
 
     sending = Sending(sources)
@@ -88,6 +81,34 @@ async def describe_images(
         partly_read=sum(image.partly_read for image in ordered),
     )
     return await submit_generation(services, generation, caller, JobKind.IMAGES, new_id("images"))
+
+
+async def as_question(
+    settings: Settings, names: Sequence[str], caller: Caller, *, prompt: str, model: str | None
+) -> tuple[AnalysisArguments, Inputs]:
+    """For a gateway, which takes images as it takes any file."""
+    sources, _ = await _local_images(settings, names, caller)
+    given = {"task": _task(settings, prompt, len(names)), "model": model or _default_model(settings)}
+    return parse(AnalysisArguments, given), Inputs(sources=sources)
+
+
+def _task(settings: Settings, prompt: str, images: int) -> str:
+    wording = WORDING[settings.config.language]
+    return prompt.strip() or (wording.describe_one if images == 1 else wording.compare_several)
+
+
+async def _local_images(
+    settings: Settings, names: Sequence[str], caller: Caller
+) -> tuple[list[Source], dict[int, Picture]]:
+    """They are checked and read first, so that nobody is asked to agree to a call that would then fail."""
+    sources: list[Source] = []
+    images: dict[int, Picture] = {}
+    for index, name in enumerate(names):
+        with _naming(index, len(names)):
+            sources.append(source := await _locate(settings, name, caller))
+            if source.kind == "file":
+                images[index] = await to_thread.run_sync(_read_image, settings, source)
+    return sources, images
 
 
 def _in_order(pictures: list[Picture]) -> list[MediaDocument]:

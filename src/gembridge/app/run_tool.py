@@ -36,7 +36,7 @@ from gembridge.user_tools.questions import QuestionInputs, question_inputs
 from gembridge.user_tools.run import run_command
 from gembridge.user_tools.sending import fixed_sources, sendable
 
-# How much of the output's end is returned when the analysis fails.
+# How much of the output's end is returned when there is no answer about it.
 TAIL_BYTES = 2000
 # A few stray bytes would make a log pass for UTF-16, or for a binary file.
 _CONTROLS_TO_SPACES = bytes(32 if byte < 32 and byte not in b"\t\n\r\x1b" else byte for byte in range(256))
@@ -52,7 +52,8 @@ async def run_tool(services: Services, call: CommandCall, job_id: str, caller: C
         return await _ask_about_paths(services, call, wanted, given, caller)
     if wanted.supplied:
         caller.permit(services.settings, "paths")
-        paths = await to_thread.run_sync(sendable, call, wanted.supplied, caller.roots)
+        paths, values = await to_thread.run_sync(sendable, call, wanted.supplied, caller.roots)
+        call = replace(call, readable_values=values)
         # Agreeing to one tool's output about a file is not agreeing to send the file.
         subjects = [Subject(f"{call.tool.name}: {path}", path) for path in paths]
         await require_consent(services, caller, Sending(subjects=subjects), _notice(call, paths))
@@ -102,6 +103,10 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
         return Outcome("done", Output({"output": "", "status": "success", "note": note}))
     # Masked before it is cut, or half of a secret would no longer be recognised.
     tail = scrub(output[-32 * TAIL_BYTES :].decode(errors="replace"), call.secrets)[-TAIL_BYTES:]
+    if call.succeeded(finished) and not call.tool.asks_on_success:
+        note = "The command succeeded, so Gemini was not asked. This is the end of its output."
+        passed = {"output": tail.strip(), "status": "success", "exit_code": finished.exit_code, "note": note}
+        return Outcome("done", Output(passed))
     if kind_of(output[:HEAD_BYTES]) in ("text", "unknown"):
         output = await to_thread.run_sync(as_shown, output)
         # The exit status is appended, not prepended, so that cited line numbers match the output.

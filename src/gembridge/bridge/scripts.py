@@ -6,6 +6,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from gembridge.analysis.answer import Answer
+from gembridge.bridge.backend import Backend
 from gembridge.bridge.choose import backend_for
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake import arguments
@@ -32,18 +33,28 @@ class Bridge:
 
     def __init__(self, *, environ: Mapping[str, str] | None = None, on_progress: Reporter | None = None) -> None:
         """`environ` stands in for the process's environment."""
-        self._services = Services(load_settings(environ))
-        self._backend = backend_for(self._services)
+        self._settings = load_settings(environ)
+        self._opened: Backend | None = None
         self._caller = Caller(source="script", report=on_progress or unreported)
 
     async def __aenter__(self) -> Self:
-        await self._services.__aenter__()
+        self._opened = backend_for(await Services(self._settings).__aenter__())
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await self._services.__aexit__(kind, error, traceback)
+        try:
+            await self._backend.services.__aexit__(kind, error, traceback)
+        finally:
+            self._opened = None
+
+    @property
+    def _backend(self) -> Backend:
+        if self._opened is None:
+            fix = "Write `async with Bridge() as bridge:`, and await its methods inside that block."
+            raise UsageError("bridge_not_open", "This Bridge is not open.", fix)
+        return self._opened
 
     async def investigate(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
         return await self._ask(arguments.parse(arguments.InvestigationArguments, {"task": task, **options}), paths)
@@ -65,7 +76,7 @@ class Bridge:
         from gembridge.app.look_up import look_up
 
         given = arguments.parse(arguments.LookupArguments, {"kind": kind, "query": query, **options})
-        return await look_up(self._services, given, await self._located(paths), self._caller)
+        return await look_up(self._backend.services, given, await self._located(paths), self._caller)
 
     async def gemini_generate(self, prompt: str, **options: Any) -> Answer:
         given = arguments.parse(arguments.Generate, {"prompt": prompt, **options})
@@ -86,9 +97,9 @@ class Bridge:
         return [call.to_json(with_files=True) for call in found]
 
     async def _ask(self, given: arguments.QuestionArguments, paths: Sequence[PathName] | PathName) -> Answer:
-        require_terminal(self._services.settings)
+        require_terminal(self._settings)
         return await self.analyze_result(await self._backend.analyse(given, await self._located(paths), self._caller))
 
     async def _located(self, paths: Sequence[PathName] | PathName) -> Inputs:
         names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        return Inputs(sources=await self._caller.locate(self._services.settings, names))
+        return Inputs(sources=await self._caller.locate(self._settings, names))

@@ -42,7 +42,9 @@ def _as_list(value: Any) -> Any:
 
 
 def _model_id(value: Any) -> Any:
-    return value.strip().removeprefix("models/") or None if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return None if value.strip() in ("", "auto") else value.strip().removeprefix("models/")
 
 
 def _codec_name(name: str) -> str:

@@ -65,7 +65,10 @@ _NOT_LOADED = {
         "请提供 PNG、JPEG、WebP、GIF、BMP、TIFF、HEIC 或 AVIF；PDF 和 SVG 请用 analyze_files。",
     ),
     "damaged_file": ("图片已损坏，无法解码", "请重新保存或下载。"),
-    "file_too_large": ("图片太大", "请缩小图片；如果是文件大小超限，也可以调高 GEMINI_VISION_MAX_IMAGE_MB。"),
+    "file_too_large": (
+        "图片太大",
+        "请缩小图片；如果是文件大小超限，也可以调高 GEMINI_VISION_MAX_IMAGE_MB，或改用 analyze_files。",
+    ),
     "file_withheld": ("该文件属于凭据，不会发送", "请改用不与凭据放在一起的图片。"),
     "local_files_disabled": ("GEMINI_VISION_ALLOW_LOCAL_FILE 已禁用本地文件", "请提供图片的网址。"),
     "urls_disabled": ("GEMINI_VISION_ALLOW_URL 已禁用网址", _SAVE_IT),
@@ -80,7 +83,7 @@ _NOT_LOADED = {
     "url_unreachable": ("无法连接该网址", "请检查网址、证书、网络和 HTTPS_PROXY。"),
 }
 _FAILED = {
-    "invalid_argument": ("参数有误", "请按 detail 修正参数；批量分析需要 2 到 5 张图片。"),
+    "invalid_argument": ("参数有误", "请按 detail 修正参数；批量分析需要 2 到 5 张图片，更多请用 analyze_files。"),
     "raw_document_inlined": ("prompt 里是文件的原始字节，而不是文字", "请把文件的路径交给 analyze_files。"),
     "prompt_too_large": ("内容超出了单次请求的上限", "请缩短 prompt，或减少图片。"),
     "bad_config": ("配置有误", "请按 detail 修正配置。"),

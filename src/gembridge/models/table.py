@@ -56,6 +56,10 @@ class ModelTable:
         self._config = config
         self._shipped = _load(package)
 
+    def id_of(self, name: str) -> str:
+        model_id: str = self._shipped["aliases"].get(name.lower(), name)
+        return model_id
+
     def serving(self, model_id: str) -> str:
         """The model that really answers for an id."""
         target: str = self._shipped["redirects"].get(model_id, model_id)

@@ -68,7 +68,7 @@ def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
     """Model by model, and key by key within each. With no key, what one new key would have."""
     config, profile = settings.config, default_profile()
     table = profile.models(config)
-    models: dict[str, Strength] = {routing.model: Strength.CHAIN} if routing.model else {}
+    models: dict[str, Strength] = {table.id_of(routing.model): Strength.CHAIN} if routing.model else {}
     if not routing.model:
         tiers = (config.chain, config.overflow_models.lite, config.overflow_models.gemma)
         for strength, ids in zip(Strength, tiers[: routing.weakest + 1], strict=False):

@@ -6,13 +6,14 @@ from itertools import accumulate
 from typing import Any
 
 from gembridge.errors import JsonObject, JsonValue, UsageError
-from gembridge.jobs.bodies import Answered, Body
+from gembridge.jobs.bodies import Answered, Body, Failed
 
 MOST_CHARS = 30_000
 # The most that an answer may carry beside its text and its citations.
 OVERHEAD_BYTES = 2300
 # What each long field beside the main text keeps, when the whole is too long.
 SIDE_CHARS = 8000
+TAIL_CHARS = 3000
 
 
 def dump(value: Any) -> str:
@@ -31,7 +32,7 @@ def first_page(body: Body, job_id: str) -> JsonValue:
     shorter = bool(page_chars and not is_json and len(text) > page_chars)
     if not shorter and len(dump(whole)) <= MOST_CHARS:
         return whole
-    page = _with_short_sides(whole, main, job_id, is_answer=is_answer) if isinstance(whole, dict) else None
+    page = _with_short_sides(whole, main, job_id, type(body)) if isinstance(whole, dict) else None
     if page is None:
         return {**later_page(body, job_id, "", 0), "note": "Too long for one result: join the pages, then parse."}
     if main is None:
@@ -76,11 +77,11 @@ def _with_short_lists(answer: JsonObject, job_id: str) -> JsonObject:
     return {**answer, "meta": meta}
 
 
-def _with_short_sides(body: JsonObject, main: str | None, job_id: str, *, is_answer: bool) -> JsonObject | None:
+def _with_short_sides(body: JsonObject, main: str | None, job_id: str, kind: type[Body]) -> JsonObject | None:
     """None if it is still too long, as an object with thousands of small fields would be."""
     page = dict(body)
     holder, prefix = page, ""
-    if is_answer:
+    if kind is Answered:
         holder = page["meta"] = dict(body["meta"])
         prefix = "meta."
     room = MOST_CHARS - 1000 - (min(len(dump(body[main])), MOST_CHARS - 2 * SIDE_CHARS) if main else 0)
@@ -91,6 +92,12 @@ def _with_short_sides(body: JsonObject, main: str | None, job_id: str, *, is_ans
         value = holder[name]
         share = max(len(dump(value)) - excess - 300, min(SIDE_CHARS, room // 3))
         if (kept := _fitting(value, share)) < len(value):
+            # A failed command sums up at its end.
+            if kind is Failed and name in ("stdout", "stderr"):
+                holder[f"{name}_tail"] = tail = value[
+                    len(value) - _fitting(value[: -TAIL_CHARS - 1 : -1], TAIL_CHARS) :
+                ]
+                kept = _fitting(value, share - len(dump(tail)))
             _shorten(holder, name, kept, f"{job_id}/{prefix}{name}")
     return page if len(dump({**page, main or "": ""})) <= room else None
 

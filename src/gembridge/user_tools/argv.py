@@ -1,9 +1,20 @@
 """From values to the words of a command line."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
+from gembridge.processes import find_program
 from gembridge.user_tools.tool import DeclaredTool, Parameter, Value
 from gembridge.user_tools.values import BadArgument, texts
+
+NEVER_SPLIT = "`command` is one program, and is never split. Move the words after it to `static_flags`."
+
+
+def is_several_words(command: str, env: Mapping[str, str], cwd: Path) -> bool:
+    """Not a missing program whose path has a space in it."""
+    first, *rest = command.split() or [""]
+    is_bare = not any(mark in first for mark in "/\\")
+    return bool(rest and not find_program(command, env, cwd) and (is_bare or find_program(first, env, cwd)))
 
 
 def build_argv(tool: DeclaredTool, values: Mapping[str, Value]) -> tuple[str, ...]:

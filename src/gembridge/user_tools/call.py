@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from gembridge import processes
-from gembridge.errors import GembridgeError
+from gembridge.errors import GembridgeError, UsageError
 from gembridge.screening import Screener
 from gembridge.screening.known import secret_values
 from gembridge.settings import Settings, read_dotenv
-from gembridge.user_tools.argv import build_argv
+from gembridge.user_tools.argv import NEVER_SPLIT, build_argv, is_several_words
 from gembridge.user_tools.paths import check_paths
+from gembridge.user_tools.problems import quoted
 from gembridge.user_tools.tool import DeclaredTool, Value
 from gembridge.user_tools.values import accept, texts
 
@@ -37,6 +38,8 @@ class CommandCall:
     values: Mapping[str, Value]
     argv: tuple[str, ...]
     host: Host
+    # In the ignored `.env` files of the folders that the caller named.
+    readable_values: tuple[str, ...] = field(default=(), repr=False)
 
     def environment(self) -> dict[str, str]:
         settings = self.host.settings
@@ -54,8 +57,9 @@ class CommandCall:
         arguments = (
             (name, text) for p in passed for name in (p.name, p.flag or "") for text in texts(self.values[p.name])
         )
-        named = secret_values([*arguments, *_dotenv_variables(self.tool.cwd)])
-        return (*self._given_secrets(), *self.host.injected.values(), *named)
+        # Many programs load a `.env` by themselves, and quote its values in their errors.
+        named = secret_values([*arguments, *dotenv_variables([self.tool.cwd / ".env", self.tool.cwd / ".env.local"])])
+        return (*self._given_secrets(), *self.host.injected.values(), *named, *self.readable_values)
 
     def _given_secrets(self) -> tuple[str, ...]:
         return (*self.host.settings.secrets, *secret_values(self.environment().items()))
@@ -64,6 +68,8 @@ class CommandCall:
         self, argv: Sequence[str], *, max_bytes: int = MAX_OUTPUT_BYTES, merged: bool = False
     ) -> processes.Finished:
         """Run a program as this tool. `merged` puts stderr into stdout, in the order written."""
+        if is_several_words(argv[0], self.environment(), self.tool.cwd):
+            raise UsageError("program_not_found", f"There is no program {quoted(argv[0])}.", NEVER_SPLIT)
         return await processes.run(
             argv,
             cwd=self.tool.cwd,
@@ -79,8 +85,11 @@ class CommandCall:
         found = Screener(self._given_secrets(), enabled=False).find(data)
         return (found.masked() if found.secrets else data).decode(errors="replace")
 
+    def succeeded(self, finished: processes.Finished) -> bool:
+        return finished.exit_code in self.tool.success_codes
+
     def require_success(self, program: str, finished: processes.Finished) -> None:
-        if finished.exit_code == 0:
+        if self.succeeded(finished):
             return
         code, fix = "command_failed", "Its stdout and stderr say why."
         if finished.timed_out:
@@ -102,9 +111,8 @@ class CommandCall:
         return f"exited with code {finished.exit_code}"
 
 
-def _dotenv_variables(folder: Path) -> Iterator[tuple[str, str]]:
-    """Many programs load a `.env` by themselves, and quote its values in their errors."""
-    for file in (folder / ".env", folder / ".env.local"):
+def dotenv_variables(files: Iterable[Path]) -> Iterator[tuple[str, str]]:
+    for file in files:
         if os.path.isfile(file):
             with suppress(GembridgeError):
                 yield from read_dotenv(file).items()

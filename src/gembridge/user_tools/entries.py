@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from gembridge.processes import without_secrets
 from gembridge.settings import Settings
+from gembridge.user_tools.argv import NEVER_SPLIT, is_several_words
 from gembridge.user_tools.document import YamlDocument
 from gembridge.user_tools.format import TYPES, Argument, ArgumentRule, ToolEntry, ToolsFileSection, Validation
 from gembridge.user_tools.handlers import HANDLERS
@@ -95,6 +96,8 @@ class EntryReader:
             self._warn(("folders",), "`folders` is not enforced: no argument is a path.", "Give one `is_path: true`.")
         for name in entry.env.keys() - without_secrets(entry.env).keys():
             self._warn(("env", name), f"{name} is never passed to a command.", "Remove it.")
+        if self._runs and is_several_words(self._path(entry.command), self._settings.environ, self._cwd):
+            self._warn(("command",), f"There is no program {quoted(entry.command)}.", NEVER_SPLIT)
         harmless = self._handler.read_only if self._handler else not self._runs
         if entry.read_only and self._handler and not harmless:
             raise self._bad(("read_only",), f"{entry.internal_handler} writes files.", "Remove `read_only`.")
@@ -109,7 +112,9 @@ class EntryReader:
             cwd=self._cwd,
             env={name: self._expand(value) for name, value in entry.env.items()},
             read_only=harmless if entry.read_only is None else entry.read_only,
+            success_codes=entry.success_codes,
             ask=entry.ask,
+            asks_on_success=entry.ask_on == "always",
             paths=tuple(map(self._path, entry.paths)),
         )
 
@@ -238,6 +243,8 @@ class EntryReader:
             raise self._bad(("paths",), "`paths` needs a question.", "Add `ask:`.")
         if entry.ask and (self._handler or self._runs == bool(entry.paths)):
             raise self._bad(("ask",), "`ask` needs one thing to read.", "Give it either a `command` or `paths`.")
+        if entry.ask_on == "failure" and not (entry.ask and self._runs):
+            raise self._bad(("ask_on",), "`ask_on` needs a `command` and `ask`.", "Add them, or remove it.")
         templates: list[tuple[Keys, str]] = [(("ask",), entry.ask or "")]
         templates += [(("paths", index), path.replace(TOOLS_DIR, "")) for index, path in enumerate(entry.paths)]
         for at, template in templates:

@@ -1,6 +1,6 @@
 """What a tools file may hold. `tools.schema.json` is generated from this, docstrings included."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, WithJsonSchema, model_validator
 
@@ -103,6 +103,8 @@ class ToolEntry(ToolsFileSection):
     validation: Validation = Field(default_factory=Validation)
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 600
     """Seconds until the command and all that it started are ended."""
+    success_codes: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=256)] = (0,)
+    """The exit codes that are no failure, such as [0, 1] for grep."""
     cwd: NonEmptyText | None = None
     """The tool's working directory, from the server's own."""
     folders: tuple[NonEmptyText, ...] = ()
@@ -113,6 +115,8 @@ class ToolEntry(ToolsFileSection):
     """Tells clients that the tool changes nothing."""
     ask: NonEmptyText | None = None
     """A question for Gemini about the command's output, or about `paths`, with {argument} placeholders."""
+    ask_on: Literal["always", "failure"] = "always"
+    """With `failure`, no request is spent when the command succeeds."""
     paths: tuple[NonEmptyText, ...] = ()
     """Files, folders or globs for `ask`, with {argument} placeholders."""
     example_output: Any = None

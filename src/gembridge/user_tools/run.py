@@ -64,8 +64,11 @@ def dry_run(call: CommandCall) -> JsonObject:
 
 def _result(call: CommandCall, finished: Finished) -> Any:
     text = call.shown(finished.stdout)
+    plain: JsonObject = {"output": text.strip(), "status": "success"}
+    if finished.exit_code:
+        plain["exit_code"] = finished.exit_code
     if finished.stdout.dropped:
-        return {"output": text.strip(), "status": "success", "truncated": True}
+        return {**plain, "truncated": True}
     try:
         value = json.loads(text)
         # Python reads NaN, 1e999 and half a surrogate pair, none of which a client could; nor deep nesting.
@@ -74,7 +77,7 @@ def _result(call: CommandCall, finished: Finished) -> Any:
             return value
     except (ValueError, RecursionError):
         pass
-    return {"output": text.strip(), "status": "success"}
+    return plain
 
 
 @contextmanager

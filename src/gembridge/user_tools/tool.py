@@ -103,7 +103,9 @@ class DeclaredTool:
     cwd: Path
     env: Mapping[str, str] = field(repr=False)
     read_only: bool
+    success_codes: tuple[int, ...]
     ask: str | None
+    asks_on_success: bool
     paths: tuple[str, ...]
     sandbox: Sandbox = Sandbox()
 

@@ -41,3 +41,9 @@ redirects:
   gemini-flash-latest: gemini-3.8-flash
   gemini-flash-lite-latest: gemini-3.5-flash-lite
   gemini-pro-latest: gemini-3.1-pro-preview
+
+# The Gemini CLI's short names, which the API does not know.
+aliases:
+  flash: gemini-3.8-flash
+  flash-lite: gemini-3.5-flash-lite
+  pro: gemini-3.1-pro-preview

@@ -5,13 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from gembridge.errors import GembridgeError
+from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import DEFAULT_WAIT_SECONDS, Arguments, ModelName, Texts, WaitSeconds, parse
 from gembridge.jobs.bodies import Failed
 from gembridge.server.tool import ServerOptions, Tool, ToolCall, ToolResult, Toolset, flat_schema
 from gembridge.services.shared import Services
+
+_OR_ANALYZE_FILES = "analyze_files takes more images, and larger ones."
 
 
 class ImageOptions(Arguments):
@@ -27,6 +29,16 @@ class OneImage(ImageOptions):
 
 class SeveralImages(ImageOptions):
     image_sources: Texts = Field(min_length=2, max_length=5, description="Paths or URLs.")
+
+    @field_validator("image_sources", mode="wrap")
+    @classmethod
+    def _naming_the_other_tool(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError as invalid:
+            if invalid.errors()[0]["type"] != "too_long":
+                raise
+            raise UsageError("invalid_argument", "`image_sources` takes at most 5 images.", _OR_ANALYZE_FILES) from None
 
 
 def build(services: Services, serving: ServerOptions) -> Toolset:
@@ -61,14 +73,20 @@ def in_users_language(call: ToolCall, reply: ToolResult) -> ToolResult:
 
 
 async def _describe(model: type[OneImage | SeveralImages], call: ToolCall, arguments: Mapping[str, Any]) -> ToolResult:
-    from gembridge.app.describe_images import describe_images
+    from gembridge.app.describe_images import as_question, describe_images
 
     try:
         given = parse(model, arguments)
         names = [given.image_source] if isinstance(given, OneImage) else given.image_sources
-        job_id = await describe_images(call.services, names, call.caller, prompt=given.prompt, model=given.model)
+        if (settings := call.services.settings).gateway_url:
+            question = await as_question(settings, names, call.caller, prompt=given.prompt, model=given.model)
+            job_id = await call.backend.analyse(*question, call.caller)
+        else:
+            job_id = await describe_images(call.services, names, call.caller, prompt=given.prompt, model=given.model)
         reply = await call.result_of(job_id, given.wait_seconds)
     except GembridgeError as error:
+        if error.code == "file_too_large":
+            error = type(error)(error.code, error.message, f"{error.fix} {_OR_ANALYZE_FILES}", **error.details)
         return in_users_language(call, ToolResult.of_error(error))
     # When the whole chain is used up, the error suggests `overflow`. It does not for a model that was named.
     uses_chain = not (given.model or call.services.settings.vision.model)
