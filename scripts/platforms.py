@@ -20,7 +20,7 @@ SUPPORTED = {
 def problem(platform: str, python: str) -> str:
     """The resolver's complaint, if it has one."""
     command = [sys.executable, "-m", "uv", "pip", "compile", str(PROJECT), "--quiet", "--only-binary", ":all:"]
-    command += ["--python-platform", platform, "--python-version", python]
+    command += ["--python-platform", platform, "--python-version", python, "--no-python-downloads"]
     # google-re2 builds for Python 3.15 on no older macOS.
     environ = {**os.environ, "MACOSX_DEPLOYMENT_TARGET": "15.0" if python == "3.15" else "13.0"}
     done = subprocess.run(command, env=environ, capture_output=True, text=True, check=False)
