@@ -5,10 +5,10 @@ from functools import partial
 
 from gembridge.corpus.derived import Derived
 from gembridge.corpus.logs.grouping import templates_in
+from gembridge.corpus.logs.levels import Level
 from gembridge.corpus.logs.records import Records
 from gembridge.corpus.logs.stretches import Stretch, map_stretches, stretches_of
 from gembridge.corpus.logs.templates import Fold, Template
-from gembridge.corpus.logs.words import Level
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.workers import ProcessWorkers
 from gembridge.progress import Progress

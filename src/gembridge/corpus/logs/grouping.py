@@ -9,14 +9,12 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from gembridge.corpus.logs.columns import FEW, RARE, Column
-from gembridge.corpus.logs.records import JOINT, Place, Records, trace_key
+from gembridge.corpus.logs.levels import alarm_in, alarms_among, is_before_a_code
+from gembridge.corpus.logs.records import JOINT, Place, Records, trace_key, trace_message
 from gembridge.corpus.logs.stamps import span_of_stamp, stamp_in
 from gembridge.corpus.logs.templates import WORDS, Kind, Period, Template
 from gembridge.corpus.logs.words import (
     MOST_TOKENS,
-    alarm_in,
-    alarms_among,
-    is_before_a_status,
     is_word,
     keyed_values,
     may_differ,
@@ -61,7 +59,7 @@ def _divided_by_sample(records: Records, numbers: list[int], rows: list[list[byt
         return None
     first = rows[0]
     for at in range(1, len(first)):
-        if is_before_a_status(first[at - 1]):
+        if is_before_a_code(first[at - 1]):
             column = [row[at] for row in rows]
             if alarms := _alarms(set(column), first[at - 1], ()):
                 return _parts(numbers, column, alarms)
@@ -73,7 +71,7 @@ def _divided_by_sample(records: Records, numbers: list[int], rows: list[list[byt
 
 def _alarms(distinct: set[bytes], before: bytes, words: Collection[bytes]) -> dict[bytes, bytes]:
     """By value. It is empty if all the values of the column are alike in this."""
-    may_alarm = distinct if is_before_a_status(before) and len(distinct) < 100 else alarms_among(words)
+    may_alarm = distinct if is_before_a_code(before) and len(distinct) < 100 else alarms_among(words)
     alarms = {value: alarm for value in may_alarm if (alarm := alarm_in(value, before))}
     return alarms if alarms and len({alarms.get(value) for value in distinct}) > 1 else {}
 
@@ -135,6 +133,11 @@ class _Table:
         for at, (values, distinct) in self._varying.items():
             if columns[at] is not None:
                 columns[at] = Column.of(values, distinct, self._place)
+        if trace:
+            # One more column, so that a new message under the usual frames stands out.
+            messages = [trace_message(self._records.each[number]) for number in numbers]
+            distinct = set(messages)
+            columns.append(Column.of(messages, distinct, self._place) if len(distinct) > 1 else messages[0])
         pattern = tuple(
             None if at in self._keyed else WORDS if at in self._words else token if is_word(token) else None
             for at, token in enumerate(first[:MOST_TOKENS])

@@ -23,6 +23,7 @@ from gembridge.sources.documents import Document, Skipped, TextDocument
 _LONGEST_BRIDGED_LINES = 30
 _MOST_PARTS = 500
 _FILES_NAMED = 3
+_SUMMER_SECONDS = 3600
 
 
 class _Run(NamedTuple):
@@ -48,11 +49,14 @@ class Narrower:
         if not timed:
             fix = "Leave out `since` and `until`."
             raise UsageError("no_times", f"No times were found in {_named(corpus.labels)}.", fix)
-        firsts = [stamp for one in timed.values() for stamp in first_stamps(one.text, texts)]
-        lasts = [stamp for one in timed.values() for stamp in last_stamps(one.text, texts)[-1:]]
+        ends = [(first_stamps(one.text, texts), last_stamps(one.text, texts)[-1:]) for one in timed.values()]
+        firsts, lasts = ([stamp for stamps in side for stamp in stamps] for side in zip(*ends, strict=True))
         near = next((bound.seconds for bound in (since, until) if bound and bound.kind == "at"), None)
         clock = Clock.of([*firsts, *lasts], near=near)
-        window = Window.of(since, until, clock, last := max(map(clock.time, lasts or firsts)))
+        each = ({stamp.offset for stamp in first[:1] + last if stamp.offset is not None} for first, last in ends)
+        offsets = next((own for own in each if clock.offset in own and max(own) - min(own) == _SUMMER_SECONDS), set())
+        last = max(map(clock.time, lasts or firsts))
+        window = Window.of(since, until, clock, last, tuple(sorted(offsets)))
         parts = {number: self._parts(document, window) for number, document in timed.items()}
         if not any(parts.values()):
             span = f"{clock.shown(min(map(clock.time, firsts)))} to {clock.shown(last)}"
@@ -71,8 +75,7 @@ class Narrower:
 
     def _parts(self, document: TextDocument[Stored], window: Window) -> list[TextDocument[Stored]]:
         digest, header = document.text.digest, len(document.header)
-        what = ascii(("window", window.clock.offset, window.clock.latest, window.start, window.end, window.is_daily))
-        runs = self.derived.get(digest, what, lambda: list(self._runs_inside(document.text, window)))
+        runs = self.derived.get(digest, repr(window), lambda: list(self._runs_inside(document.text, window)))
         if runs and header and runs[0].start >= header:
             runs = [_Run(True, 0, header, 1, document.header.count(b"\n")), *runs]
         gaps = sorted(
@@ -128,7 +131,7 @@ class Narrower:
 def _runs(texts: Texts, window: Window, stretch: Stretch) -> list[_Run]:
     text = texts.read(stretch.digest, stretch.start, stretch.end)
     found = IN_EACH_LINE.findall(text if text.endswith(b"\n") else text + b"\n")
-    verdicts = {one: window.holds(window.clock.time(stamp)) for one in set(found) if (stamp := parsed(*one))}
+    verdicts = {one: window.holds(stamp) for one in set(found) if (stamp := parsed(*one))}
     above: bool | None = None
     each = [above := verdicts.get(one, above) for one in found]
     ends, runs, done = [0, *accumulate(len(line) + 1 for line in text.split(b"\n"))], [], 0

@@ -37,7 +37,7 @@ def is_log(document: Document[Stored], texts: Texts) -> bool:
         return False
     head = _head(document.text, texts)
     return has_times(head) or (
-        name == "stdin" and 4 * len(_OUTPUT.findall(head)) > head.count(b"\n") > _LEAST_TIMED_LINES
+        "json" not in name and 4 * len(_OUTPUT.findall(head)) > head.count(b"\n") > _LEAST_TIMED_LINES
     )
 
 

@@ -13,9 +13,9 @@ from gembridge.corpus.texts import Texts
 # It stands for the line ends inside a record, so that offsets stay as they are.
 JOINT = b"\x1e"
 _MOST_TRACE_BYTES = 1 << 15
-_MOST_TRACE_LINES = 400
 _FRAME = rb"""\t|\\t|\ {2,8}(?:at\ |File\ \\?"|from\ |\.\.\.\ \d)|Caused\ by|Traceback\ \(|During\ handling
-    |The\ above\ exc|goroutine\ \d|[A-Za-z][\w.$]{0,120}(?:Exception|Error|Exit|Interrupt)(?:[:\n]|\\n)"""
+    |The\ above\ exc|goroutine\ \d|[A-Za-z][\w.$]{0,120}(?:Exception|Error|Exit|Interrupt)(?:[:\n]|\\n)
+    |\[signal\ SIG|[a-z][^\n]{0,400}+\n\t\S+\.go:\d"""
 # Docker, Kubernetes, Compose and CI services put something before each line.
 _MARGIN = rb'(?:\{"log":"|\d{4}-[^\ \n]{15,35}+\ (?:std(?:out|err)\ [FP]\ )?|[\w.-]{1,60}+\ ++\|\ )'
 _CONTINUED = re.compile(
@@ -23,8 +23,10 @@ _CONTINUED = re.compile(
     re.VERBOSE,
 )
 # Without one of these, indented lines are no trace. Looking for them is much quicker than the pattern above.
-_SIGNS_OF_A_TRACE = (b"\tat ", b"\\tat ", b"  at ", b"Traceback (", b"goroutine ", b"\tfrom ", b"Exception", b"Error:")
-_VARYING_IN_TRACE = re.compile(rb"\d+|(?<=Error|ption): [^\x1e]*+")
+_SIGNS_OF_A_TRACE = (b"\tat ", b"\\tat ", b"  at ", b"Traceback (", b"goroutine ", b"\tfrom ", b"\n\t/")
+_SIGN = re.compile(b"|".join(re.escape(sign.replace(b"\n", JOINT)) for sign in _SIGNS_OF_A_TRACE))
+_MESSAGE = re.compile(rb"(?:Error|Exception): ([^\x1e]{0,300})")
+_VARYING_IN_TRACE = re.compile(rb"0x[\da-f]+|\d+|(?<=Error|ption): [^\x1e]*+")
 
 
 class Place(NamedTuple):
@@ -56,9 +58,10 @@ class Records:
         last = _end_of_trace(text, size - 1) if len(text) > size else size
         own = text[first:last].replace(JOINT, b"?")
         if any(sign in own for sign in _SIGNS_OF_A_TRACE):
-            joined = _CONTINUED.sub(JOINT, own)
-            # Output that is indented throughout is no trace.
-            own = joined if joined.count(JOINT) <= _MOST_TRACE_LINES * joined.count(b"\n") else own
+            own = b"\n".join(
+                record if JOINT not in record or _is_trace(record) else record.replace(JOINT, b"\n")
+                for record in _CONTINUED.sub(JOINT, own).split(b"\n")
+            )
         skipped = text.count(b"\n", 1, first)
         return cls(digest, max(start - 1, 0) + first, line + skipped, own.removesuffix(b"\n"))
 
@@ -94,6 +97,16 @@ class Records:
 def trace_key(record: bytes) -> int:
     """The same for two traces with the same frames, whatever their messages and numbers."""
     return crc32(_VARYING_IN_TRACE.sub(b"", record[record.index(JOINT) :][:_MOST_TRACE_BYTES])) or 1
+
+
+def trace_message(record: bytes) -> bytes:
+    """Without its numbers."""
+    return b" ".join(_MESSAGE.findall(record, record.index(JOINT))[:3]).translate(None, b"0123456789")
+
+
+def _is_trace(record: bytes) -> bool:
+    """Other output is indented too: a test run's, or a long statement."""
+    return bool(_SIGN.search(record)) and len(record) <= 4 * _MOST_TRACE_BYTES
 
 
 def _end_of_trace(text: bytes, at: int) -> int:

@@ -1,15 +1,18 @@
 """A template, and a fold: all the templates of a log, which grows by joining the templates of its stretches."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from gembridge.corpus.logs.columns import FEW, RARE, Column
+from gembridge.corpus.logs.levels import Level, level_of, stated_level
 from gembridge.corpus.logs.records import Place
 from gembridge.corpus.logs.stamps import Stamp
-from gembridge.corpus.logs.words import Level, level_of, may_differ
+from gembridge.corpus.logs.words import may_differ, spans_of_tokens
+from gembridge.screening.terminal import WRITTEN_CODES
 
 MOST_TEMPLATES = 8000
 _MOST_PLACES = 150_000
@@ -18,6 +21,8 @@ _MOST_PERIODS = 300
 _MOST_COMPARED = 300
 # At a position where words vary. A value is None.
 WORDS = b""
+_COLOURS = re.compile(WRITTEN_CODES)
+_NOTHING = (b"0", b"null", b"nil", b"<nil>", b"None", b"false")
 Pattern: TypeAlias = tuple[bytes | None, ...]
 
 
@@ -44,7 +49,7 @@ class Template:
     # The first record, without its trace.
     example: bytes
     count: int
-    # For each token, its one value, or all of them. None for the time.
+    # For each token, and then for a trace's message, its one value or all of them. None for the time.
     columns: list[bytes | Column | None]
     # The first lines, or all if they are few.
     places: list[Place]
@@ -54,9 +59,30 @@ class Template:
     @property
     def level(self) -> Level:
         """A level that the line states outranks a word in its message."""
-        stated = [alarm for alarm in self.kind.alarms if alarm.isupper() or alarm == b"5xx"]
-        levels = {level_of(alarm) for alarm in stated} - {""} or {level_of(alarm) for alarm in self.kind.alarms}
-        return "error" if "error" in levels or self.kind.trace else "warning" if "warning" in levels else ""
+        if self.kind.trace or b"5xx" in self.kind.alarms:
+            return "error"
+        return level_of(stated) if (stated := self.stated_level) else self._level_of_words()
+
+    @property
+    def stated_level(self) -> bytes:
+        return stated_level(_COLOURS.sub(b"", self.example))
+
+    @property
+    def severity(self) -> int:
+        """From 0 to 2. `INFO payment failed` is no error, but matters as much as a warning."""
+        return 2 if (level := self.level) == "error" else int(bool(level or self._level_of_words()))
+
+    def text(self, shown: Callable[[Column], str]) -> str:
+        """With each column that varies as `shown` gives it."""
+        example, pieces, done = self.example, list[str](), 0
+        for (start, end), column in zip(spans_of_tokens(example), self.columns, strict=False):
+            if not isinstance(column, bytes):
+                between = _COLOURS.sub(b"", example[done:start]).decode(errors="replace")
+                is_same_time = column is None and pieces[-1:] == ["<time>"] and len(between) < 2
+                pieces += [] if is_same_time else [between, shown(column) if column else "<time>"]
+                done = end
+        text = "".join([*pieces, _COLOURS.sub(b"", example[done:]).decode(errors="replace")])
+        return " ".join(text.removeprefix("<time>").lstrip(",|:").split())
 
     def odd_lines(self) -> Iterator[tuple[float, Place]]:
         return (odd for column in self.columns if isinstance(column, Column) for odd in column.odd_lines(self.count))
@@ -78,6 +104,17 @@ class Template:
         self.periods += other.periods
         if len(self.periods) > 2 * _MOST_PERIODS:
             self.periods = _coarser(self.periods)
+
+    def _level_of_words(self) -> Level:
+        """`0 failed` and `error=null` are none."""
+        if not (alarms := list(self.kind.alarms)):
+            return ""
+        tokens = [None, *(column if isinstance(column, bytes) else None for column in self.columns), None]
+        for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+            if token and token in alarms and (before == b"0" or after in _NOTHING):
+                alarms.remove(token)
+        levels = set(map(level_of, alarms))
+        return "error" if "error" in levels else "warning" if "warning" in levels else ""
 
     def _column(self, column: bytes | Column) -> Column:
         return column if isinstance(column, Column) else Column.of_one(column, self.count, self.places)

@@ -39,7 +39,7 @@ class Timeline:
         steady = sorted(steady, key=_lines, reverse=True)
         totals = list(accumulate(map(_lines, steady)))
         largest = bisect_left(totals, totals[-1] / 2) + 1
-        clock = Clock.of(stamp for periods in steady for stamp in (periods[0].first, periods[-1].last))
+        clock = Clock.of([*(periods[0].first for periods in steady), *(periods[-1].last for periods in steady[::-1])])
         spans = list(map(cls(clock, 0, 0).span, steady))
         start, end = _widened(spans[:largest])
         start, end = _widened([(first, last) for first, last in spans if first <= end and start <= last])

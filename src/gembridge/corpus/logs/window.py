@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, time
 from typing import Literal
 
 from gembridge.corpus.logs.clock import Clock
-from gembridge.corpus.logs.stamps import DAY
+from gembridge.corpus.logs.stamps import DAY, Stamp
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _PART = r"(\d{1,6}(?:\.\d{1,6})?) ?(s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hrs?|hours?|d|days?|w|weeks?)(?![a-z]) ?"
@@ -60,10 +60,16 @@ class Window:
     end: float
     # Then they are times of day, and the window may cross midnight.
     is_daily: bool = False
+    # A log's offsets before and after its clocks changed. Times with these are taken as they are written.
+    as_written: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, since: Bound | None, until: Bound | None, clock: Clock, last: int) -> "Window":
-        """`last` is the time of the logs' last line."""
+    def of(
+        cls, since: Bound | None, until: Bound | None, clock: Clock, last: int, offsets: tuple[int, ...]
+    ) -> "Window":
+        """`last` is the time of the logs' last line, and `offsets` those of a log whose clocks changed."""
+        is_by_the_wall = all(bound.kind != "back" and bound.offset is None for bound in (since, until) if bound)
+        as_written = offsets if is_by_the_wall else ()
 
         def seconds(bound: Bound) -> int:
             if bound.kind == "back":
@@ -73,15 +79,16 @@ class Window:
         start, end = seconds(since) if since else -math.inf, seconds(until) if until else math.inf
         kinds = [bound.kind if bound else None for bound in (since, until)]
         if set(kinds) <= {"daily", None}:
-            return cls(clock, start % DAY if since else 0, end % DAY if until else DAY, is_daily=True)
+            return cls(clock, start % DAY if since else 0, end % DAY if until else DAY, True, as_written)
         # Beside a moment, a time alone is the nearest one that leaves something between them.
         if kinds[0] == "daily":
             start = end - (end - start) % DAY
         elif kinds[1] == "daily":
             end = start + (end - start) % DAY
-        return cls(clock, start, end)
+        return cls(clock, start, end, False, as_written)
 
-    def holds(self, moment: int) -> bool:
+    def holds(self, stamp: Stamp) -> bool:
+        moment = self.clock.time(stamp._replace(offset=None) if stamp.offset in self.as_written else stamp)
         if not self.is_daily:
             return self.start <= moment <= self.end
         moment %= DAY
@@ -90,4 +97,5 @@ class Window:
     def __str__(self) -> str:
         ends = [(self.start, "from"), (min(self.end, DAY - 1) if self.is_daily else self.end, "to")]
         shown = [f"{word} {self.clock.shown(end)[11 * self.is_daily :]}" for end, word in ends if math.isfinite(end)]
-        return " ".join(shown) + (" of each day" if self.is_daily else "")
+        changed = " (as the log writes them: its clocks changed)" if self.as_written else ""
+        return " ".join(shown) + (" of each day" if self.is_daily else "") + changed

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import pairwise, repeat
-from typing import Literal, TypeAlias
 
 # A longer line's end counts as one value.
 MOST_TOKENS = 100
@@ -17,18 +16,7 @@ _TOKEN = re.compile(rb"[^ \t\n\r\f\v]+")
 _CALENDAR = b"Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 # In tokens with a line end before and after each.
 _WORD = re.compile(rb"\n(?!(?:%b|[a-f]{6,}+|-)\n)([^\d/\\\n]++)(?=\n)" % _CALENDAR)
-_SEVERE = re.compile(
-    rb"(?i:err(?:or)?s?|fatal|crit(?:ical)?|severe|panic|emerg|alert|fail(?:ed|ure|s)?|denied|refused|abort(?:ed)?"
-    rb"|killed|corrupt(?:ed)?|[\w.$]*(?:exception|error)|\#\#error)[:.!]?|[EF]"
-)
-_WARNING = re.compile(rb"(?i:warn(?:ing)?)[:.!]?|W")
-_NEGATION = re.compile(rb"(?i:not?|cannot|unable)")
-_ALARM = re.compile(rb"\n(%b|%b|%b)(?=\n)" % (_SEVERE.pattern, _WARNING.pattern, _NEGATION.pattern))
-_BEFORE_A_STATUS = re.compile(rb"(?i:[\w.]*(?:status|code)[\w:]*)|HTTP/[\d.]+")
-_SERVER_ERROR = re.compile(rb"5\d\d")
 _MESSAGE_KEYS = (b"msg", b"message", b"event", b"log", b"error", b"err", b"reason", b"level", b"logger", b"action")
-
-Level: TypeAlias = Literal["", "warning", "error"]
 
 
 def spaced(text: bytes) -> bytes:
@@ -61,26 +49,6 @@ def words_among(tokens: Collection[bytes]) -> list[bytes]:
 @lru_cache(maxsize=1 << 14)
 def is_word(token: bytes) -> bool:
     return bool(words_among([token]))
-
-
-@lru_cache(maxsize=1 << 14)
-def alarm_in(token: bytes, before: bytes) -> bytes:
-    """The token, if it changes what a line means, so that lines which differ in it are never one template."""
-    if _SERVER_ERROR.fullmatch(token):
-        return b"5xx" if is_before_a_status(before) else b""
-    return token if len(token) < 200 and (level_of(token) or _NEGATION.fullmatch(token)) else b""
-
-
-def alarms_among(words: Collection[bytes]) -> list[bytes]:
-    return _ALARM.findall(b"\n%b\n" % b"\n".join(words))
-
-
-def is_before_a_status(token: bytes) -> bool:
-    return bool(_BEFORE_A_STATUS.fullmatch(token))
-
-
-def level_of(alarm: bytes) -> Level:
-    return "error" if alarm == b"5xx" or _SEVERE.fullmatch(alarm) else "warning" if _WARNING.fullmatch(alarm) else ""
 
 
 def keyed_values(line: bytes) -> set[int]:

@@ -1,7 +1,6 @@
 """The digest of logs: their templates, and the lines that stand out, most important first and within a budget."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,24 +10,20 @@ from gembridge.corpus.logs.recognise import oldest_first, stamp_in_first_lines
 from gembridge.corpus.logs.records import Place
 from gembridge.corpus.logs.templates import Template
 from gembridge.corpus.logs.timeline import Timeline
-from gembridge.corpus.logs.words import spans_of_tokens
 from gembridge.corpus.lookups.finder import Finder, listed, tokens_in
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.search.terms import words_of
 from gembridge.progress import counted
 from gembridge.screening.spans import character_start
-from gembridge.screening.terminal import WRITTEN_CODES
 
 # The templates that come before any line, so that the lines have a background.
 _FIRST_TEMPLATES_SHARE = 0.25
 # Rare lines may be so many that they would crowd out all other templates.
 _RARE_SHARE = 0.8
-_LEFT_OUT_TOKENS = 70
+_LEFT_OUT_TOKENS = 85
 _LONGEST_TEMPLATE, _LONGEST_LINE_BYTES = 700, 1500
 _MOST_MISFITS = 10
-_SEVERITY = {"error": 2, "warning": 1, "": 0}
-_COLOURS = re.compile(WRITTEN_CODES)
 _LEGEND = "Templates: count, lines, times | text. <a x3, b x1> counts values, <1..9> is their range, <*> varies."
 
 
@@ -39,7 +34,7 @@ def folded(finder: Finder, documents: Sequence[int], max_tokens: int, question: 
     page.add_templates([*largest, *frequent], leaving=int((1 - _FIRST_TEMPLATES_SHARE) * page.left))
     rare = list(dict.fromkeys(place for _, place in sorted(_rare_lines(page), key=lambda one: one[0], reverse=True)))
     page.add_lines(rare, leaving=int((1 - _RARE_SHARE) * page.left) if len(page.shown) < len(frequent) else 0)
-    page.add_templates([one for one in frequent if one.level or page.relevance(one)], leaving=page.left // 2)
+    page.add_templates([one for one in frequent if one.severity or page.relevance(one)], leaving=page.left // 2)
     few = sorted((one for one in frequent if len(one.places) == one.count), key=lambda one: one.count)
     urgent = [one for one in few if one.level == "error" or page.relevance(one) >= 0.5]
     page.add_lines(
@@ -48,10 +43,11 @@ def folded(finder: Finder, documents: Sequence[int], max_tokens: int, question: 
     page.add_templates(frequent)
     page.add_lines(rare)
     # A message that comes a hundred times in a million lines is rare too.
-    seldom = [one.places for one in few if one.level or 1000 * one.count <= page.fold.count]
+    seldom = [one.places for one in few if one.severity or 1000 * one.count <= page.fold.count]
     seldom += (places for one in frequent for places in one.seldom_lines())
     page.add_lines(place for places in [*(one.places for one in urgent), *sorted(seldom, key=len)] for place in places)
-    return page.result(len(frequent) - len(page.shown), sum(place not in page.lines for place in rare))
+    others = {place for places in seldom for place in places}.union(*(one.places for one in urgent)).difference(rare)
+    return page.result(len(frequent) - len(page.shown), rare, others)
 
 
 def matching(finder: Finder, documents: Sequence[int], words: str, max_tokens: int) -> LookupResult:
@@ -62,7 +58,7 @@ def matching(finder: Finder, documents: Sequence[int], words: str, max_tokens: i
     page.add_templates(frequent, leaving=page.left // 2)
     lines = [place for one in found for place in one.places[: 1 if one.count > RARE else RARE]]
     page.add_lines(lines)
-    result = page.result(len(frequent) - len(page.shown), sum(place not in page.lines for place in lines))
+    result = page.result(len(frequent) - len(page.shown), lines)
     none = "" if found else "No template has those words. "
     return LookupResult(
         f"{result.summary}\n{none}Values were not searched: use grep.", result.excerpts, is_partial=True
@@ -73,7 +69,7 @@ def _rare_lines(page: "_Page") -> Iterator[tuple[tuple[float, ...], Place]]:
     """Each with its rank."""
     total = page.fold.count
     for template in page.fold.templates:
-        weight = _SEVERITY[template.level] + 3 * page.relevance(template)
+        weight = template.severity + 3 * page.relevance(template)
         if template.count <= RARE:
             yield from (((weight, total / template.count / 100), place) for place in template.places)
             continue
@@ -106,7 +102,7 @@ class _Page:
         return self._relevance.get(id(template), 0)
 
     def importance(self, template: Template) -> tuple[float, int]:
-        return _SEVERITY[template.level] + 3 * self.relevance(template), template.count
+        return template.severity + 3 * self.relevance(template), template.count
 
     def add_templates(self, templates: Iterable[Template], leaving: int = 0) -> None:
         for template in templates:
@@ -132,11 +128,18 @@ class _Page:
                 elif (misfits := misfits + 1) == _MOST_MISFITS:
                     return
 
-    def result(self, templates_left_out: int, lines_left_out: int) -> LookupResult:
-        ordered = sorted(self.shown.values(), key=lambda one: (-_SEVERITY[one[0].level], -one[0].count))
+    def result(self, templates_left_out: int, rare: Iterable[Place], others: Iterable[Place] = ()) -> LookupResult:
+        """`rare` and `others` are the lines that were wanted."""
+        ordered = sorted(self.shown.values(), key=lambda one: (-one[0].severity, -one[0].count))
+        counts = {
+            "template": templates_left_out,
+            "rare line": sum(place not in self.lines for place in rare),
+            "repeated line": sum(place not in self.lines for place in others),
+        }
+        cut = sum(passage.end < place.end - 1 for place, passage in self.lines.items())
         gaps = [
-            counted(templates_left_out, "template") if templates_left_out else "",
-            counted(lines_left_out, "rare line") if lines_left_out else "",
+            *(counted(count, what) for what, count in counts.items() if count),
+            f"the end of {counted(cut, 'long line')}" if cut else "",
             f"{sum(self.fold.unfolded.values()):,} lines too varied to fold" if self.fold.unfolded else "",
         ]
         left_out = f"Left out: {', '.join(filter(None, gaps))}; use grep or sql." if any(gaps) else ""
@@ -204,13 +207,5 @@ def _searched(template: Template) -> str:
 
 
 def _text(template: Template) -> str:
-    example, pieces, done = template.example, list[str](), 0
-    for (start, end), column in zip(spans_of_tokens(example), template.columns, strict=False):
-        if not isinstance(column, bytes):
-            between = _COLOURS.sub(b"", example[done:start]).decode(errors="replace")
-            is_same_time = column is None and pieces[-1:] == ["<time>"] and len(between) < 2
-            pieces += [] if is_same_time else [between, column.shown(template.count) if column else "<time>"]
-            done = end
-    text = "".join([*pieces, _COLOURS.sub(b"", example[done:]).decode(errors="replace")])
-    text = " ".join(text.removeprefix("<time>").lstrip(",|:").split())
+    text = template.text(lambda column: column.shown(template.count))
     return text if len(text) <= _LONGEST_TEMPLATE else f"{text[:_LONGEST_TEMPLATE]}…"

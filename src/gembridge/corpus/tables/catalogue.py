@@ -28,10 +28,7 @@ def catalogue_of(corpus: Corpus, texts: Texts) -> Catalogue:
     clock = Clock.of(stamp for one in logs for end in (first_stamps, last_stamps) for stamp in end(one.text, texts))
     return Catalogue(
         _tables_of(corpus, texts, has_logs=bool(logs)),
-        tuple(
-            Log(one.label, one.first_line, LogSource(one.text.digest, clock.offset, clock.latest), one.is_narrowed)
-            for one in logs
-        ),
+        tuple(Log(one.label, one.first_line, LogSource(one.text.digest, clock), one.is_narrowed) for one in logs),
         clock.assumed if logs else "",
     )
 

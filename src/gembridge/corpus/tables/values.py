@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from gembridge.corpus.logs.clock import Clock
+
 Format: TypeAlias = Literal["csv", "parquet", "sheet", "json_lines", "json_array"]
 Value: TypeAlias = bool | int | float | str | None
 LINES = "lines"
@@ -27,9 +29,8 @@ class TableSource:
 @dataclass(frozen=True)
 class LogSource:
     digest: str
-    # Of the clock that all the logs share.
-    offset: int
-    latest: int
+    # All the logs share it.
+    clock: Clock
 
 
 @dataclass(frozen=True)
