@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 from gembridge.corpus.tables.values import TableSource
 from gembridge.corpus.texts import Texts
 from gembridge.progress import counted
+from gembridge.screening.spans import MASK
 from gembridge.sources.formats.sheets.stored import is_aside, without_marks
 from gembridge.sources.formats.tables import layout_of
 
@@ -26,6 +27,7 @@ _UNIT = re.compile(r"(?!(?i:n/?a|nan|null|none|-)$)\D[^\d]{0,15}[23]?[\])]?")
 _NUMBER = re.compile(r"[-+($€£]*\d")
 _FENCE = re.compile(r"```\w*\s*")
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
+_STRING_OR_REDACTION = re.compile(rf'"(?:[^"\\]|\\.)*+"?|({re.escape(MASK.decode())})')
 Line = tuple[int, str]
 
 
@@ -156,7 +158,7 @@ class Records:
         for number, text in self._lines():
             if text.strip():
                 try:
-                    yield number, from_json(text)
+                    yield number, from_json(_quoted_redactions(text))
                 except ValueError:
                     yield number, None
 
@@ -174,6 +176,9 @@ class Records:
             try:
                 value, at = decode(text, at)
             except (ValueError, RecursionError):
+                if (mended := _quoted_redactions(text[at:])) != text[at:]:
+                    text, at, counted_to = mended, 0, 0
+                    continue
                 rest = len(text) - at
                 if rest < LONGEST_ROW and (more := "".join(islice(pieces, 1 + (rest >> 16)))):
                     text, at, counted_to = text[at:] + more, 0, 0
@@ -182,6 +187,13 @@ class Records:
                 yield line, None
                 return
             yield line, value
+
+
+def _quoted_redactions(text: str) -> str:
+    """Screening leaves no JSON where a secret was a number."""
+    if MASK.decode() not in text:
+        return text
+    return _STRING_OR_REDACTION.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
 
 
 def _lines_of(pieces: Iterable[str]) -> Iterator[str]:
