@@ -45,3 +45,13 @@ async def test_only_the_window_is_sent_and_citations_have_true_lines(world, gemi
 def test_the_command_takes_a_window_of_a_pipe(world, gemini):
     done = world.run("ask", "List every FACT.", "-", "--since", "10m", stdin=service_log(planted=PLANTED))
     assert done.returncode == 0 and "stdin:1500" in done.stdout + done.stderr and "FACT-early" not in sent(gemini)
+
+
+async def test_prose_with_the_name_of_a_log_is_not_folded(world):
+    for name in ("docs/messages.txt", "docs/log-out.txt", "CHANGE_LOG"):
+        world.write(name, "Messages\n========\n\nShow the user an error after a form.\n")
+    world.write("var/messages", service_log())
+    async with world.connect() as agent:
+        prose = await agent.call("lookup", kind="digest", paths=["docs", "CHANGE_LOG"])
+        log = await agent.call("lookup", kind="digest", paths=["var"])
+    assert "template" not in prose["result"] and "template" in log["result"]

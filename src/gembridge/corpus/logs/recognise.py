@@ -13,6 +13,8 @@ from gembridge.sources.screened import is_named_as_table
 
 _SAMPLE_BYTES, _FIRST_LINES = 1 << 15, 30
 _NAMED_AS_LOG = re.compile(r"(?:[._-](?:log|out|err)|(?:^|/)(?:syslog|messages|dmesg))(?:[._-][\d._-]+)?(?:\.txt)?$")
+# Prose has these names too, such as a manual's page on messages or on how to log out.
+_ALSO_PROSE = re.compile(r"(?:(?:^|/)(?:syslog|messages)|(?:log|sign|opt)[_-]out|change[_-]log)(?:\.txt)?$")
 # What may be a log, though its name does not say so.
 _MAY_BE_LOG = re.compile(r"(?:^|/)[^./]+$|\.(?:txt|jsonl|ndjson|json|trace|dat|\d+|log[._-][\w.-]+)$")
 _LEAST_TIMED_SHARE, _LEAST_TIMED_LINES = 0.25, 3
@@ -30,9 +32,9 @@ def is_named_as_log(label: str) -> bool:
 def is_log(document: Document[Stored], texts: Texts) -> bool:
     if not isinstance(document, TextDocument) or any(mark.kind != "table" for mark in document.landmarks):
         return False
-    if is_named_as_log(document.label):
-        return True
     name = without_compression(document.label.lower())
+    if is_named_as_log(name) and not _ALSO_PROSE.search(name):
+        return True
     if is_named_as_table(name) or not _MAY_BE_LOG.search(name):
         return False
     head = _head(document.text, texts)
