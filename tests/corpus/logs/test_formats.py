@@ -50,6 +50,7 @@ async def test_sql_has_the_levels_and_times_of_the_digest(look):
         "%a %b %d %H:%M:%S UTC %Y",
         "[%a %b %d %H:%M:%S.%f %Y]",
         "%Y-%m-%d %H:%M",
+        "[GIN] %Y/%m/%d - %H:%M:%S",
         "  INFO %Y-%m-%d %H:%M:%S",
         "%d/%m/%Y %H:%M:%S",
         "%m/%d/%y %H:%M:%S",
@@ -102,3 +103,20 @@ async def test_error_lines_and_the_ends_of_lines_that_do_not_fit_are_said_to_be_
     digest = await look({"app.log": "".join(f"ERROR payment {n} declined\n" for n in range(300))}, max_tokens=1000)
     assert f"Left out: {300 - len(shown_lines(digest))} repeated lines" in digest
     assert "Left out: the end of 1 long line" in await look({"app.log": f"INFO {'x ' * 1000}\n"})
+
+
+async def test_a_python_trace_ends_with_its_exception_whatever_its_name(look):
+    trace = 'ERROR failed\nTraceback (most recent call last):\n  File "a.py", line 3, in f\napp.db.Timeout: after {}s\n'
+    digest = await look({"app.log": "".join(map(trace.format, range(500)))})
+    assert counts(digest) == [500] and list(shown_lines(digest)) == [1, 2, 3, 4]
+
+
+async def test_a_long_fraction_and_a_low_number_may_be_outliers(look):
+    took, free = {50: 31.234567890123456, 51: 1.5e-05}, {150: -7}
+    log = "".join(f"done took={took.get(n, 0.1 + n / 3001)} free={free.get(n, 5000 + n)}\n" for n in range(1, 301))
+    assert list(shown_lines(await look({"app.log": log}))) == [50, 51, 150]
+
+
+async def test_a_window_counts_only_its_own_records(look):
+    log = "".join(f"2026-03-01 {hour}:00:00 INFO tick\n" for hour in (10, 12, 10, 12, 10))
+    assert "app.log: 3 records" in await look({"app.log": log}, until="11:00")

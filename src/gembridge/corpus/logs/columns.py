@@ -22,7 +22,7 @@ _LARGEST_KEPT = 120
 _GAP = 4
 _LEAST_LINES_FOR_AN_ODD_ONE = 20
 _VALUES_SHOWN, _CODES_SHOWN, _LONGEST_VALUE = 6, 12, 40
-_NUMBER = re.compile(rb"-?\d{1,12}(?:\.\d{1,9})?([a-zA-Z%]{0,3}|\xc2\xb5s)")
+_NUMBER = re.compile(rb"-?\d{1,12}(?:\.\d{1,20})?(?:e-\d\d?)?([a-zA-Z%]{0,3}|\xc2\xb5s)")
 _VARYING = b"0123456789abcdef"
 
 
@@ -34,7 +34,8 @@ class Column:
     by_shape: bool = False
     # Set while every value is a number with this unit.
     unit: bytes | None = None
-    least: float = 0
+    # The two least, with the line of the first if it may be an outlier.
+    least: list[tuple[float, Place | None]] = field(default_factory=list)
     # The largest first, with the line of any that may be an outlier.
     largest: list[tuple[float, Place | None]] = field(default_factory=list)
 
@@ -42,8 +43,8 @@ class Column:
     def of_one(cls, value: bytes, count: int, places: Sequence[Place]) -> "Column":
         column = cls(Counter({value: count}), {value: list(places)} if count <= RARE else {})
         if found := _NUMBER.fullmatch(value):
-            column.unit, column.least = found[1], float(value[: found.start(1)])
-            column.largest = [(column.least, places[0] if count <= RARE else None)]
+            column.unit = found[1]
+            column.least = column.largest = [(float(value[: found.start(1)]), places[0] if count <= RARE else None)]
         return column
 
     @classmethod
@@ -68,7 +69,7 @@ class Column:
 
     def add(self, other: "Column") -> None:
         if self.unit is not None and self.unit == other.unit:
-            self.least = min(self.least, other.least)
+            self.least = sorted((dict(self.least) | dict(other.least)).items())[:2]
             by_number = dict(self.largest) | dict(other.largest)
             self.largest = [(number, by_number[number]) for number in heapq.nlargest(_LARGEST_KEPT, by_number)]
         else:
@@ -92,6 +93,8 @@ class Column:
         rare = [place for places in self._lines_by_value() if len(places) <= RARE for place in places]
         gaps = (at for at in range(1, len(self.largest)) if self.largest[at - 1][0] > _GAP * self.largest[at][0] > 0)
         outliers = [place for _, place in self.largest[: max(gaps, default=0)] if place]
+        if (low := self.least[0][1] if self.unit is not None else None) and self._has_low_outlier():
+            outliers.append(low)
         for odd in (rare, outliers):
             if odd and total >= _LEAST_LINES_FOR_AN_ODD_ONE * len(odd) ** 1.5:
                 yield from ((total / len(odd), place) for place in odd)
@@ -112,8 +115,13 @@ class Column:
                 rest = [f"{more} more"] if (more := len(self.counts) - len(common)) else []
                 return "<" + ", ".join([*(f"{_short(value)} x{count}" for value, count in common), *rest]) + ">"
         if self.unit is not None:
-            return f"<{self.least:.12g}..{self.largest[0][0]:.12g}{self.unit.decode()}>"
+            return f"<{self.least[0][0]:.12g}..{self.largest[0][0]:.12g}{self.unit.decode()}>"
         return "<*>"
+
+    def _has_low_outlier(self) -> bool:
+        """The least of many numbers is further from the next than that is from the largest."""
+        least, second = self.least[0][0], self.least[-1][0]
+        return len(self.largest) > _MOST_CODES and second - least > self.largest[0][0] - second
 
     def _lines_by_value(self) -> Iterable[list[Place]]:
         is_measured = self.unit is not None and (self.by_shape or len(self._usual_values()) > _MOST_CODES)
@@ -134,7 +142,9 @@ class Column:
     ) -> None:
         text = b"\n%b\n" % b"\n".join(distinct)
         bare = text.replace(unit + b"\n", b"\n") if unit else text
-        if bare.translate(None, b"0123456789.-\n") or len(text) - len(bare) != len(unit) * len(distinct):
+        if bare.replace(b"e-", b"").translate(None, b"0123456789.-\n") or len(text) - len(bare) != len(unit) * len(
+            distinct
+        ):
             return
         try:
             numbers = list(map(float, bare.split()))
@@ -145,8 +155,11 @@ class Column:
         largest = heapq.nlargest(_LARGEST_KEPT // 4, zip(numbers, distinct, strict=True))
         # In a short stretch, what stands out cannot be told yet.
         usual = largest[-1][0] if len(largest) == _LARGEST_KEPT // 4 else 0
-        self.unit, self.least = unit, min(numbers)
+        self.unit, self.least = unit, [(number, None) for number in heapq.nsmallest(2, numbers)]
         self.largest = [(n, place(values.index(value)) if n > 2 * usual else None) for n, value in largest]
+        if not usual or self._has_low_outlier():
+            least = self.least[0][0]
+            self.least[0] = (least, place(values.index(distinct[numbers.index(least)])))
 
     def _count_by_shape(self) -> None:
         counts, places = Counter[bytes](), dict[bytes, list[Place]]()

@@ -15,7 +15,7 @@ JOINT = b"\x1e"
 _MOST_TRACE_BYTES = 1 << 15
 _FRAME = rb"""\t|\\t|\ {2,8}(?:at\ |File\ \\?"|from\ |\.\.\.\ \d)|Caused\ by|Traceback\ \(|During\ handling
     |The\ above\ exc|goroutine\ \d|[A-Za-z][\w.$]{0,120}(?:Exception|Error|Exit|Interrupt)(?:[:\n]|\\n)
-    |\[signal\ SIG|[a-z][^\n]{0,400}+\n\t\S+\.go:\d"""
+    |(?:[a-z_]\w*+\.)++[A-Z][\w.]*+:\ |\[signal\ SIG|[a-z][^\n]{0,400}+\n\t\S+\.go:\d"""
 # Docker, Kubernetes, Compose and CI services put something before each line.
 _MARGIN = rb'(?:\{"log":"|\d{4}-[^\ \n]{15,35}+\ (?:std(?:out|err)\ [FP]\ )?|[\w.-]{1,60}+\ ++\|\ )'
 _CONTINUED = re.compile(
@@ -25,8 +25,8 @@ _CONTINUED = re.compile(
 # Without one of these, indented lines are no trace. Looking for them is much quicker than the pattern above.
 _SIGNS_OF_A_TRACE = (b"\tat ", b"\\tat ", b"  at ", b"Traceback (", b"goroutine ", b"\tfrom ", b"\n\t/")
 _SIGN = re.compile(b"|".join(re.escape(sign.replace(b"\n", JOINT)) for sign in _SIGNS_OF_A_TRACE))
-_MESSAGE = re.compile(rb"(?:Error|Exception): ([^\x1e]{0,300})")
-_VARYING_IN_TRACE = re.compile(rb"0x[\da-f]+|\d+|(?<=Error|ption): [^\x1e]*+")
+_MESSAGE = re.compile(rb"\b[A-Z]\w*+: ([^\x1e]{0,300})")
+_VARYING_IN_TRACE = re.compile(rb"0x[\da-f]+|\d+|: [^\x1e]*+")
 
 
 class Place(NamedTuple):

@@ -16,6 +16,7 @@ from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.search.terms import words_of
 from gembridge.progress import counted
 from gembridge.screening.spans import character_start
+from gembridge.sources.documents import TextDocument
 
 # The templates that come before any line, so that the lines have a background.
 _FIRST_TEMPLATES_SHARE = 0.25
@@ -94,7 +95,7 @@ class _Page:
         timed = [template.periods for template in self.fold.templates if template.periods]
         self._timeline = Timeline.of(timed) if timed else None
         self._relevance = self._matches(question)
-        self._heading = self._headed(sum(text.lines for one in documents if (text := finder.text_of(one))))
+        self._heading = self._headed(documents)
         self.left = max_tokens - tokens_in(self._heading + _LEGEND) - _LEFT_OUT_TOKENS
 
     def relevance(self, template: Template) -> float:
@@ -153,13 +154,17 @@ class _Page:
         stamp = stamp_in_first_lines(self._finder.read(passage))
         return self._timeline.clock.time(stamp) if self._timeline and stamp else math.inf
 
-    def _headed(self, lines: int) -> str:
+    def _headed(self, documents: Sequence[int]) -> str:
+        own = [one for number in documents if isinstance(one := self._finder.corpus.documents[number], TextDocument)]
+        # A window's text has empty lines in place of those that lie outside it.
+        lines = sum(one.text.lines for one in own)
+        size = counted(self.fold.count, "record") if any(one.is_narrowed for one in own) else counted(lines, "line")
         levels = Counter(self.fold.unfolded)
         for template in self.fold.templates:
             levels[template.level] += template.count
         counts = "".join(f", {counted(levels[level], level)}" for level in ("error", "warning") if levels[level])
         templates = counted(len(self.fold.templates), "template")
-        heading = f"{listed(self._labels, 3)}: {counted(lines, 'line')}, {templates}{counts}."
+        heading = f"{listed(self._labels, 3)}: {size}, {templates}{counts}."
         if not (timeline := self._timeline):
             return f"{heading} No line has a time."
         clock = timeline.clock
