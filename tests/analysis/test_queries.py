@@ -46,6 +46,14 @@ async def test_an_investigation_has_the_profile_corrects_its_query_and_shows_it(
     assert ("every line folded or queried" in answer["report"]) == (max_tokens == 6000)
 
 
+@pytest.mark.parametrize(("ending", "is_covered"), [("LIMIT 3", False), ("ORDER BY 1 DESC LIMIT 3", True)])
+async def test_a_look_at_the_first_rows_does_not_cover_a_table(world, gemini, ending, is_covered):
+    script(gemini, says(("sql", f"FROM orders {ending}")), says(answer="These."))
+    async with world.connect() as agent:
+        answer = await agent.answer("investigate", task=TASK, paths=["."], max_tokens=6000)
+    assert ("every line folded or queried" in answer["report"]) == is_covered
+
+
 def test_the_command_prints_the_query_and_is_incomplete_if_a_row_did_not_parse(world, gemini, orders):
     orders.write_text(orders.read_text() + "1,refunded,900,extra\n")
     script(gemini, says(("sql", QUERY)), says(answer=f"{TRUTH}."))

@@ -241,3 +241,16 @@ def test_the_command_prints_a_table_or_csv_with_no_formula(world):
     ]
     done = world.run("sql", "SELECT * FROM stdin", "-", "--csv", "--max-rows", 2, stdin=piped)
     assert done.stdout == "name,n\n'=1+1,-5\n'@cmd,10\n" and "2 of 3 rows" in done.stderr
+
+
+async def test_a_row_whose_secret_was_a_number_is_kept(sql, world):
+    rows = [{"n": 1, "password": 83749201, "note": "a [REDACTED] b"}, {"n": 2, "password": SECRET}]
+    world.write("each.jsonl", "\n".join(map(json.dumps, rows)))
+    world.write("listed.json", json.dumps(rows, indent=1))
+    found = await sql("SELECT sum(n), max(password), max(note) FROM (FROM each UNION ALL FROM listed)")
+    assert "6,[REDACTED],a [REDACTED] b" in found and "incomplete" not in sql.reply["report"]
+
+
+async def test_a_failed_sum_says_why_its_column_is_text(sql, world):
+    world.write("dirty.csv", "a,b\n1,2\nx,3\n4,5\n")
+    assert "a is text, since not all of its values are numbers" in await sql("SELECT sum(a) FROM dirty", fails=True)

@@ -145,7 +145,7 @@ def _is_every_line_covered(corpus: Corpus, views: Sequence[View], queried: Itera
     sent = merged(passage for view in views for passage in view.all_passages)
     covered = {one.document for one in sent if one.size == len(corpus.documents[one.document].text or ())}
     folded = {number for view in views for number in view.folded}
-    labels = {label for rows in queried if not rows.unparsed for label in rows.covered}
+    labels = {label for rows in queried if not (rows.unparsed or rows.is_sample) for label in rows.covered}
     folded |= {number for number, one in enumerate(corpus.documents) if one.label in labels}
     rest = (one for number, one in enumerate(corpus.documents) if number not in covered and number not in folded)
     return bool(folded) and all(document.label in attached for document in rest)

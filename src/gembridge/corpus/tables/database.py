@@ -26,6 +26,7 @@ LINES_COLUMNS = "lines(path, line, time, level, template, text)"
 _WATCH_SECONDS = 0.02
 _NAMES_LISTED = 40
 _LONGEST_MESSAGE = 1500
+_NOTES_IN_A_FAILURE = 3
 Source = TableSource | LogSource
 
 
@@ -77,14 +78,19 @@ class Database:
                 for one in logs
             )
             views[LINES] = f"SELECT * REPLACE (level COLLATE NOCASE AS level) FROM ({each})"
-        answer: tuple[Rows, set[str]] = self._in_child(
-            "query", MOST_SECONDS, query, views, list(files.values()), most_rows
-        )
+        try:
+            answer: tuple[Rows, set[str]] = self._in_child(
+                "query", MOST_SECONDS, query, views, list(files.values()), most_rows
+            )
+        except QueryFailed as failure:
+            # A note may give the cause, such as why a column of numbers is text.
+            notes = _notes(dict(zip(tables, profiles, strict=False)))
+            raise QueryFailed("\n".join([*notes[:_NOTES_IN_A_FAILURE], str(failure)])) from None
         rows, read = answer
         used = {one: its for one, its in zip(tables, profiles, strict=False) if read & set(map(str.lower, one.names))}
         unused = {one.label for one in self.catalogue.tables if one not in used}
         covered = ({one.label for one in used} - unused) | {one.label for one in logs if LINES in read}
-        notes = [f"{table.names[0]}: {note}." for table, profile in used.items() for note in profile.notes]
+        notes = _notes(used)
         notes += [self.catalogue.clock] if logs and LINES in read and _is_named("time", query) else []
         unparsed = tuple(unparsed_in(table, profile) for table, profile in used.items() if profile.unparsed)
         return replace(rows, covered=tuple(sorted(covered)), unparsed=unparsed, notes=tuple(notes))
@@ -164,6 +170,10 @@ class Database:
 def unparsed_in(table: Table, profile: Profile) -> str:
     where = f"{table.label}:{profile.first_unparsed_line}"
     return f"{table.names[0]} lacks {counted(profile.unparsed, 'row')} that did not parse, the first at {where}."
+
+
+def _notes(profiles: dict[Table, Profile]) -> list[str]:
+    return [f"{table.names[0]}: {note}." for table, profile in profiles.items() for note in profile.notes]
 
 
 def _digest(source: Source) -> str:

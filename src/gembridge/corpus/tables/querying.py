@@ -28,14 +28,14 @@ def run_query(
         database.execute(f"CREATE VIEW {identifier(name)} AS {select}")
     database.execute(f"SET allowed_paths = [{', '.join(map(literal, files))}]")
     database.execute("SET enable_external_access = false; SET lock_configuration = true")
-    read = _checked(database, query, {name.lower() for name in views})
+    read, is_sample = _checked(database, query, {name.lower() for name in views})
     relation = database.sql(query)
     rows = fetched(relation, most_rows + 1)
     total = len(rows) if len(rows) <= most_rows else relation.aggregate("count(*)").fetchall()[0][0]
     # The caller's memory has no limit of its own.
     sizes = accumulate(sum(len(value) for value in row if isinstance(value, str)) for row in rows[:most_rows])
     kept = sum(size <= _MOST_RESULT_CHARS for size in sizes)
-    return Rows(tuple(relation.columns), tuple(rows[:kept]), total), read
+    return Rows(tuple(relation.columns), tuple(rows[:kept]), total, is_sample=is_sample), read
 
 
 def fetched(relation: "DuckDBPyRelation", most: int) -> list[tuple[Value, ...]]:
@@ -61,7 +61,7 @@ def _plain(value: Any) -> Value:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _checked(database: "DuckDBPyConnection", query: str, ours: set[str]) -> set[str]:
+def _checked(database: "DuckDBPyConnection", query: str, ours: set[str]) -> tuple[set[str], bool]:
     statements = database.extract_statements(query)
     if len(statements) != 1 or statements[0].type.name != "SELECT":
         raise QueryFailed("Give one SELECT statement, which only reads. A PIVOT must list its values with IN.")
@@ -86,7 +86,16 @@ def _checked(database: "DuckDBPyConnection", query: str, ours: set[str]) -> set[
                 raise QueryFailed(f"{table} is not available: a query sees only the input's tables.")
             read.add(table)
     is_description = any(node.get("show_type") == "DESCRIBE" for node in _nodes(parsed))
-    return set() if is_description else read & ours
+    return set() if is_description else read & ours, any(map(_is_sample, _nodes(parsed)))
+
+
+def _is_sample(node: dict[str, Any]) -> bool:
+    """A LIMIT stops the reading, unless the rows are first sorted or grouped."""
+    modifiers = {one["type"] for one in node.get("modifiers", ())}
+    is_grouped = node.get("group_expressions") or node.get("aggregate_handling") == "FORCE_AGGREGATES"
+    return bool(
+        node.get("sample") or ("LIMIT_MODIFIER" in modifiers and "ORDER_MODIFIER" not in modifiers and not is_grouped)
+    )
 
 
 def _nodes(tree: object) -> Iterator[dict[str, Any]]:

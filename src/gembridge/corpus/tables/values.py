@@ -81,6 +81,8 @@ class Rows:
     total: int
     # The labels of the files of which it read every table, or every line.
     covered: tuple[str, ...] = ()
+    # It may have read only some of their rows.
+    is_sample: bool = False
     # For each table with rows that did not parse, a sentence that says so.
     unparsed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
