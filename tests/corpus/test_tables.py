@@ -126,6 +126,17 @@ async def test_what_could_be_read_two_ways_is_said(sql, world):
     assert "day and month cannot be told apart" in found[1] and "decimal mark was taken to be a point" in found[2]
 
 
+async def test_one_column_with_decimal_commas_is_one_column(sql, world):
+    world.write("a.csv", "Betrag\n1,50\n2,25\n10\n1.000,25\n")
+    assert float((await sql("SELECT sum(Betrag) FROM a"))[-1]) == 1014
+
+
+async def test_a_secret_behind_json_escapes_is_masked_before_a_query_decodes_it(sql, world):
+    token = "\\u0067hp_" + "a1B2" * 9
+    world.write("a.jsonl", f'{{"x": "\\u003c {token} \\u003e", "y": "a\\u003db password\\u003dq7Zk2Xv9 ok"}}\n')
+    assert (await sql("FROM a"))[-1] == "< [REDACTED] >,a=b password=[REDACTED] ok"
+
+
 async def test_json_keeps_its_own_types_and_no_date_is_guessed(sql, world):
     world.write("a.jsonl", '{"t": "2026-03-01T10:00:00+02:00", "d": "01-02-2026 10:00:00", "id": "7", "s": " "}\n')
     found = await sql("SELECT hour(t), d, typeof(id), length(s) FROM a")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Protocol, Self
 
+from gembridge.screening.escapes import found_behind_escapes
 from gembridge.screening.spans import MASK, Header, Span, masked, merged
 
 
@@ -70,8 +71,12 @@ class Screener:
         from gembridge.screening.known import occurrences
         from gembridge.screening.search import Found, search
 
-        found = search(text, name, self.known) if self.enabled else Found(list(occurrences(text, self.known)), [], [])
-        secrets = [(start, end) for start, end in merged(found.secrets) if not _is_masked(text, start, end)]
+        def find(part: bytes) -> Found:
+            return search(part, name, self.known) if self.enabled else Found([*occurrences(part, self.known)], [], [])
+
+        found = find(text)
+        spans = [*found.secrets, *found_behind_escapes(text, lambda plain: find(plain).secrets)]
+        secrets = [(start, end) for start, end in merged(spans) if not _is_masked(text, start, end)]
         return Findings(text, secrets, tuple(dict.fromkeys(found.withheld)), found.headers)
 
     def mask(self, text: bytes, name: str = "") -> tuple[bytes, int]:

@@ -23,6 +23,8 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _NO_VALUE = re.compile(r"#.*|\[.*|\W*|n/?a|nan|null|none|tbd|unknown|missing|pending", re.IGNORECASE)
 # The line under the names, in Markdown or in a database's output.
 _RULE = re.compile(rb"\n[ >]*+(?=[-|:+])(?=[^\n]*?[|+])(?=[^\n]*?-)[-|:+][-|:+ \t]++(?=\n)")
+# One name above numbers with decimal commas, which a spreadsheet that separates with `;` does not quote.
+_AMOUNTS = re.compile(r"[^\n,;|\t\d][^\n,;|\t]*+\n(?:(?:-?\d[\d.]*+(?:,\d++)?)?\n)++")
 _NO_ROW = re.compile(rb"\n[^|\n]*+(?:\n|\Z)")
 # Past this many landmarks only a table of many rows gets one, so that their number stays small beside the text.
 _MANY_LANDMARKS, _MANY_ROWS = 20_000, 1000
@@ -56,6 +58,8 @@ def layout_of(lines: Sequence[str], delimiter: str | None) -> tuple[str, list[st
     if sample and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', sample[0], re.IGNORECASE)):
         delimiter, sample[0] = declared[1], "\n"
     text = "".join(sample)
+    if not delimiter and _AMOUNTS.fullmatch(text):
+        delimiter = ";"
     delimiter = delimiter or max("\t;,|", key=lambda one: _regularity(_rows(text, one)))
     if not (rows := _rows(text, delimiter)):
         return delimiter, [""], 0
