@@ -129,8 +129,8 @@ def test_the_gemini_cli_installs_the_extension_and_calls_quota_status_with_its_k
 
     assert "rpd_left" in said  # There are rows only if the key came through.
     sent = json.dumps(gemini.generations[0].body)
-    assert "Use the analyze_files tool" in sent
-    assert "Do not read it first" in sent
+    assert "Do not read the files yourself" in sent
+    assert "do not read the files first" in sent
 
 
 @posix

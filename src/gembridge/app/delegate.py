@@ -106,7 +106,7 @@ class Delegator:
             purpose=Purpose(request_id=job.id, run=job.run, source=job.source, kind="agent"),
             max_requests=task.max_requests,
         )
-        error = None
+        error, is_interrupted = None, False
         try:
             await self._agent.run(task, transcript, meter, DeclinedFiles(services, caller))
         except GembridgeError as expected:
@@ -116,13 +116,13 @@ class Delegator:
             error = CRASHED
         except anyio.get_cancelled_exc_class():
             # The cancellation is not re-raised, so that the session id and the text so far are stored with the job.
-            error = interruption(JobKind.AGENT)
+            error, is_interrupted = interruption(JobKind.AGENT), True
         with anyio.CancelScope(shield=True):
             result = _result(task, job.id, transcript, meter.requests, error)
-            if error is interruption(JobKind.AGENT):
+            if is_interrupted:
                 with suppress(GembridgeError):
                     await services.store.write(_add_to_cancellation, job.id, result)
-        if error is interruption(JobKind.AGENT):
+        if is_interrupted:
             return Outcome("interrupted", result)
         await self._services.prune_if_due()
         return Outcome("failed" if error else "done", result)
