@@ -238,7 +238,7 @@ def _packed(blocks: Iterator[bytes], workers: Workers, is_text: bool) -> Iterato
     under_way: deque[Future[list[_Packed]]] = deque()
     for number, batch in enumerate(iter(lambda: list(islice(blocks, _BLOCKS_A_TASK)), [])):
         under_way.append((IN_THIS_THREAD if number < _TASKS_DONE_HERE else workers).submit(_pack, batch, is_text))
-        if len(under_way) > workers.width:
+        if len(under_way) > 2 * workers.width:
             yield from workers.result(under_way.popleft())
     for task in under_way:
         yield from workers.result(task)

@@ -127,7 +127,7 @@ class TextScreener:
             under_way.append(
                 (window, open_header, (IN_THIS_THREAD if is_early else workers).submit(task, window, open_header))
             )
-            if is_early or len(under_way) > workers.width:
+            if is_early or len(under_way) > 2 * workers.width:
                 yield oldest()
         while under_way:
             yield oldest()

@@ -57,7 +57,8 @@ class Records:
         first = _end_of_trace(text, 0) if start else 0
         last = _end_of_trace(text, size - 1) if len(text) > size else size
         own = text[first:last].replace(JOINT, b"?")
-        if any(sign in own for sign in _SIGNS_OF_A_TRACE):
+        is_indented = b"\t" in own or b"\\" in own or b"  " in own
+        if is_indented and any(sign in own for sign in _SIGNS_OF_A_TRACE):
             own = b"\n".join(
                 record if JOINT not in record or _is_trace(record) else record.replace(JOINT, b"\n")
                 for record in _CONTINUED.sub(JOINT, own).split(b"\n")

@@ -21,8 +21,10 @@ _MESSAGE_KEYS = (b"msg", b"message", b"event", b"log", b"error", b"err", b"reaso
 
 def spaced(text: bytes) -> bytes:
     """Of the same length, with only white space between tokens."""
-    # Docker keeps each line's end inside its JSON.
-    text = text.replace(b'":', b"  ").replace(b'\\n"', b"   ")
+    text = text.replace(b'":', b"  ")
+    # Docker keeps each line's end inside its JSON. One byte is found many times sooner than three.
+    if b"\\" in text:
+        text = text.replace(b'\\n"', b"   ")
     if b" HTTP/" not in text:
         return text.translate(_TO_SPACES)
     # In an access log, a URL and a user agent are each one value, whatever they hold.

@@ -48,7 +48,8 @@ def _option(program: bytes, option: bytes) -> Rule:
             if found.lastindex and _is_password(found[found.lastindex]):
                 yield found.span(found.lastindex)
 
-    return Rule(program + rb"""[\w.]*["']?,? """, find)
+    # Only with an option after it, or each `POST /login` in a log would set it off.
+    return Rule(program + rb"""[\w.]*["']?,? (?:(?:[^\n]|\\\n)*["' ])?-[a-z-]""", find)
 
 
 def _kubernetes_secrets(passage: Passage) -> Iterator[Span]:
