@@ -30,10 +30,10 @@ def cpu_seconds(pid):
 
 
 class PeakMemory:
-    """The most that a process and its children hold at once, looked at 50 times a second during a `with` block."""
+    """The most that a process and its children hold at once, looked at `every` so many seconds of a `with` block."""
 
-    def __init__(self, pid):
-        self.megabytes = 0
+    def __init__(self, pid, every=0.02):
+        self.megabytes, self._every = 0, every
         self._process = psutil.Process(pid)
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch)
@@ -47,7 +47,7 @@ class PeakMemory:
         self._watcher.join()
 
     def _watch(self):
-        while not self._ended.wait(0.02):
+        while not self._ended.wait(self._every):
             with suppress(psutil.Error):
                 # A child that has not yet started its own program shares all its memory with its parent.
                 own = self._process.cmdline()

@@ -26,7 +26,9 @@ def measure(bench):
         def ask(question):
             command, quiet = bench.ours.command("investigate", question, log.path), subprocess.DEVNULL
             pipes = {"stdin": quiet, "stdout": quiet, "stderr": subprocess.PIPE}
-            with psutil.Popen(command, env=environment, cwd=home, **pipes) as process, PeakMemory(process.pid) as peak:
+            process = psutil.Popen(command, env=environment, cwd=home, **pipes)
+            # Looking more often would take part of a core from what is being timed.
+            with process, PeakMemory(process.pid, every=0.25) as peak:
                 errors = process.communicate()[1]
             assert process.returncode == 0, errors
             return peak.megabytes
