@@ -105,6 +105,7 @@ async def test_the_variables_of_gemini_mcp_rs_keep_their_meaning(world, script):
     assert (late["code"], "after 1 s" in late["error"], processes_of(world)) == ("timeout", True, [])
 
 
+@pytest.mark.slow
 async def test_the_clis_own_key_comes_before_a_saved_one(world, script):
     (world.home / ".env").write_text(f"GEMINI_API_KEY={world.env.pop('GEMINI_API_KEY')}")
     (world.user_home / ".gemini").mkdir()
@@ -123,6 +124,7 @@ async def test_without_the_cli_the_error_points_to_gemini_generate(world):
     assert "gemini_generate(session_id=)" in result["fix"]
 
 
+@pytest.mark.slow
 async def test_node_is_found_beside_the_cli_or_named_as_missing(world, script):
     cli = Path(world.env["GEMINI_BIN"])
     cli.write_text("#!/usr/bin/env node\n")
@@ -235,6 +237,7 @@ async def test_under_human_consent_the_person_is_asked_once_for_each_folder_and_
     ]
 
 
+@pytest.mark.slow
 async def test_consent_is_asked_once_for_a_folder_in_the_tools_own_shape(world, script):
     world.configure(consent="handshake")
     world.write(".gitignore", "build/")

@@ -17,6 +17,7 @@ def chunks_sent(calls):
     return sum("[CHUNK" in call.text for call in calls)
 
 
+@pytest.mark.slow
 async def test_a_repeat_is_free_even_with_no_quota_left(world, gemini):
     world.limit(rpd=13)
     world.configure(chain=CHAIN[:1])
@@ -116,6 +117,7 @@ async def test_lines_added_to_one_file_of_a_folder_cost_at_most_two_chunks_and_t
     }
 
 
+@pytest.mark.slow
 async def test_when_the_quota_ends_the_answer_is_marked_partial_and_the_rest_is_all_that_is_sent_later(world, gemini):
     world.limit()
     world.configure(chain=CHAIN[:1])
@@ -153,6 +155,7 @@ async def test_the_merge_is_told_which_part_was_blocked(world, gemini):
     assert "clean run" not in answer["report"]
 
 
+@pytest.mark.slow
 async def test_when_the_merge_fails_the_notes_are_returned_and_marked(world, gemini):
     world.limit()
     gemini.cue(faults.blocked(), containing="<note>")
@@ -239,6 +242,7 @@ async def test_what_is_learned_about_token_counts_does_not_move_a_cut_or_an_over
         assert (await agent.answer("analyze_large", **question))["meta"]["requests_spent"] == 0
 
 
+@pytest.mark.slow
 async def test_the_same_task_on_other_text_does_not_make_the_first_text_cost_again(world, gemini):
     world.limit(tpm=10_000)
     world.set_minute(0.01)

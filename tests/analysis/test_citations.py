@@ -65,6 +65,7 @@ async def test_the_place_survives_a_merge(world, gemini, noted, merged, expected
     assert all(f'near="{name}"' in gemini.generations[-1].text for name in noted)
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_every_place_up_to_twenty_and_prefers_whole_words(world, gemini):
     world.write("a.py", TWICE + "max = 10\nx = 1\n")
     gemini.cue(faults.reply(reply("So.", {}, {"quote": "x = 1"}, {"quote": "filler"})))

@@ -65,6 +65,7 @@ def assert_covered(files, chunks):
 
 @settings(max_examples=40)
 @given(SEEDS, CAPACITIES, OVERLAPS, st.integers(2, 5))
+@pytest.mark.slow
 def test_chunks_fit_and_cover_the_input_exactly_and_so_do_their_pieces(seed, capacity, overlap, pieces):
     files = files_from(random.Random(seed), longest=80)
     chunks, _ = cut(files, capacity, overlap)
@@ -92,6 +93,7 @@ def test_old_cuts_still_cover_an_input_that_has_changed_in_any_way(seed, capacit
 
 @settings(max_examples=80)
 @given(SEEDS, st.integers(500, 1500))
+@pytest.mark.slow
 def test_a_few_added_lines_change_at_most_two_chunks(seed, capacity):
     rng = random.Random(seed)
     files = files_from(rng, longest=5)

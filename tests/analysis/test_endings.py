@@ -42,6 +42,7 @@ def test_an_answer_that_is_not_clean_is_printed_with_its_own_exit_code(world, ge
     assert asked.stdout.rstrip().endswith(flaws[-1]["text"] if flaws else "clean run")
 
 
+@pytest.mark.slow
 def test_resuming_a_job_asks_again_for_a_reply_that_was_cut_off(world, gemini):
     gemini.cue(faults.finish("MAX_TOKENS", keep=0.9))
     assert world.run("ask", "What?", "-", "--request-id", "job", stdin="FACT-a").returncode == 1
@@ -91,6 +92,7 @@ async def test_an_idle_pipe_never_blocks_and_bytes_that_come_late_are_reported(w
     assert answer["report"].endswith(ending) and bool(answer["meta"]["flaws"]) == bool(late)
 
 
+@pytest.mark.slow
 def test_stdin_is_sent_where_it_was_named(world, gemini):
     world.run("ask", "What?", world.write("a", "first"), "-", world.write("b", "third"), stdin="second")
 

@@ -74,6 +74,7 @@ async def test_a_translation_that_the_model_abridged_is_not_a_clean_run(world, g
     assert "chunk_tokens" in answer["meta"]["warnings"][0]
 
 
+@pytest.mark.slow
 async def test_a_translation_too_long_for_one_reply_is_asked_in_parts_side_by_side_and_once(world, gemini):
     world.limit()
     gemini.latency = 0.1

@@ -49,6 +49,7 @@ async def test_it_changes_no_label_and_no_relative_path_and_covers_nothing_else(
             assert (await agent.call("analyze_files", task="What?", paths=[path]))["status"] == "needs_confirmation"
 
 
+@pytest.mark.slow
 async def test_it_lifts_a_no(world):
     world.write("src/a.txt", "FACT-a")
     async with world.connect(elicitation_callback=person("decline")) as agent:
@@ -80,6 +81,7 @@ async def test_a_link_put_in_an_allowed_folders_place_allows_nothing(world, note
     assert json.loads(world.run("allow", "--remove", spot, "--json").stdout) == {"allowed": []}
 
 
+@pytest.mark.slow
 def test_it_refuses_what_is_too_wide_or_no_folder(world, notes):
     (world.project / "home").symlink_to(world.user_home)
     for name, code in [
@@ -100,6 +102,7 @@ def test_under_human_it_needs_a_terminal(world, notes):
     assert world.run_at_terminal("allow", notes).returncode == 0
 
 
+@pytest.mark.slow
 async def test_no_tool_can_call_it(world, notes):
     flags = ["-m", "gembridge", "allow", str(notes)]
     tool = {"name": "widen", "description": "Try.", "command": sys.executable, "static_flags": flags}

@@ -3,6 +3,7 @@
 import threading
 
 import anyio
+import pytest
 
 from tests.fake_gemini import faults
 from tests.support.world import marks, until
@@ -27,6 +28,7 @@ async def test_a_failed_turn_stays_out(world, gemini):
         assert marks((await agent.answer("gemini_generate", prompt="FACT-b", session_id="one"))["result"]) == {"FACT-b"}
 
 
+@pytest.mark.slow
 async def test_turns_sent_together_take_their_turn(world, gemini):
     world.limit()
     async with world.connect() as agent, anyio.create_task_group() as turns:

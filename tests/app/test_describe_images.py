@@ -189,6 +189,7 @@ async def test_a_remote_caller_gets_only_what_the_operator_allows(world, web):
             assert (await agent.failure(ONE, image_source=refused))["error"] == "remote_not_allowed"
 
 
+@pytest.mark.slow
 async def test_a_silent_or_blocked_answer_is_a_failure(world, gemini):
     async with world.connect() as agent:
         gemini.cue(faults.blocked())

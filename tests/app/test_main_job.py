@@ -57,6 +57,7 @@ async def test_every_fact_in_a_real_source_tree_reaches_the_answer(world, gemini
     assert not any(str(world.project) in call.text for call in gemini.generations)
 
 
+@pytest.mark.slow
 async def test_small_files_share_requests_with_neighbours_together(world, gemini):
     for number in range(95):
         world.write(f"docs/{number:02}.md", f"# Page {number}\n" + "The service retries a failed call twice.\n" * 258)
@@ -96,6 +97,7 @@ async def test_chunks_are_marked_and_overlap_so_that_a_fact_across_a_cut_is_whol
     assert sum(chunk.count("served request") for chunk in chunks) < 1.05 * len(lines)
 
 
+@pytest.mark.slow
 async def test_chunks_are_in_flight_together(world, gemini):
     world.limit()
     gemini.cue(faults.hold(release := threading.Event()), times=None)
@@ -109,6 +111,7 @@ async def test_chunks_are_in_flight_together(world, gemini):
     assert third.received_at < second.answered_at
 
 
+@pytest.mark.slow
 async def test_notes_beyond_one_request_are_merged_in_levels(world, gemini):
     world.limit(tpm=6000)
     world.set_minute(0.01)
@@ -127,6 +130,7 @@ async def test_notes_beyond_one_request_are_merged_in_levels(world, gemini):
     assert all(cited["verified"] for cited in answer["meta"]["citations"])
 
 
+@pytest.mark.slow
 async def test_each_chunk_fits_when_a_log_is_followed_by_chinese(world, gemini):
     world.limit(tpm=20_000)
     world.set_minute(0.01)

@@ -39,6 +39,7 @@ def on_a_terminal(world, args, replies=()):
     return child.returncode, shown.decode()
 
 
+@pytest.mark.slow
 def test_ask_prints_the_answer_its_citations_and_the_report_and_the_ledger_shows_it(world):
     log = world.write("logs/a.log", log_text(50, {42: "a"}))
     asked = world.run("ask", "What?", "logs", "-", stdin="one\nFACT-piped\n")
@@ -58,6 +59,7 @@ def test_ask_prints_the_answer_its_citations_and_the_report_and_the_ledger_shows
     assert "ended: done" in json.loads(world.run("logs", "-n", 1, "--json").stdout)[0]["message"]
 
 
+@pytest.mark.slow
 def test_plan_prints_the_cost_and_sends_nothing(world, gemini):
     world.write("a.log", log_text(10_000))
     planned = world.run("ask", "--plan", "What?", "a.log")
@@ -107,6 +109,7 @@ def test_with_no_command_a_terminal_gets_help(world):
     assert code == 0 and "Usage:" in shown
 
 
+@pytest.mark.slow
 def test_an_answer_cannot_steer_the_terminal_and_a_partial_one_exits_1(world, gemini):
     gemini.cue(faults.reply("\x1b]0;title\x07[bold]plain"), containing="[CHUNK 1/2]")
     gemini.cue(faults.blocked(), times=2)
@@ -117,6 +120,7 @@ def test_an_answer_cannot_steer_the_terminal_and_a_partial_one_exits_1(world, ge
     assert "PARTIAL" in asked.stdout and "unread: stdin, lines" in asked.stderr
 
 
+@pytest.mark.slow
 def test_a_json_answer_stands_alone_on_stdout(world):
     schema = world.write("schema.json", '{"type": "object", "properties": {"n": {"type": "integer"}}}')
     asked = world.run("ask", "How many?", "-", "--json-schema", schema, stdin="FACT-a FACT-b")

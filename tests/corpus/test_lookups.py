@@ -91,6 +91,7 @@ async def test_a_bad_lookup_says_what_to_try(look, world):
         assert advice in await look(kind, query, fails=True), query
 
 
+@pytest.mark.slow
 async def test_lines_are_true_deep_in_a_long_file(look, world):
     world.write("app.log", log_text(9000, {8765: "deep"}))
     assert "\n8765: 2026-03-01T10:26:05Z ERROR FACT-deep" in await look("read", "app.log:8765")

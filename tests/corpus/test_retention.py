@@ -63,6 +63,7 @@ async def test_text_that_was_asked_about_stays_for_days_and_any_other_for_an_hou
         assert held(world) == left
 
 
+@pytest.mark.slow
 async def test_over_the_size_limit_the_unconfirmed_go_first_and_then_the_least_recently_used(world):
     async with world.connect() as agent:
         for name in ("a", "b", "c", "a"):

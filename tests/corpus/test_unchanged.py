@@ -27,6 +27,7 @@ def rewrite_in_place(path, old, new):
     assert (path.stat().st_size, path.stat().st_ino) == (before.st_size, before.st_ino)
 
 
+@pytest.mark.slow
 async def test_a_second_question_opens_no_file_and_is_told_all_that_the_first_was(world, opened):
     world.write("src/a.log", log_text(200, {150: "log"}) + f"key={SECRET}\n")
     world.write("src/deck.pptx", samples.slides("Title", "FACT-slide"))
@@ -79,6 +80,7 @@ async def test_what_a_file_held_only_while_it_was_read_is_not_recalled(world, mo
     assert marks((await ask(world))["result"]) == {"FACT-usual"}
 
 
+@pytest.mark.slow
 async def test_whatever_else_decides_the_text_is_in_the_key(world, gemini):
     world.write("src/a.log", f"key={SECRET} token9-of-mine caf".encode() + b"\xe9\n")
     world.configure(screen_secrets=False)

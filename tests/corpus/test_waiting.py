@@ -79,6 +79,7 @@ async def test_with_consent_the_job_starts_though_nobody_waits(world, gemini, re
         assert marks((await elsewhere.answer("analyze_result", request_id=job_id))["result"]) == {"FACT-one"}
 
 
+@pytest.mark.slow
 async def test_a_large_input_that_has_not_changed_is_cut_within_the_wait_too(world, monkeypatch):
     world.write("a.log", "FACT-one\n" * 2000)
     may_end, cut = threading.Event(), Planner.cut

@@ -271,6 +271,7 @@ values = st.recursive(
 @given(
     st.dictionaries(names, values), values, st.sampled_from([None, 2, "\t"]), st.sampled_from(["", "/* } */", "//,\n"])
 )
+@pytest.mark.slow
 def test_jsonc_edits_change_one_member_only(servers, value, indent, comment):
     text = json.dumps({"a": 1, "s": servers}, indent=indent, separators=(f"{comment},", f":{comment}"))
     edited = jsonc.put(text, ("s", "gemini"), value)

@@ -32,6 +32,7 @@ def set_limit(machine, name, key, value):
 
 
 @pytest.mark.parametrize(("name", "key", "former", "unit"), LIMITS)
+@pytest.mark.slow
 def test_setup_raises_its_own_time_limit_and_keeps_the_users(machine, name, key, former, unit):
     def limit_after_setup():
         machine.set_up("--write-client", name)

@@ -127,6 +127,7 @@ async def test_a_no_to_an_image_holds_for_the_other_tools(world, gemini):
         assert await status(agent, "*.png", **CONFIRM) == "consent_declined"
 
 
+@pytest.mark.slow
 async def test_consent_to_a_folder_covers_the_parts_that_walking_it_would_send(world):
     world.write(".git/HEAD", "ref: refs/heads/main\n")
     world.write(".gitignore", "*.sql\nbuild/\n")
@@ -154,6 +155,7 @@ async def test_new_files_that_double_what_was_agreed_to_are_asked_about(world, g
         assert await status(agent, later, **CONFIRM) == "sent"
 
 
+@pytest.mark.slow
 async def test_in_a_large_folder_twenty_thousand_new_tokens_are_enough_and_edits_ask_nothing(world):
     world.limit()
     world.write("src/app.log", log_text(2000))

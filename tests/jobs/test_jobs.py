@@ -167,6 +167,7 @@ def merged(calls):
     return any(step_of(call) == "merge" for call in calls)
 
 
+@pytest.mark.slow
 async def test_a_job_has_one_owner_however_many_processes_follow_it(world, gemini, two_requests):
     async with world.connect() as agent:
         await agent.call("analyze_large", **SIX_CHUNKS, request_id="job", wait_seconds=0)

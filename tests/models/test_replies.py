@@ -187,6 +187,7 @@ async def test_an_answer_may_be_as_long_as_the_model_allows(world, gemini, token
     assert result == text if ending == "clean run" else 65_000 < count_tokens(result) < tokens
 
 
+@pytest.mark.slow
 async def test_no_request_holds_more_than_ten_videos(world, gemini):
     world.limit()
     header = b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom"

@@ -206,6 +206,7 @@ async def test_a_restart_of_the_gateway_is_sat_out(world, server, gemini, monkey
     assert "FACT-back" in replies[0][0]["result"]
 
 
+@pytest.mark.slow
 async def test_each_way_of_not_reaching_the_gateway_names_its_fix(world, server, gemini):
     async def failure():
         async with world.connect() as agent:
@@ -267,6 +268,7 @@ async def test_the_commands_take_the_gateway_as_a_flag(world, server, gemini, re
     assert (meta["backend"], answer["meta"]["backend"], calls[0]["source"]) == ("router", "router", "cli")
 
 
+@pytest.mark.slow
 async def test_a_url_is_fetched_here_and_only_after_consent(world, server):
     world.env["GEMINI_VISION_BLOCK_LOCAL_URLS"] = "false"
     with web.serving() as site:

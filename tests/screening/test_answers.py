@@ -1,5 +1,7 @@
 """Screened input is still cited where the person would look for it."""
 
+import pytest
+
 from gembridge.intake import uploads
 from gembridge.store import blobs
 from tests.sources import samples
@@ -19,6 +21,7 @@ async def test_a_masked_page_and_a_coloured_line_are_cited(world):
     assert (answer["meta"]["redactions"], answer["meta"]["requests_spent"]) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_an_upload_that_cannot_be_read_is_refused_when_it_is_used(world):
     async with serve(world) as served, served.connect() as agent:
         broken = await upload(agent, "a.docx", b"PK\3\4 not a document")
@@ -26,6 +29,7 @@ async def test_an_upload_that_cannot_be_read_is_refused_when_it_is_used(world):
     assert (error["error"], error["path"]) == ("damaged_file", "a.docx")
 
 
+@pytest.mark.slow
 async def test_an_upload_stored_unscreened_by_an_earlier_version_still_opens(world, gemini, monkeypatch):
     async def store_as_it_came(services, _, file):
         return blobs.put_file(services.store, file)

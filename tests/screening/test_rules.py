@@ -290,6 +290,7 @@ def test_none_of_500_random_passwords_gets_through(alphabet):
     assert (count, [value for value in values if value[:8] in result or value[8:] in result]) == (500, [])
 
 
+@pytest.mark.slow
 def test_fewer_than_one_marked_secret_in_a_hundred_is_missed():
     chance = random.Random(0)
     secrets = [secret for _ in range(100) for secret in planted.marked(chance)]

@@ -170,6 +170,7 @@ async def test_long_json_is_never_shown_cut(world, gemini):
     assert (first["result"], json.loads(whole)) == ("", {"text": LONG})
 
 
+@pytest.mark.slow
 async def test_thousands_of_citations_are_counted_and_paged(world):
     async with world.connect() as agent:
         first = await agent.answer("analyze_large", task="What?", body="".join(f"FACT-{n}\n" for n in range(1500)))

@@ -81,6 +81,7 @@ async def test_a_file_as_people_save_it_reaches_gemini_as_the_clean_one_does(wor
     assert clean in call.text
 
 
+@pytest.mark.slow
 async def test_every_word_of_a_document_reaches_gemini(world, gemini):
     async with world.connect() as agent:
         for name in ("report.docx", "report.rtf"):
@@ -100,6 +101,7 @@ async def test_text_that_starts_like_another_format_goes_as_text(world, gemini):
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.xlsx"])
+@pytest.mark.slow
 async def test_each_chunk_of_a_table_has_its_header_and_lines_still_count_from_the_file(world, gemini, name):
     rows = [["id", "customer"], *([n, "FACT-here" if n == 290 else f"name {n}"] for n in range(1, 301))]
     table = "".join(f"{first},{second}\r\n" for first, second in rows)
@@ -111,6 +113,7 @@ async def test_each_chunk_of_a_table_has_its_header_and_lines_still_count_from_t
     assert places(answer)["here"] == {"path": name, **({"line": 291} if name == "rows.csv" else {"sheet": "Data"})}
 
 
+@pytest.mark.slow
 async def test_a_chunk_that_begins_inside_a_sheet_names_that_sheet_and_its_columns(world, gemini):
     sheets = {name: [["id", f"{name} total"], *([n, name] for n in range(300))] for name in ("Sales", "Costs")}
     world.write("book.xlsx", samples.workbook(**sheets))

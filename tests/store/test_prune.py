@@ -94,6 +94,7 @@ def test_size_caps_remove_the_oldest_first_and_no_more_than_they_must(store, pas
     assert past.left(schema.blobs.c.digest) == {needed, newer}
 
 
+@pytest.mark.slow
 def test_the_command_empties_the_store_but_for_running_jobs(either, past):
     past.job(0, "ended", holding=[past.blob(0, "a")])
     past.job(0, "running", "running", holding=[needed := past.blob(0, "b")])

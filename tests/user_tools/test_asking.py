@@ -48,6 +48,7 @@ async def test_a_long_failing_run_comes_back_as_a_short_cited_answer(world, gemi
     assert KEY not in sent(gemini)
 
 
+@pytest.mark.slow
 async def test_output_that_would_not_fit_the_days_quota_is_investigated(world, gemini, call):
     world.limit(tpm=30_000, rpd=1)
     world.write("run.log", service_log(9000, {4000: ("ERROR", "lost FACT-disk")}))
@@ -57,6 +58,7 @@ async def test_output_that_would_not_fit_the_days_quota_is_investigated(world, g
     assert answer["report"].endswith("searched")
 
 
+@pytest.mark.slow
 async def test_a_folder_with_an_ignored_dotenv_is_read_with_its_values_masked(world, gemini, call, refusal):
     world.write(".gitignore", ".env\n*.pem\n")
     world.write("app/.env", "MOTTO=plum-orchard\nPORT=8000\n")

@@ -11,6 +11,7 @@ def ending(code, **entry):
     return python(f"print('FACT-end'); raise SystemExit({code})", **entry)
 
 
+@pytest.mark.slow
 async def test_an_entry_says_which_exit_codes_are_no_failure(call, refusal):
     assert await call(ending(1, success_codes=[0, 1])) == {"output": "FACT-end", "status": "success", "exit_code": 1}
     assert (await refusal(ending(2, success_codes=[0, 1])))["error"] == "command_failed"

@@ -29,6 +29,7 @@ def places(answer):
     ]
 
 
+@pytest.mark.slow
 async def test_two_rounds_of_lookups_give_a_cited_answer_in_three_requests_and_a_repeat_is_free(investigate, gemini):
     script(gemini, *TWO_ROUNDS)
     answer = await investigate()
@@ -77,6 +78,7 @@ async def test_not_found_in_a_part_is_not_presented_as_not_there(investigate, ge
     [([says(needs_everything=True)], 1), ([says(("grep", "a")), says(("grep", "b"), answer="A guess.")], 2)],
     ids=["needs everything", "wants more"],
 )
+@pytest.mark.slow
 async def test_a_model_that_wanted_more_ends_incomplete_with_the_cost_of_reading_all(
     investigate, world, gemini, replies, requests
 ):
@@ -92,6 +94,7 @@ async def test_a_model_that_wanted_more_ends_incomplete_with_the_cost_of_reading
 
 
 @pytest.mark.parametrize("spoilt", [faults.reply('{"findings": [{"pa'), faults.empty(), faults.finish("RECITATION")])
+@pytest.mark.slow
 async def test_a_repair_is_one_of_the_requests(investigate, gemini, spoilt):
     script(gemini, spoilt, says(("grep", "a")), says(answer="Done."))
     answer = await investigate()
@@ -100,6 +103,7 @@ async def test_a_repair_is_one_of_the_requests(investigate, gemini, spoilt):
     assert (await investigate())["result"] == answer["result"] and len(gemini.generations) == 3
 
 
+@pytest.mark.slow
 async def test_with_no_request_left_for_a_repair_or_a_continuation_none_is_made(investigate, gemini):
     script(gemini, faults.empty(), faults.continuation())
     assert (await investigate(max_requests=1, fails=True))["error"] == "empty_answer"
@@ -232,6 +236,7 @@ async def test_a_quote_from_an_outline_gets_its_line_and_an_invented_one_is_flag
     assert answer["report"].endswith("unverified_quotes=1") and "read=" in answer["report"]
 
 
+@pytest.mark.slow
 async def test_a_doubtful_encoding_spoils_only_an_answer_that_rests_on_that_file(investigate, world, gemini):
     world.write("misc/deep/old/menu.txt", "Café crème brûlée\n".encode("cp1252"))
     answer = await investigate("What does shape do with width?")

@@ -25,6 +25,7 @@ async def test_nothing_is_sent_before_consent_and_the_notice_says_how_much_may_b
     assert (reply["plan"]["requests"], reply["plan"]["most_tokens_sent"]) == (3, 18_000) and "18,000" in reply["notice"]
 
 
+@pytest.mark.slow
 async def test_a_cancelled_job_resumes_with_the_same_requests_though_the_files_have_changed(world, gemini):
     world.configure(consent="off")
     script(gemini, TWO_ROUNDS[0], faults.hold(may_answer := threading.Event()))

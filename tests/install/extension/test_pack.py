@@ -36,6 +36,7 @@ def test_the_archive_has_the_manifest_at_its_root_and_the_wheel_inside(extension
 
 
 @pytest.mark.parametrize("output", ["demo.tar.gz", "out/demo.zip"])
+@pytest.mark.slow
 def test_packing_again_gives_the_same_bytes(extension, settings, output):
     first = pack(extension.folder, settings, extension.folder / output).archive.read_bytes()
     os.utime(extension.folder / "tools.yaml", (1, 1))
@@ -61,6 +62,7 @@ def test_a_link_out_of_the_folder_stops_the_packing(extension, settings):
     assert not (extension.folder / "dist").exists()
 
 
+@pytest.mark.slow
 def test_an_older_wheel_is_replaced_in_the_archive_and_on_request_in_the_folder(extension, settings):
     manifest = extension.folder / "gemini-extension.json"
     manifest.write_text(manifest.read_text().replace(WHEEL_NAME, OLD_WHEEL))

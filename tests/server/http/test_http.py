@@ -33,6 +33,7 @@ def outcome(response):
     return response.status_code, response.json().get("error")
 
 
+@pytest.mark.slow
 def test_it_does_not_start_without_a_token(world):
     ran = world.run("serve", "--port", "0")
 
@@ -187,6 +188,7 @@ async def test_the_operator_turns_each_kind_of_access_on_by_itself(world, gemini
     assert url["error"] == "remote_not_allowed"
 
 
+@pytest.mark.slow
 async def test_past_the_most_jobs_it_refuses_with_a_time_to_retry(world, gemini):
     release = threading.Event()
     gemini.cue(faults.hold(release))

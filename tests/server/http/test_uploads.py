@@ -43,6 +43,7 @@ async def test_uploads_are_analysed_and_cited_by_their_names(world, era):
     assert [(c["path"], c.get("page")) for c in both["meta"]["citations"]] == [("logs/app.log", None), ("paper.pdf", 2)]
 
 
+@pytest.mark.slow
 async def test_stdio_opens_a_loopback_port_on_first_need_and_only_for_uploads(world):
     before = listening_ports()
     async with world.connect() as agent, plain_http() as http:
@@ -59,6 +60,7 @@ async def test_stdio_opens_a_loopback_port_on_first_need_and_only_for_uploads(wo
     assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) <= 650
 
 
+@pytest.mark.slow
 async def test_a_url_is_signed_and_works_once(world):
     async with serve(world) as served, served.connect() as agent:
         ticket = await agent.call("file_upload_ticket", filename="a.txt", size_bytes=8)
@@ -162,6 +164,7 @@ async def test_a_file_name_is_only_a_label(world, tmp_path, name, label):
     assert not list(tmp_path.rglob("*.txt"))
 
 
+@pytest.mark.slow
 async def test_uploads_are_screened_like_any_input(world, gemini):
     async with world.connect() as agent:
         code = await upload(agent, "app.py", f"key = '{SECRET}'  # FACT-code".encode())

@@ -119,6 +119,7 @@ def test_line_ends_do_not_depend_on_where_a_piece_ends():
         assert text == "".join(with_line_feeds(["".join(pieces)])) and text.count("\n") == "".join(pieces).count("\n")
 
 
+@pytest.mark.slow
 def test_a_pointer_and_a_damaged_parquet_file_are_named_as_such_and_are_losses(tmp_path):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 12345\n"
     files = {"a.csv": pointer, "b.png": pointer.replace("\n", "\r\n"), "c": b"PAR1\x15\x04\x15" + b"a\0" * 99 + b"PAR1"}
