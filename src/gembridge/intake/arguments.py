@@ -119,12 +119,12 @@ class InvestigationArguments(QuestionArguments):
 
 
 class AnalysisArguments(QuestionArguments):
-    chunk_tokens: int | None = Field(None, ge=100, le=10_000_000, description="Default: as large as quota allows.")
+    chunk_tokens: int | None = Field(None, ge=100, le=10_000_000, description="Default: the most quota allows.")
     overlap_ratio: float = Field(0.02, ge=0, le=0.5, description="Share repeated where a file is cut.")
 
 
 class ConfirmableArguments(Arguments):
-    confirm_send_to_gemini: bool = Field(False, description="Set only after the user accepts a needs_confirmation.")
+    confirm_send_to_gemini: bool = Field(False, description="Only once the user accepts a needs_confirmation.")
 
 
 class NamedInputs(ConfirmableArguments):
