@@ -3,32 +3,48 @@
 import json
 import math
 
-from .findings import best_lines, planted_facts
+from .findings import best_lines, by_file, planted_facts
 from .prompt import field
 from .schemas import resolve
 
+FORMATS = {"date": "2026-03-01", "date-time": "2026-03-01T10:02:00Z", "uuid": "00000000-0000-4000-8000-000000000000"}
+
 
 def compose(prompt):
+    if row := _row_schema(prompt):
+        rows = [_row(prompt.schema, row, path, alone) for path, alone in by_file(prompt).items()]
+        return json.dumps({"rows": rows}, ensure_ascii=False)
     facts = planted_facts(prompt)
     nothing = f"The stand-in saw no planted facts in {len(prompt.turns)} turns and {len(prompt.media)} media parts."
     if prompt.schema is None:
         text = f"The stand-in saw {', '.join(fact.mark for fact in facts)}." if facts else nothing
         return json.dumps({"answer": text}) if field(prompt.config, "responseMimeType") == "application/json" else text
     findings = facts or best_lines(prompt)
-    if facts:
-        text = f"The stand-in saw {', '.join(f'{fact.mark} [{n}]' for n, fact in enumerate(facts, 1))}."
-    elif findings:
-        lines = (f"- A line in {finding.path} [{n}]" for n, finding in enumerate(findings, 1))
-        text = "\n".join(["This comes from the stand-in, which only matches the task's words:", *lines])
-    else:
-        text = nothing
-    made = _Instance(prompt.schema, text, findings).of(prompt.schema)
+    made = _Instance(prompt.schema, _about(findings) or nothing, findings).of(prompt.schema)
     # Unless it is cued to, it answers an investigation at once.
     if prompt.schema.get("properties", {}).keys() >= {"lookups", "needs_everything"}:
         made |= {"lookups": [], "needs_everything": False}
     elif prompt.schema.get("properties", {}).keys() >= {"lookups", "answer"}:
         made["lookups"] = []
     return json.dumps(made, ensure_ascii=False)
+
+
+def _about(findings):
+    if findings and findings[0].mark:
+        return f"The stand-in saw {', '.join(f'{fact.mark} [{n}]' for n, fact in enumerate(findings, 1))}."
+    lines = [f"- A line in {finding.path} [{n}]" for n, finding in enumerate(findings, 1)]
+    return lines and "\n".join(["This comes from the stand-in, which only matches the task's words:", *lines])
+
+
+def _row_schema(prompt):
+    row = (prompt.schema or {}).get("properties", {}).get("rows", {}).get("items", {})
+    return row if row.get("properties", {}).keys() == {"path", "findings", "answer"} else None
+
+
+def _row(root, schema, path, prompt):
+    findings = planted_facts(prompt) or best_lines(prompt)
+    text = _about(findings) or f"The stand-in saw no planted facts in {path}."
+    return _Instance(root, text, findings).of(schema) | {"path": path}
 
 
 class _Instance:
@@ -57,6 +73,8 @@ class _Instance:
                 return True
             case "null":
                 return None
+        if schema.get("format") in FORMATS:
+            return FORMATS[schema["format"]]
         return self.text.ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
 
     def resolve(self, schema):

@@ -1,5 +1,6 @@
 """Ways for a generation to go wrong, for `FakeGemini.cue`."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -123,6 +124,23 @@ def continuation():
 
 def reply(text):
     return Fault(lambda turn: turn.write(text))
+
+
+def rows(change):
+    """The normal rows, after `change` has made another list of them."""
+    return Fault(lambda turn: turn.write(json.dumps({"rows": change(json.loads(turn.answer())["rows"])})))
+
+
+def drop_rows(*paths):
+    return rows(lambda given: [row for row in given if row["path"] not in paths])
+
+
+def repeat_rows(*paths):
+    return rows(lambda given: given + [row for row in given if row["path"] in paths])
+
+
+def spoil_rows(*paths, **fields):
+    return rows(lambda given: [row | fields if row["path"] in paths else row for row in given])
 
 
 def empty():

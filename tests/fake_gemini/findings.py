@@ -3,13 +3,16 @@
 import bisect
 import html
 import itertools
+import json
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 from .pdf import read_pdf
 
 FACT = re.compile(r"FACT-[A-Za-z0-9_-]+")
 TAG = re.compile(r'<(file|excerpt)(?: n="\d+")? path="([^"\n]*)"[^\n]*')
+FILE = re.compile(r'<file path=("(?:[^"\\]|\\.)*")[^\n]*\n.*?</file>', re.DOTALL)
 QUOTE_CHARS = 200
 BEST_LINES = 5
 # These keep the search cheap on a big input.
@@ -50,6 +53,18 @@ class Material:
             before, after = before[max(0, len(before) - margin) :], after[:margin]
         tag = self.tag_around(start)
         return Finding(mark, html.unescape(tag[2]) if tag else "", (before + self.text[start:end] + after).strip())
+
+
+def by_file(prompt):
+    """For each path, the prompt as it would be with only that file and the task."""
+    parts = prompt.body["contents"][-1]["parts"]
+    text, media = "".join(part.get("text", "\0") for part in parts), iter(prompt.media)
+    texts, attached = defaultdict(list), defaultdict(list)
+    for file in FILE.finditer(text):
+        texts[json.loads(file[1])].append(file[0])
+        attached[json.loads(file[1])] += itertools.islice(media, file[0].count("\0"))
+    task = text.rpartition("</file>")[2]
+    return {path: replace(prompt, turns=[*own, task], media=attached[path]) for path, own in texts.items()}
 
 
 def planted_facts(prompt):

@@ -1,5 +1,6 @@
 """An answer, as scripts, agents and `ask --json` receive it."""
 
+import json
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -64,6 +65,22 @@ class ChunkCount(_Frozen):
     failed: int
 
 
+class Row(_Frozen):
+    """With `each`, the answer for one file."""
+
+    path: str
+    # Text, or the JSON that was asked for.
+    answer: Any
+    # `[1]` in a text answer points to the first.
+    citations: list[Citation]
+
+
+class RowCount(_Frozen):
+    count: int
+    # The files that were read and have no row. `unread` names them.
+    missing: int
+
+
 class LookupRun(_Frozen):
     kind: str
     query: str
@@ -119,6 +136,8 @@ class Meta(_Frozen):
     truncated: bool
     unread: list[Unread] = Field(default_factory=list, exclude_if=lambda unread: not unread)
     queries: list[QueryRun] = Field(default_factory=list, exclude_if=lambda queries: not queries)
+    # Set with `each`, where `result` is a JSON array of `Row`s.
+    rows: RowCount | None = _optional()
     # Only an investigation has these, and only an incomplete one the second.
     lookups: list[LookupRun] | None = _optional()
     whole_read: WholeRead | None = _optional()
@@ -139,3 +158,10 @@ class Answer(_Frozen):
     report: str
     result: str
     meta: Meta
+    # From `Bridge`: a JSON `result` as a value, or as an instance of the schema's class. With `each`, these by path.
+    parsed: Any = Field(default=None, exclude=True)
+
+    @property
+    def rows(self) -> list[Row]:
+        """Empty without `each`."""
+        return [Row.model_validate(row) for row in json.loads(self.result)] if self.meta.rows else []

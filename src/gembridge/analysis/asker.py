@@ -1,6 +1,6 @@
 """Get a sound reply to one request: from the cache if it is there, and with a second try if the first has a defect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gembridge.analysis.cache import ReplyCache
@@ -65,9 +65,19 @@ class Asker:
         return replace(reply, text=unfenced(reply.text))
 
     async def ask_once(
-        self, key: str, request: Request, step: Step, check: Check, attempt: str = "", avoiding: Sequence[str] = ()
+        self,
+        key: str,
+        request: Request,
+        step: Step,
+        check: Check,
+        attempt: str = "",
+        avoiding: Sequence[str] = (),
+        keep: Callable[[Transaction, StoredReply], None] = lambda tx, reply: None,
     ) -> StoredReply:
-        """One request at most. A reply with a defect is kept for this run, under `attempt`."""
+        """One request at most. A reply with a defect is kept for this run, under `attempt`.
+
+        `keep` stores more of a new reply, in the transaction that settles its request.
+        """
         if cached := await self._cache.get_or_claim(key, attempt):
             return cached
         saved: list[StoredReply] = []
@@ -75,6 +85,7 @@ class Asker:
         def save(tx: Transaction, routed: RoutedReply) -> None:
             saved.append(self._checked(routed, step, check))
             self._cache.fulfil(tx, key, attempt, saved[-1])
+            keep(tx, saved[-1])
 
         try:
             await self._sender.send(request, step, save, avoiding)

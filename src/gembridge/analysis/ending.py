@@ -1,6 +1,6 @@
 """How a run ended. The report's last words, the job's state and the exit code all follow from `meta.flaws`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_DOWN, Decimal
 from enum import StrEnum
 from typing import Any
@@ -35,6 +35,7 @@ class FlawKind(StrEnum):
     UNCOUNTED_TOTAL = "uncounted_total"
     # An investigation's model wanted more than it got.
     INCOMPLETE = "incomplete"
+    MISSING_ROWS = "missing_rows"
 
 
 # Part of the answer is missing.
@@ -46,12 +47,23 @@ _INCOMPLETE = {
     FlawKind.ABRIDGED,
     FlawKind.UNPARSED_ROWS,
     FlawKind.INCOMPLETE,
+    FlawKind.MISSING_ROWS,
 }
+_FILES_NAMED = 3
 _HINTS = dict.fromkeys(("ignored", "archives"), " (name by path or glob to include)")
 
 
 def flaw(kind: FlawKind, text: str) -> Flaw:
     return Flaw(kind=kind.value, text=text)
+
+
+def missing_rows(labels: Sequence[str], what: str = "missing rows") -> Flaw:
+    return flaw(FlawKind.MISSING_ROWS, f"PARTIAL: {what} for {first_named(labels)}")
+
+
+def first_named(labels: Sequence[str]) -> str:
+    more = len(labels) - _FILES_NAMED
+    return ", ".join(labels[:_FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def is_complete(flaws: Iterable[Flaw]) -> bool:
@@ -96,6 +108,7 @@ def report_of(meta: Meta) -> str:
         f"backend={meta.backend}",
         f"model={models[0]}" if len(models) == 1 else f"models=[{', '.join(models)}]",
         f"req={meta.requests_spent}" + (f" (cached {meta.cache_hits})" if meta.cache_hits else ""),
+        *([f"rows={meta.rows.count}/{meta.rows.count + meta.rows.missing}"] if meta.rows else []),
         *([] if meta.lookups is None else [f"read={percent_read(meta.coverage)}"]),
         *(["every line folded or queried"] if meta.every_line_covered else []),
         *(f"{name}={count}{_HINTS.get(name, '')}" for name, count in counts.items() if count),

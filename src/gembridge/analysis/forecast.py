@@ -17,6 +17,8 @@ class Forecast:
     tokens: int
     chunks: int = 1
     cached_chunks: int = 0
+    # With `each`, the files that need no request.
+    cached_rows: int | None = None
     # For an investigation, at most.
     requests: int
     # Set if the merge of a whole read may ask for SQL, which takes one more request.
@@ -36,7 +38,7 @@ class Forecast:
 
     @property
     def json(self) -> JsonObject:
-        optional = ("most_requests", "most_tokens_sent", "suggestion")
+        optional = ("cached_rows", "most_requests", "most_tokens_sent", "suggestion")
         return {name: value for name, value in vars(self).items() if value is not None or name not in optional}
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from gembridge.analysis.notes import unfenced
@@ -44,8 +45,10 @@ def problem_with(text: str, schema: JsonObject | None) -> str | None:
     import jsonschema
     from referencing import Registry
 
+    formats = jsonschema.FormatChecker(("date", "uuid"))
+    formats.checks("date-time", ValueError)(lambda one: not isinstance(one, str) or bool(datetime.fromisoformat(one)))
     # An empty registry, or the validator would fetch a `$ref` from the network.
-    errors = jsonschema.Draft202012Validator(schema, registry=Registry()).iter_errors(value)
+    errors = jsonschema.Draft202012Validator(schema, registry=Registry(), format_checker=formats).iter_errors(value)
     worst = jsonschema.exceptions.best_match(errors)
     return f"it breaks the schema at {worst.json_path}: {worst.message[:200]}" if worst else None
 
@@ -63,17 +66,23 @@ def _refuse(constant: str) -> None:
 
 def around_answer(fields: JsonObject, schema: JsonObject | None) -> JsonObject:
     """The schema of a reply with those fields, and then an `answer` that is the caller's JSON or null."""
-    given = schema or _ANY_JSON
-    theirs = _moved(given, str(given.get("$id", "")).partition("#")[0])
-    hoisted = {"$defs": theirs.pop("$defs")} if "$defs" in theirs else {}
-    answer = {"anyOf": [{k: v for k, v in theirs.items() if k not in ("$id", "$schema")}, {"type": "null"}]}
+    theirs, hoisted = placed_at(_ANSWERS_PLACE, schema)
+    answer = {"anyOf": [theirs, {"type": "null"}]}
     return {"type": "object", "properties": {**fields, "answer": answer}, "required": [*fields, "answer"], **hoisted}
 
 
-def _moved(schema: Any, own_address: str) -> Any:
+def placed_at(place: str, schema: JsonObject | None) -> tuple[JsonObject, JsonObject]:
+    """The caller's schema as it must stand at that place in one of ours, and what must be added at the top of ours."""
+    given = schema or _ANY_JSON
+    theirs = _moved(given, str(given.get("$id", "")).partition("#")[0], place)
+    hoisted = {"$defs": theirs.pop("$defs")} if "$defs" in theirs else {}
+    return {keyword: value for keyword, value in theirs.items() if keyword not in ("$id", "$schema")}, hoisted
+
+
+def _moved(schema: Any, own_address: str, place: str) -> Any:
     """A caller's schema, with its references pointing to where it lies inside ours. Its `$defs` go to the top."""
     if isinstance(schema, list):
-        return [_moved(inner, own_address) for inner in schema]
+        return [_moved(inner, own_address, place) for inner in schema]
     if not isinstance(schema, dict):
         return schema
     moved: JsonObject = {}
@@ -81,9 +90,9 @@ def _moved(schema: Any, own_address: str) -> Any:
         if keyword == "$ref" and isinstance(value, str):
             pointer = "#" if value == own_address else value.removeprefix(own_address)
             is_inside = (pointer == "#" or pointer.startswith("#/")) and not pointer.startswith("#/$defs/")
-            moved[keyword] = _ANSWERS_PLACE + pointer[1:] if is_inside else pointer
+            moved[keyword] = place + pointer[1:] if is_inside else pointer
         elif keyword in _BY_NAME and isinstance(value, dict):
-            moved[keyword] = {name: _moved(inner, own_address) for name, inner in value.items()}
+            moved[keyword] = {name: _moved(inner, own_address, place) for name, inner in value.items()}
         else:
-            moved[keyword] = value if keyword in _DATA else _moved(value, own_address)
+            moved[keyword] = value if keyword in _DATA else _moved(value, own_address, place)
     return moved

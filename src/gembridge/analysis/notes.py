@@ -67,7 +67,7 @@ def _parsed(text: str, *, whole: bool) -> Note:
         findings.pop()
     return Note(
         answer=_text(answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)),
-        citations=tuple(map(_citation, findings)),
+        citations=tuple(map(citation_of, findings)),
         rewrite=reply.get("kind") == "rewrite",
     )
 
@@ -83,7 +83,7 @@ def is_broken_note(text: str) -> bool:
 def quotes_in(value: Any) -> Iterator[Citation]:
     """The `quote` fields of JSON that follows the caller's own schema."""
     if _is_finding(value):
-        yield _citation(value)
+        yield citation_of(value)
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from quotes_in(inner)
 
@@ -130,7 +130,7 @@ def _is_finding(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("quote"), str)
 
 
-def _citation(finding: dict[str, Any]) -> Citation:
+def citation_of(finding: dict[str, Any]) -> Citation:
     """As the model claims it, not yet checked. A `line`, which a caller's schema may ask for, is only a hint."""
     return Citation(
         path=_text(finding.get("path"))[:300],

@@ -11,11 +11,12 @@ from gembridge.analysis.answer import (
     LookupRun,
     Meta,
     QueryRun,
+    RowCount,
     Skip,
     Unread,
     WholeRead,
 )
-from gembridge.analysis.ending import FlawKind, flaw, report_of
+from gembridge.analysis.ending import FlawKind, first_named, flaw, missing_rows, report_of
 from gembridge.analysis.replies import Defect, StoredReply, fix_for
 from gembridge.analysis.run import AnalysisRun
 from gembridge.errors import GembridgeError
@@ -23,7 +24,6 @@ from gembridge.progress import counted
 from gembridge.sources.documents import Skipped, condensed
 
 _SET_ENCODING = "(set `encoding` or --encoding)"
-_FILES_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +58,7 @@ class AnswerDraft:
     # For each table that it rests on and that has rows which did not parse, a sentence that says so.
     unparsed: Sequence[str] = ()
     is_total_from_notes: bool = False
+    rows: RowCount | None = None
 
 
 async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
@@ -84,6 +85,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         flaws=list(_flaws(account.replies, draft, endings, details.get("reset_eta_pt"))),
         truncated=bool(endings),
         unread=list(draft.unread),
+        rows=draft.rows,
         lookups=None if draft.lookups is None else list(draft.lookups),
         queries=list(draft.queries),
         whole_read=draft.whole_read,
@@ -99,6 +101,8 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
 
 
 def _flaws(used: Sequence[StoredReply], draft: AnswerDraft, endings: list[str], reset: str | None) -> Iterator[Flaw]:
+    if draft.rows and draft.rows.missing:
+        yield missing_rows([gap.path for gap in draft.unread])
     if draft.failed_chunks:
         yield flaw(FlawKind.PARTIAL, f"PARTIAL: {int(draft.coverage * 100)}% read, failed_chunks={draft.failed_chunks}")
     if any(reply.defect is Defect.ABRIDGED for reply in used):
@@ -116,13 +120,14 @@ def _flaws(used: Sequence[StoredReply], draft: AnswerDraft, endings: list[str], 
     if lost := sum(skip.lost and not skip.kind for skip in draft.skipped):
         yield flaw(FlawKind.UNREADABLE_FILES, f"{counted(lost, 'file')} unreadable")
     if ignoring := [skip.path for skip in draft.skipped if skip.lost and skip.kind == "ignored"]:
-        yield flaw(FlawKind.IGNORED_FILES, f"ignored files missing from {_files(ignoring)}")
+        yield flaw(FlawKind.IGNORED_FILES, f"ignored files missing from {first_named(ignoring)}")
     if draft.partly_read:
         yield flaw(FlawKind.PARTLY_READ, f"{counted(draft.partly_read, 'file')} partly read")
     if draft.guessed_encoding:
-        yield flaw(FlawKind.GUESSED_ENCODING, f"encoding guessed for {_files(draft.guessed_encoding)} {_SET_ENCODING}")
+        guessed = first_named(draft.guessed_encoding)
+        yield flaw(FlawKind.GUESSED_ENCODING, f"encoding guessed for {guessed} {_SET_ENCODING}")
     if draft.undecodable:
-        yield flaw(FlawKind.UNDECODABLE_BYTES, f"undecodable bytes in {_files(draft.undecodable)} {_SET_ENCODING}")
+        yield flaw(FlawKind.UNDECODABLE_BYTES, f"undecodable bytes in {first_named(draft.undecodable)} {_SET_ENCODING}")
     if draft.dangling:
         yield flaw(FlawKind.MISSING_CITATIONS, f"missing_citations={len(draft.dangling)}")
     if invented := sum(cited.verified is False for cited in draft.citations):
@@ -155,11 +160,6 @@ def _warnings(used: Sequence[StoredReply], draft: AnswerDraft) -> Iterator[str]:
     if draft.turns_unsent:
         turns = counted(draft.turns_unsent, "turn")
         yield f"The oldest {turns} of this conversation no longer fit a request and went unsent."
-
-
-def _files(labels: Sequence[str]) -> str:
-    more = len(labels) - _FILES_NAMED
-    return ", ".join(labels[:_FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _ending(reply: StoredReply) -> str:

@@ -1,4 +1,4 @@
-"""The two ways to answer from a corpus: read all of it, or investigate it. Both are shown and submitted alike."""
+"""The ways to answer from a corpus: read all of it, give a row for each file, or investigate it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -6,14 +6,16 @@ from typing import TypeAlias
 
 from anyio import to_thread
 
+from gembridge.analysis.each.plan import EachPlan, cost_of_rows, plan_each
 from gembridge.analysis.forecast import Forecast, about_input
 from gembridge.analysis.investigation.plan import Inquiry, Investigation, fingerprint_of, named_media_of
 from gembridge.analysis.investigation.room import require_room, tokens_of
+from gembridge.analysis.options import digest_of
 from gembridge.analysis.whole.plan import Plan, Planner, cost_of, expected_seconds
 from gembridge.corpus import manifest
 from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError
-from gembridge.intake.arguments import InvestigationArguments, QuestionArguments
+from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, QuestionArguments
 from gembridge.intake.options import question_of
 from gembridge.jobs.bodies import JobKind
 from gembridge.services.shared import Services
@@ -96,6 +98,45 @@ class ReadingAll(_Planned):
 
 
 @dataclass(frozen=True)
+class RowForEach(_Planned):
+    spec: EachPlan
+    kind = JobKind.EACH
+
+    @property
+    def task(self) -> str:
+        return self.spec.question.task
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of(self.kind, self.spec.common.fingerprint)
+
+    def forecast(self, tx: Transaction) -> Forecast:
+        settings, router, plan = self.services.settings, self.services.router, self.spec
+        budget = router.budget(tx, plan.question.options.routing)
+        cost, cached_rows = cost_of_rows(tx, plan, settings, router.estimator)
+        return Forecast(
+            **about_input(self.corpus, self.redactions, settings, budget),
+            tokens=sum(router.estimator.expected(chunk.tally) for chunk in plan.chunks),
+            chunks=cost.chunks,
+            cached_rows=cached_rows,
+            requests=cost.requests,
+            most_requests=cost.requests + 1 if cost.may_query else None,
+            expected_seconds=expected_seconds(tx, plan.common, cost, settings, budget),
+            fits_today=cost.requests <= budget.requests_left(cost.tokens_each),
+        )
+
+    def refusal(self, tx: Transaction) -> GembridgeError | None:
+        router, routing = self.services.router, self.spec.question.options.routing
+        cost, _ = cost_of_rows(tx, self.spec, self.services.settings, router.estimator)
+        if cost.chunks and not routing.wait_for_reset:
+            try:
+                router.budget(tx, routing).check(cost.requests, cost.tokens_each)
+            except GembridgeError as refusal:
+                return refusal
+        return None
+
+
+@dataclass(frozen=True)
 class Investigating(_Planned):
     spec: Investigation
     manifest_size: int
@@ -133,7 +174,7 @@ class Investigating(_Planned):
         """Only its rounds can tell whether they are in the cache, and the first fails before it spends."""
 
 
-Planned: TypeAlias = ReadingAll | Investigating
+Planned: TypeAlias = ReadingAll | RowForEach | Investigating
 
 
 @dataclass(frozen=True)
@@ -163,6 +204,9 @@ class Asking:
         """`names` tell this input from others. `named_pdfs` are the labels of those that no walk found."""
         corpus.require_documents()
         services, page_chars = self.services, self.given.result_max_chars
+        if isinstance(self.given, AnalysisArguments) and self.given.each:
+            rows = await to_thread.run_sync(plan_each, self.planner, corpus, self.redactions)
+            return RowForEach(services, corpus, self.redactions, rows)
         if not (inquiry := self._inquiry):
             plan = await to_thread.run_sync(self.planner.plan, names, corpus, self.redactions)
             return ReadingAll(services, corpus, self.redactions, Analysis(plan, page_chars))

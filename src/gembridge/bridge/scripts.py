@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
+from pydantic import BaseModel
+
 from gembridge.analysis.answer import Answer
 from gembridge.bridge.backend import Backend
 from gembridge.bridge.choose import backend_for
+from gembridge.bridge.parsing import class_in, parsed, with_plain_schema
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake import arguments
 from gembridge.intake.caller import Caller
@@ -28,7 +31,8 @@ class Bridge:
             answer = await bridge.analyze_files("Where are retries handled?", ["src"])
 
     `options` are the tool's optional parameters. Every method waits for its answer, and returns all of it. As with
-    `gembridge ask`, naming a path is consent to send it. Failures raise `GembridgeError`.
+    `gembridge ask`, naming a path is consent to send it. Failures raise `GembridgeError`. `json_schema` may be a
+    pydantic class, of which `Answer.parsed` is then an instance.
     """
 
     def __init__(self, *, environ: Mapping[str, str] | None = None, on_progress: Reporter | None = None) -> None:
@@ -57,17 +61,18 @@ class Bridge:
         return self._opened
 
     async def investigate(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
-        return await self._ask(arguments.parse(arguments.InvestigationArguments, {"task": task, **options}), paths)
+        return await self._ask(arguments.InvestigationArguments, {"task": task, **options}, paths)
 
     async def analyze_files(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
-        return await self._ask(arguments.parse(arguments.AnalysisArguments, {"task": task, **options}), paths)
+        return await self._ask(arguments.AnalysisArguments, {"task": task, **options}, paths)
 
     async def analyze_file(self, task: str, path: PathName, **options: Any) -> Answer:
         return await self.analyze_files(task, [path], **options)
 
     async def analyze_large(self, task: str, body: str, **options: Any) -> Answer:
-        given = arguments.parse(arguments.AnalyzeLarge, {"task": task, "body": body, **options})
-        return await self.analyze_result(await self._backend.analyse(given, Inputs(body=body), self._caller))
+        given = arguments.parse(arguments.AnalyzeLarge, {"task": task, "body": body, **with_plain_schema(options)})
+        job_id = await self._backend.analyse(given, Inputs(body=body), self._caller)
+        return await self.analyze_result(job_id, class_in(options))
 
     async def lookup(
         self, kind: str, paths: Sequence[PathName] | PathName, query: str = "", **options: Any
@@ -79,15 +84,15 @@ class Bridge:
         return await look_up(self._backend.services, given, await self._located(paths), self._caller)
 
     async def gemini_generate(self, prompt: str, **options: Any) -> Answer:
-        given = arguments.parse(arguments.Generate, {"prompt": prompt, **options})
-        return await self.analyze_result(await self._backend.generate(given, self._caller))
+        given = arguments.parse(arguments.Generate, {"prompt": prompt, **with_plain_schema(options)})
+        return await self.analyze_result(await self._backend.generate(given, self._caller), class_in(options))
 
-    async def analyze_result(self, request_id: str) -> Answer:
+    async def analyze_result(self, request_id: str, json_schema: type[BaseModel] | None = None) -> Answer:
         """The answer of an earlier analysis, carried on first if its process has ended."""
         outcome = await self._backend.follow_to_end(request_id, self._caller.report)
         if not isinstance(outcome.body, Answered):
             raise UsageError("not_an_analysis", f"Job {request_id} has no answer.", "Use `gembridge jobs show`.")
-        return Answer.model_validate(outcome.body.json)
+        return parsed(Answer.model_validate(outcome.body.json), json_schema, is_json=outcome.body.is_json)
 
     async def quota_status(self) -> JsonObject:
         return await self._backend.quota()
@@ -96,9 +101,13 @@ class Bridge:
         found = await self._backend.calls(arguments.parse(arguments.CallQuery, filters))
         return [call.to_json(with_files=True) for call in found]
 
-    async def _ask(self, given: arguments.QuestionArguments, paths: Sequence[PathName] | PathName) -> Answer:
+    async def _ask(
+        self, kind: type[arguments.QuestionArguments], options: dict[str, Any], paths: Sequence[PathName] | PathName
+    ) -> Answer:
+        given = arguments.parse(kind, with_plain_schema(options))
         require_terminal(self._settings)
-        return await self.analyze_result(await self._backend.analyse(given, await self._located(paths), self._caller))
+        job_id = await self._backend.analyse(given, await self._located(paths), self._caller)
+        return await self.analyze_result(job_id, class_in(options))
 
     async def _located(self, paths: Sequence[PathName] | PathName) -> Inputs:
         names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

@@ -1,9 +1,10 @@
 """`gembridge investigate` and `gembridge ask`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, BadParameter, Context, Option, Typer
 
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, server_flags, start
@@ -32,6 +33,7 @@ Route: TypeAlias = Annotated[
 OutputFormat: TypeAlias = Annotated[Literal["text", "json"], Option(help="json: the answer is validated JSON.")]
 JsonSchema: TypeAlias = Annotated[Path | None, Option(help="A file with the JSON Schema that the answer must follow.")]
 MaxOutputTokens: TypeAlias = Annotated[int | None, Option(help="For each reply, thinking included.")]
+AsCsv: TypeAlias = Annotated[bool, Option("--csv", help="Print the rows of --each as CSV.")]
 RequestId: TypeAlias = Annotated[str | None, Option(help="Your own name for the job.")]
 
 
@@ -74,6 +76,8 @@ def ask(
     context: Context,
     task: Task,
     paths: Paths = None,
+    each: Annotated[bool, Option("--each", help="Answer for each file, and print one line of JSON for each.")] = False,
+    as_csv: AsCsv = False,
     plan: OnlyPlan = False,
     wait: Wait = False,
     since: Since = None,
@@ -97,6 +101,8 @@ def ask(
     """Have Gemini read every line of files or folders. Exits 1 if the answer is incomplete, and 3 if not clean."""
     from gembridge.intake.arguments import AnalysisArguments
 
+    if as_csv and (as_json or not each):
+        raise BadParameter("Give --csv or --json, not both." if as_json else "--csv prints rows: add --each.")
     _run(AnalysisArguments, context.params)
 
 
@@ -114,4 +120,5 @@ def _run(kind: "type[QuestionArguments]", flags: dict[str, Any]) -> None:
         given["json_schema"] = read_text(schema_file) if schema_file else None
         files = [file for file in (schema_file, keys_file) if file]
         paths = list(flags["paths"] or ())
-        run_ask(settings, AskCommand(parse(kind, given), paths, flags["plan"], flags["wait"], flags["as_json"], files))
+        command = AskCommand(parse(kind, given), paths, flags["plan"], flags["wait"], flags["as_json"], files)
+        run_ask(settings, replace(command, as_csv=flags.get("as_csv", False)))

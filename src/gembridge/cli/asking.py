@@ -47,6 +47,7 @@ class AskCommand:
     as_json: bool
     # Files that options name, any of which may be stdin.
     option_files: Sequence[Path] = ()
+    as_csv: bool = False
 
     @property
     def named(self) -> list[str | Path]:
@@ -111,10 +112,12 @@ async def _ask(command: AskCommand, inputs: Inputs, backend: Backend) -> None:
             # A slow program may have begun to write to stdin while the files were read.
             refuse_unread_input(command.named)
             job_id = await submit()
-    await show_job(backend, job_id, as_json=command.as_json, command=command)
+    await show_job(backend, job_id, as_json=command.as_json, as_csv=command.as_csv, command=command)
 
 
-async def show_job(backend: Backend, job_id: str, *, as_json: bool, command: AskCommand | None = None) -> None:
+async def show_job(
+    backend: Backend, job_id: str, *, as_json: bool, as_csv: bool = False, command: AskCommand | None = None
+) -> None:
     """Follow an analysis to its end, print it, and exit as it ended."""
 
     def on_cancel(stopped: bool) -> None:
@@ -137,7 +140,7 @@ async def show_job(backend: Backend, job_id: str, *, as_json: bool, command: Ask
     if as_json:
         print_json(answer)
     else:
-        display.print_answer(Answer.model_validate(answer), is_json=outcome.body.is_json)
+        display.print_answer(Answer.model_validate(answer), is_json=outcome.body.is_json, as_csv=as_csv)
     if code := exit_code(answer) if outcome.state == "done" else EXIT_INCOMPLETE:
         raise typer.Exit(code)
 

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from gembridge.analysis.answer import Answer
 from gembridge.cli.launch import one_line, plain, plain_json
+from gembridge.cli.rows import print_as_table, print_json_lines
 from gembridge.progress import counted, duration
 
 if TYPE_CHECKING:
@@ -68,6 +69,9 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
         "Expected time": f"about {duration(forecast.expected_seconds)}",
         "Quota left": f"{quota}; resets {local_time(forecast.reset_eta_pt)}",
     }
+    if forecast.cached_rows is not None:
+        del rows["Chunks"]
+        rows["Files"] += f"; {forecast.cached_rows:,} cached, {forecast.files - forecast.cached_rows:,} to send"
     if forecast.most_requests:
         rows["Requests"] += "; one more if the merge asks for SQL"
     if forecast.redactions or forecast.withheld:
@@ -85,14 +89,19 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
     file.flush()
 
 
-def print_answer(answer: Answer, *, is_json: bool) -> None:
-    """JSON stands alone on stdout, so that it can be piped."""
+def print_answer(answer: Answer, *, is_json: bool, as_csv: bool = False) -> None:
+    """JSON and rows stand alone on stdout, so that they can be piped."""
     meta, beside = answer.meta, sys.stderr if is_json else sys.stdout
-    # Not rendered as Markdown, which would take `List<String>`, `__init__.py` and `a*b*c` for markup.
-    print(plain_json(answer.result) if is_json else plain(answer.result))
-    if meta.citations:
+    if meta.rows:
+        (print_as_table if as_csv else print_json_lines)(answer.rows)
+    else:
+        # Not rendered as Markdown, which would take `List<String>`, `__init__.py` and `a*b*c` for markup.
+        print(plain_json(answer.result) if is_json else plain(answer.result))
+    # A row holds its own.
+    citations = [] if meta.rows else meta.citations
+    if citations:
         print(file=beside)
-    for number, cited in enumerate(meta.citations, 1):
+    for number, cited in enumerate(citations, 1):
         quote = " ".join(cited.quote.split())
         note = f"  ({cited.note})" if cited.note else ""
         print(one_line(f"[{number}] {cited.place}  {quote[:100]}{'…' * (len(quote) > 100)}{note}"), file=beside)
@@ -102,14 +111,16 @@ def print_answer(answer: Answer, *, is_json: bool) -> None:
         if query.total_rows > (shown := min(len(query.rows), SHOWN_ITEMS)):
             print(f"({shown} of {query.total_rows:,} rows)", file=beside)
     sys.stdout.flush()
-    _print_list("unread", [f"{gap.place}: {gap.reason}" for gap in meta.unread], sys.stderr)
-    _print_list("skipped", [f"{skip.path}: {skip.reason}" for skip in meta.skipped], sys.stderr)
+    # Each file that a table lacks is named, however many there are.
+    label, most = ("no row", sys.maxsize) if meta.rows else ("unread", SHOWN_ITEMS)
+    _print_list(label, [f"{gap.place}: {gap.reason}" for gap in meta.unread], sys.stderr, most)
+    _print_list("skipped", [f"{skip.path}: {skip.reason}" for skip in meta.skipped], sys.stderr, most)
     _print_list("warning", meta.warnings, sys.stderr)
     print(f"\n{plain(answer.report)}", file=beside)
 
 
-def _print_list(label: str, lines: Sequence[str], file: TextIO) -> None:
-    for line in lines[:SHOWN_ITEMS]:
+def _print_list(label: str, lines: Sequence[str], file: TextIO, most: int = SHOWN_ITEMS) -> None:
+    for line in lines[:most]:
         print(f"{label}: {one_line(line)}", file=file)
-    if len(lines) > SHOWN_ITEMS:
-        print(f"{label}: {len(lines) - SHOWN_ITEMS:,} more; --json lists all", file=file)
+    if len(lines) > most:
+        print(f"{label}: {len(lines) - most:,} more; --json lists all", file=file)

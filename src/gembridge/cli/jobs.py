@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from gembridge.cli import options
+from gembridge.cli.ask import AsCsv
 from gembridge.cli.launch import exit_on_error, plain, print_json, with_backend
 from gembridge.errors import JsonObject
 
@@ -41,14 +42,14 @@ def list_jobs(n: Annotated[int, Option("-n", min=1, help="How many.")] = 20, as_
 
 
 @jobs.command()
-def show(job_id: JobId, as_json: options.AsJson = False) -> None:
+def show(job_id: JobId, as_csv: AsCsv = False, as_json: options.AsJson = False) -> None:
     """Print a job's result, or how far it has come. Nothing is sent."""
     from gembridge.cli.asking import show_job
 
     async def print_job(backend: "Backend") -> None:
         job, owned = await backend.jobs.find(job_id)
         if job.state != "running":
-            await show_job(backend, job_id, as_json=as_json)
+            await show_job(backend, job_id, as_json=as_json, as_csv=as_csv)
         elif as_json:
             print_json(_summary(backend, job, owned))
         else:
@@ -61,13 +62,13 @@ def show(job_id: JobId, as_json: options.AsJson = False) -> None:
 
 
 @jobs.command()
-def resume(job_id: JobId, as_json: options.AsJson = False) -> None:
+def resume(job_id: JobId, as_csv: AsCsv = False, as_json: options.AsJson = False) -> None:
     """Carry on a paused, partial, failed or cancelled question from the text that it was given."""
     from gembridge.cli.asking import show_job
 
     async def carry_on(backend: "Backend") -> None:
         await backend.jobs.resume(job_id)
-        await show_job(backend, job_id, as_json=as_json)
+        await show_job(backend, job_id, as_json=as_json, as_csv=as_csv)
 
     with exit_on_error(as_json=as_json):
         with_backend(carry_on)

@@ -1,19 +1,15 @@
 """`gembridge sql`."""
 
-import re
 import sys
-from collections.abc import Sequence
 from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
 from gembridge.cli import options
 from gembridge.cli.ask import Encoding, Since, Until
-from gembridge.cli.launch import one_line, plain, print_json
+from gembridge.cli.launch import one_line, print_json
 from gembridge.cli.look_up import Paths, looked_up
-
-# What a spreadsheet would run. A number with a sign is safe.
-_FORMULA = re.compile(r"\s*[=@＝＠]|[\t\r]|\s*[-+＋－](?![\d.]*$)")
+from gembridge.cli.rows import print_csv
 
 
 def register(app: Typer) -> None:
@@ -42,7 +38,7 @@ def sql(
     if as_json:
         print_json(reply)
     else:
-        (_print_csv if as_csv else print_rows)(result["columns"], result["rows"])
+        (print_csv if as_csv else print_rows)(result["columns"], result["rows"])
         sys.stdout.flush()
         for skip in meta["skipped"]:
             print(one_line(f"skipped: {skip['path']}: {skip['reason']}"), file=sys.stderr)
@@ -53,11 +49,3 @@ def sql(
         print(reply["report"], file=sys.stderr)
     if meta.get("incomplete"):
         raise Exit(EXIT_INCOMPLETE)
-
-
-def _print_csv(columns: Sequence[str], rows: Sequence[Sequence[str | float | None]]) -> None:
-    from gembridge.corpus.tables.quoting import csv_line
-
-    for row in (columns, *rows):
-        line = csv_line(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row)
-        print(plain(line) if sys.stdout.isatty() else line)

@@ -119,6 +119,7 @@ class InvestigationArguments(QuestionArguments):
 
 
 class AnalysisArguments(QuestionArguments):
+    each: bool = Field(False, description="One row per file.")
     chunk_tokens: int | None = Field(None, ge=100, le=10_000_000, description="Default: the most quota allows.")
     overlap_ratio: float = Field(0.02, ge=0, le=0.5, description="Share repeated where a file is cut.")
 

@@ -13,6 +13,8 @@ from gembridge.errors import GembridgeError, JsonObject, JsonValue, error_from_a
 
 class JobKind(StrEnum):
     ANALYSIS = "analysis"
+    # A row for each file.
+    EACH = "each"
     INVESTIGATION = "investigation"
     GENERATION = "generation"
     IMAGES = "images"

@@ -1,4 +1,4 @@
-"""The three kinds of resumable job, and how each is stored and run."""
+"""The kinds of resumable job, and how each is stored and run."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from anyio import from_thread, to_thread
 from pydantic import TypeAdapter
 
 from gembridge.analysis.answer import Answer, WholeRead
+from gembridge.analysis.each.analyse import analyse_each
+from gembridge.analysis.each.plan import EachPlan
 from gembridge.analysis.ending import is_complete
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.run import AnalysisRun
@@ -34,8 +36,12 @@ class Analysis:
     page_chars: int | None = None
 
 
-Spec: TypeAlias = Analysis | Investigation | Generation
-_SPECS: dict[str, type[Spec]] = {JobKind.ANALYSIS: Analysis, JobKind.INVESTIGATION: Investigation}
+Spec: TypeAlias = Analysis | EachPlan | Investigation | Generation
+_SPECS: dict[str, type[Spec]] = {
+    JobKind.ANALYSIS: Analysis,
+    JobKind.EACH: EachPlan,
+    JobKind.INVESTIGATION: Investigation,
+}
 _adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -58,11 +64,15 @@ class Executor:
         elif isinstance(spec, Analysis):
             await to_thread.run_sync(self._fetch, spec.plan.texts)
             answer = await analyse(run := run_with(spec.plan.question.options), self.corpus, spec.plan)
+        elif isinstance(spec, EachPlan):
+            await to_thread.run_sync(self._fetch, spec.texts)
+            answer = await analyse_each(run := run_with(spec.question.options), self.corpus, spec)
         else:
             answer = await self._investigate(run := run_with(spec.inquiry.options), spec)
         await self.prune_if_due()
-        page_chars = None if isinstance(spec, Generation) else spec.page_chars
-        body = Answered(answer.model_dump(mode="json"), page_chars, is_json=run.options.wants_json)
+        page_chars = None if isinstance(spec, Generation | EachPlan) else spec.page_chars
+        is_json = run.options.wants_json or isinstance(spec, EachPlan)
+        body = Answered(answer.model_dump(mode="json"), page_chars, is_json=is_json)
         return Outcome("done" if is_complete(answer.meta.flaws) else "partial", body)
 
     async def resume(self, kind: str, stored_spec: str, job: JobRun) -> Outcome:

@@ -74,8 +74,8 @@ class Planner:
     def __init__(self, store: Store, texts: Texts, estimator: Estimator, budget: Budget, question: Question):
         self._texts = texts
         self._store = store
-        self._estimator = estimator
-        self._budget = budget
+        self.estimator = estimator
+        self.budget = budget
         self.question = question
         self._room = budget.request_limit - estimator.at_most(prompts.overhead(question))
         if self._room < SMALLEST_CHUNK_TOKENS:
@@ -88,36 +88,43 @@ class Planner:
 
     @property
     def max_pdf_pages(self) -> int:
-        return max((self._room - SMALLEST_CHUNK_TOKENS) // self._budget.profile.media.pdf_page_tokens, 1)
+        return max((self._room - SMALLEST_CHUNK_TOKENS) // self.budget.profile.media.pdf_page_tokens, 1)
 
     def plan(self, names: Iterable[str], corpus: Corpus, redactions: int) -> Plan:
         """`names` tell this input from others, so that its cuts are found again when its content has changed."""
-        question, documents = self.question, corpus.documents
-        asked = (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
-        content = corpus.content_digest
-        by_name = digest_of(sorted(names), asked, self._budget.configured_request_limits)
+        documents, asked, content = corpus.documents, self._asked, corpus.content_digest
+        by_name = digest_of(sorted(names), asked, self.budget.configured_request_limits)
         # Every `body` and every pipe has the same name, so prefer a layout that was made for this very content.
-        by_content = digest_of(content, asked, self._budget.configured_request_limits)
+        by_content = digest_of(content, asked, self.budget.configured_request_limits)
         remembered = self._recall(by_content) or self._recall(by_name) or ChunkLayout()
         chunks, layout = self.cut(remembered, documents)
         if set(layout.tallies) & set(remembered.tallies):
             layout = replace(layout, recut=remembered.recut)
         if remembered.tallies or len(chunks) > 1 or chunks[0].weight > self.capacity / 4:
             self._store.run(partial(remember_layout, keys=(by_name, by_content), layout=layout), write=True)
-        return Plan(
-            question=question,
+        return replace(
+            self.without_chunks(corpus, redactions),
             chunks=chunks,
             layout=layout,
             layout_keys=(by_name, by_content),
-            request_limit=self._budget.request_limit,
-            fingerprint=digest_of(asked, content, *corpus.doubts),
+            catalogue=countable_in(corpus, self._texts, self.budget.request_limit) if len(chunks) > 1 else Catalogue(),
+        )
+
+    def without_chunks(self, corpus: Corpus, redactions: int) -> Plan:
+        """The part of a plan that does not depend on how the input is cut."""
+        return Plan(
+            question=self.question,
+            chunks=(),
+            layout=ChunkLayout(),
+            layout_keys=("", ""),
+            request_limit=self.budget.request_limit,
+            fingerprint=digest_of(self._asked, corpus.content_digest, *corpus.doubts),
             skipped=corpus.skips_to_show,
             redactions=redactions + corpus.redactions,
             warnings=corpus.warnings,
             partly_read=corpus.partly_read,
             guessed_encoding=corpus.guessed_encoding,
             undecodable=corpus.undecodable,
-            catalogue=countable_in(corpus, self._texts, self._budget.request_limit) if len(chunks) > 1 else Catalogue(),
         )
 
     def cut(
@@ -125,8 +132,8 @@ class Planner:
     ) -> tuple[tuple[Chunk, ...], ChunkLayout]:
         cutter = Cutter(
             self._texts,
-            self._estimator,
-            self._budget.profile.media,
+            self.estimator,
+            self.budget.profile.media,
             self.capacity,
             self.question.overlap_ratio,
             remembered,
@@ -134,6 +141,11 @@ class Planner:
             check_cancelled=from_thread.check_cancelled,
         )
         return Chunker(self._texts, cutter).cut(documents)
+
+    @property
+    def _asked(self) -> tuple[object, ...]:
+        question = self.question
+        return (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
 
     def _recall(self, key: str) -> ChunkLayout | None:
         return self._store.run(partial(recall_layout, key=key), write=False)

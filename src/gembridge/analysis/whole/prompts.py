@@ -1,7 +1,7 @@
 """The requests of a whole read: one for each chunk, and the merges."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -62,10 +62,13 @@ def read_request(question: Question, chunk: Chunk, text: bytes, position: str | 
     """`position` is None for an input that fits one request."""
     options = question.options
     pieces: list[str | Media] = [f"[CHUNK {position}]\n"] if position else []
-    for part in chunk.parts:
-        pieces += [_text(part, text)] if isinstance(part, TextPart) else media_file(part)
-    pieces.append(_task(question, final=position is None))
+    pieces += [*files_of(chunk, text), _task(question, final=position is None)]
     return _request(options, f"{_READ} {_PART}" if position else _READ, pieces, final=position is None)
+
+
+def files_of(chunk: Chunk, text: bytes) -> Iterator[str | Media]:
+    for part in chunk.parts:
+        yield from [_text(part, text)] if isinstance(part, TextPart) else media_file(part)
 
 
 def merge_request(

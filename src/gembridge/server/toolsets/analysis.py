@@ -65,7 +65,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         Tool(
             name="analyze_file",
             description="analyze_files for one file.",
-            schema=flat_schema(AnalyzeFile, described_in=shared, unlisted=("since", "until")),
+            schema=flat_schema(AnalyzeFile, described_in=shared, unlisted=("each", "since", "until")),
             handler=typed(AnalyzeFile, _analyze_file),
             takes_paths=True,
             read_only=True,
@@ -73,7 +73,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         Tool(
             name="analyze_large",
             description="analyze_files for long text that you hold and that is in no file.",
-            schema=flat_schema(AnalyzeLarge, described_in=shared, unlisted=("since", "until")),
+            schema=flat_schema(AnalyzeLarge, described_in=shared, unlisted=("each", "since", "until")),
             handler=typed(AnalyzeLarge, lambda call, given: _analyze(call, given, body=given.body)),
             read_only=True,
         ),
