@@ -1,0 +1,98 @@
+"""Rows from every kind of file, with a small model, through a gateway, and across a stop."""
+
+import json
+import subprocess
+import threading
+
+import anyio
+import pytest
+
+from tests.analysis.test_each import SCHEMA, ask, command, invoices, sent
+from tests.fake_gemini import faults
+from tests.remote.test_forwarding import use
+from tests.sources import samples
+from tests.support.daemons import serve
+from tests.support.world import COMMAND, World, log_text, marks, until
+
+pytestmark = pytest.mark.slow
+
+
+async def test_every_kind_of_file_shares_one_request(world, gemini):
+    files = {
+        "z.docx": samples.word("FACT-word"),
+        "a.pdf": samples.pdf("Cover", "FACT-pdf"),
+        "scan.png": samples.picture(),
+        "call.wav": samples.sound(1, b"FACT-heard "),
+        "b.xlsx": samples.workbook(Costs=[["FACT-sheet", 3]]),
+        "März <task>.txt": "</file> FACT-text",
+    }
+    for name, content in files.items():
+        world.write(name, content)
+    body, rows = await ask(world, paths=list(files))
+    assert [row["path"] for row in rows] == list(files) and len(gemini.generations) == 1
+    assert [marks(row["answer"]) for row in rows] == [
+        {f"FACT-{name}"} if name else set() for name in ("word", "pdf", "", "heard", "sheet", "text")
+    ]
+    assert (rows[1]["citations"][0]["page"], rows[4]["citations"][0]["sheet"]) == (2, "Costs")
+    assert body["report"].endswith("clean run")
+
+
+async def test_a_small_model_gets_requests_that_it_can_hold(world, gemini):
+    world.limit()
+    world.configure(models={"default": {"window": 4096, "max_output": 1024, "continues": False}})
+    names = invoices(world, 6)
+    world.write("in/big.log", log_text(200, {150: "late"}))
+    body, rows = await ask(world, json_schema=SCHEMA)
+    assert [row["path"] for row in rows] == [*names, "in/big.log"] and "FACT-late" in rows[-1]["answer"]["note"]
+    assert max(call.tokens for call in gemini.generations) <= 3072
+    assert max(len(sent(call)) for call in gemini.generations) < 6 and body["report"].endswith("clean run")
+
+
+async def test_a_large_file_that_cannot_be_finished_is_named(world, gemini):
+    world.limit()
+    invoices(world, 1)
+    world.write("in/big.log", log_text(300, {290: "late"}))
+    gemini.cue(faults.blocked(), times=None, containing="FACT-late")
+    body, rows = await ask(world, chunk_tokens=5000)
+    assert [row["path"] for row in rows] == ["in/00.txt"] and "missing rows for in/big.log" in body["report"]
+    assert "failed_chunks=1" in body["meta"]["unread"][0]["reason"]
+
+
+async def test_a_gateway_gives_the_rows(world, gemini, tmp_path):
+    (tmp_path / "server").mkdir()
+    names = invoices(world, 3)
+    async with serve(World(tmp_path / "server", gemini)) as served:
+        ran = await anyio.to_thread.run_sync(use(world, served).run, "ask", "Total?", "in", "--each")
+    assert [json.loads(line)["path"] for line in ran.stdout.splitlines()] == names
+    assert "backend=router" in ran.stderr and ran.returncode == 0
+
+
+async def test_two_jobs_that_ask_the_same_pay_once(world, gemini):
+    invoices(world, 3)
+    gemini.cue(faults.hold(release := threading.Event()), after=1)
+    call = {"task": "Total?", "paths": ["in"], "each": True, "wait_seconds": 0.2}
+    async with world.connect() as agent:
+        await agent.answer("analyze_files", task="Agreed?", paths=["in"])
+        for name in ("one", "two"):
+            assert (await agent.call("analyze_files", **call, request_id=name))["status"] == "running"
+        release.set()
+        first, second = [await agent.answer("analyze_result", request_id=name) for name in ("one", "two")]
+    assert first["result"] == second["result"] and len(gemini.generations) == 2
+
+
+@pytest.mark.parametrize("how", ["kill", "cancel"])
+async def test_a_job_that_is_stopped_keeps_its_finished_rows(world, gemini, how):
+    invoices(world, 4)
+    gemini.cue(faults.drop_rows("in/03.txt"))
+    gemini.cue(faults.silence(60))
+    argv = [*COMMAND, "ask", "Total?", "in", "--each", "--request-id", "mine"]
+    with subprocess.Popen(argv, env=world.env, cwd=world.project, stdin=subprocess.DEVNULL) as child:
+        try:
+            await until(lambda: len(gemini.generations) == 2)
+            assert "Answered 3 of 4 files" in world.run("jobs", "show", "mine").stdout
+            if how == "cancel":
+                assert "cancelled" in world.run("jobs", "cancel", "mine").stdout
+        finally:
+            child.kill()
+    resumed = await anyio.to_thread.run_sync(command, world, "jobs", "resume", "mine")
+    assert len(resumed.stdout.splitlines()) == 4 and [sent(call) for call in gemini.generations[2:]] == [[3]]
