@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from gembridge.corpus.logs.records import Place
 from gembridge.corpus.logs.words import as_written
+from gembridge.progress import shortened
 
 # A value that occurs this seldom is rare, and its lines are kept.
 RARE = 3
@@ -113,7 +114,8 @@ class Column:
                 common, is_telling = usual, len(usual) <= _CODES_SHOWN and sum(n for _, n in usual) > 0.95 * total
             if is_telling:
                 rest = [f"{more} more"] if (more := len(self.counts) - len(common)) else []
-                return "<" + ", ".join([*(f"{_short(value)} x{count}" for value, count in common), *rest]) + ">"
+                shown = (f"{shortened(as_written(value), _LONGEST_VALUE)} x{count}" for value, count in common)
+                return "<" + ", ".join([*shown, *rest]) + ">"
         if self.unit is not None:
             return f"<{self.least[0][0]:.12g}..{self.largest[0][0]:.12g}{self.unit.decode()}>"
         return "<*>"
@@ -182,8 +184,3 @@ def _worth_placing(counts: Counter[bytes]) -> set[bytes]:
             break
         wanted.add(value)
     return wanted
-
-
-def _short(value: bytes) -> str:
-    text = as_written(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

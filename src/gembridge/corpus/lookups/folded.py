@@ -14,7 +14,7 @@ from gembridge.corpus.lookups.finder import Finder, listed, tokens_in
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.search.terms import words_of
-from gembridge.progress import counted
+from gembridge.progress import counted, shortened
 from gembridge.screening.spans import character_start
 from gembridge.sources.documents import TextDocument
 
@@ -212,5 +212,4 @@ def _searched(template: Template) -> str:
 
 
 def _text(template: Template) -> str:
-    text = template.text(lambda column: column.shown(template.count))
-    return text if len(text) <= _LONGEST_TEMPLATE else f"{text[:_LONGEST_TEMPLATE]}…"
+    return shortened(template.text(lambda column: column.shown(template.count)), _LONGEST_TEMPLATE)

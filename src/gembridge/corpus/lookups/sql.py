@@ -7,7 +7,7 @@ from gembridge.corpus.lookups.values import LookupResult
 from gembridge.corpus.tables.database import Database
 from gembridge.corpus.tables.quoting import csv_line
 from gembridge.corpus.tables.values import QueryFailed, Rows
-from gembridge.progress import counted
+from gembridge.progress import counted, shortened
 
 MOST_ROWS = 1000
 _LONGEST_CELL = 2000
@@ -35,7 +35,7 @@ def within(found: Rows, max_tokens: int) -> LookupResult:
     about, lines = [*found.unparsed, *found.notes], [csv_line(found.columns)]
     left, kept, is_cut = max_tokens - tokens_in("\n".join([*about, *lines])) - _COUNT_TOKENS, [], False
     for row in found.rows:
-        cells = tuple(f"{v[:_LONGEST_CELL]}…" if isinstance(v, str) and len(v) > _LONGEST_CELL else v for v in row)
+        cells = tuple(shortened(v, _LONGEST_CELL) if isinstance(v, str) else v for v in row)
         if (left := left - tokens_in(line := csv_line(cells)) - 1) < 0:
             break
         is_cut |= cells != row

@@ -107,4 +107,5 @@ class Catalogue:
 
 
 def _definition(document: int, row: Row) -> Definition:
-    return Definition(row.name, row.kind, row.signature, row.depth, Passage(document, *row[4:]))
+    passage = Passage(document, row.start, row.end, row.line, row.last_line)
+    return Definition(row.name, row.kind, row.signature, row.depth, passage)

@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
@@ -49,15 +49,10 @@ class Indexable(NamedTuple):
         return f"{self.digest}-{_variant(self.language, self.landmarks)}"
 
 
-class Row(NamedTuple):
-    """A definition, as it is stored."""
+@dataclass(slots=True)
+class Row(Entry):
+    """A definition, as it is stored: with the lines of its offsets."""
 
-    name: str
-    kind: str
-    signature: str
-    depth: int
-    start: int
-    end: int
     line: int
     last_line: int
 
@@ -112,7 +107,7 @@ class Index:
         if not self._definitions:
             return []
         start = _HEAD.size + 4 * (4 * self.passages + self._definitions + self._terms)
-        return list(map(Row._make, marshal.loads(zstd.decompress(self._data[start:]))))
+        return list(starmap(Row, marshal.loads(zstd.decompress(self._data[start:]))))
 
 
 def name_key(name: str, kind: str = "") -> int:

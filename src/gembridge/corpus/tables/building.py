@@ -10,6 +10,7 @@ from gembridge.corpus.tables.quoting import as_typed, identifier, literal
 from gembridge.corpus.tables.records import LONGEST_ROW, Records
 from gembridge.corpus.tables.values import Profile, TableSource
 from gembridge.corpus.texts import Texts
+from gembridge.progress import shortened
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -35,7 +36,7 @@ def build_table(database: "DuckDBPyConnection", texts: Texts, source: TableSourc
         for at, (name, kind, *_) in enumerate(described)
     )
     first = fetched(database.sql(f"FROM {table} LIMIT {_FIRST_ROWS}"), _FIRST_ROWS)
-    first_rows = tuple(tuple(_short(value) if isinstance(value, str) else value for value in row) for row in first)
+    first_rows = tuple(tuple(_sample(value) if isinstance(value, str) else value for value in row) for row in first)
     return Profile(count, columns, first_rows, records.unparsed, records.first_unparsed_line, tuple(records.notes))
 
 
@@ -90,7 +91,7 @@ def _facts(database: "DuckDBPyConnection", table: str, name: str, kind: str, row
         f"SELECT count(v), min(v)::VARCHAR, max(v)::VARCHAR, approx_count_distinct(v) "
         f"FROM (SELECT {column} AS v FROM {table})"
     ).fetchall()
-    facts = [f"{_short(least)} to {_short(most)}"] if filled and kind not in ("VARCHAR", "BOOLEAN") else []
+    facts = [f"{_sample(least)} to {_sample(most)}"] if filled and kind not in ("VARCHAR", "BOOLEAN") else []
     if distinct > _MOST_DISTINCT:
         facts.append(f"over {_MOST_DISTINCT // 2} values")
     elif filled:
@@ -98,12 +99,11 @@ def _facts(database: "DuckDBPyConnection", table: str, name: str, kind: str, row
             f"SELECT v::VARCHAR, count(*) AS n, count(*) OVER () FROM (SELECT {column} AS v FROM {table}) "
             f"WHERE v NOTNULL GROUP BY v ORDER BY n DESC, v LIMIT {_COMMON_VALUES}"
         ).fetchall()
-        listed = ", ".join(f"{_short(value)} x{count}" for value, count, _ in common)
+        listed = ", ".join(f"{_sample(value)} x{count}" for value, count, _ in common)
         facts.append(f"{common[0][2]} values: {listed}" if common[0][1] > 1 else "all different")
     facts += [f"{rows - filled} NULL"] if filled < rows else []
     return "; ".join(facts)
 
 
-def _short(value: str) -> str:
-    value = " ".join(value[: 4 * _LONGEST_VALUE].split())
-    return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
+def _sample(value: str) -> str:
+    return shortened(" ".join(value[: 4 * _LONGEST_VALUE].split()), _LONGEST_VALUE)

@@ -1,11 +1,12 @@
 """The XML parts of a workbook's package."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 from xml.etree.ElementTree import Element, fromstring, iterparse
 
 from gembridge.sources.formats.archives import Package, part_name
+from gembridge.sources.formats.sheets.cells import SHEETS, Row, Sheet
 
 
 def local(name: str) -> str:
@@ -40,6 +41,18 @@ def links(package: Package, source: str) -> dict[str, tuple[str, str]]:
         target = target if link.get("TargetMode") == "External" else part_name(source, target)
         found[link.get("Id", "")] = (link.get("Type", "").rpartition("/")[2], target)
     return found
+
+
+def with_rows(
+    sheet: Sheet, package: Package, link: tuple[str, str] | None, rows: Callable[[Sheet, str], Iterable[Row]]
+) -> Sheet:
+    """`rows` reads the part that the link leads to. A sheet of another kind, or with no part, is counted as unread."""
+    kind, part = link or ("", "")
+    if kind in ("worksheet", "chartsheet") and part in package:
+        sheet.rows = rows(sheet, part)
+    else:
+        sheet.unread[SHEETS] += 1
+    return sheet
 
 
 def is_on(value: str | None) -> bool:

@@ -10,7 +10,7 @@ from gembridge.sources.formats.sheets import cells
 from gembridge.sources.formats.sheets.cells import PLAIN, Cell, Place, Row, Sheet, marked
 from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
 from gembridge.sources.formats.sheets.overlays import comment_note, drawn
-from gembridge.sources.formats.sheets.parts import links
+from gembridge.sources.formats.sheets.parts import links, with_rows
 
 _ROW, _STRING_ITEM, _FONT, _FORMAT, _STYLE, _COLUMNS, _PROPERTIES, _SHEET = 0, 19, 43, 44, 47, 60, 153, 156
 _MERGE, _LINK, _CELL_STYLES, _COMMENT, _COMMENT_TEXT = 176, 494, 617, 635, 637
@@ -30,13 +30,8 @@ def xlsb_sheets(package: Package, main: str) -> Iterator[Sheet]:
     reader = _Reader(package, dict(linked.values()), from_1904)
     for body in (body for kind, body in book if kind == _SHEET):
         link, end = _string(body, 8)
-        kind, part = linked.get(link, ("", ""))
         sheet = Sheet(_string(body, end)[0], hidden=body[0] != 0)
-        if kind in ("worksheet", "chartsheet") and part in package:
-            sheet.rows = reader.rows(sheet, part)
-        else:
-            sheet.unread[cells.SHEETS] += 1
-        yield sheet
+        yield with_rows(sheet, package, linked.get(link), reader.rows)
 
 
 class _Reader:

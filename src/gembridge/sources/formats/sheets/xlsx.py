@@ -14,7 +14,7 @@ from gembridge.sources.formats.sheets import cells
 from gembridge.sources.formats.sheets.cells import PLAIN, Cell, Row, Sheet, marked
 from gembridge.sources.formats.sheets.numbers import BUILT_IN, number_cell, text_shown
 from gembridge.sources.formats.sheets.overlays import column_of, overlays, spans
-from gembridge.sources.formats.sheets.parts import attributes, each, is_on, links, local, tree
+from gembridge.sources.formats.sheets.parts import attributes, each, is_on, links, local, tree, with_rows
 
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _ROWS_BEGIN = re.compile(rb"<(\w+:)?sheetData>")
@@ -28,13 +28,8 @@ def xlsx_sheets(package: Package, main: str) -> Iterator[Sheet]:
     book, linked = tree(package, main), links(package, main)
     reader = _Reader(package, book, dict(linked.values()))
     for listed in map(attributes, book.iterfind("{*}sheets/{*}sheet")):
-        kind, part = linked.get(listed.get("id", ""), ("", ""))
         sheet = Sheet(_unescaped(listed["name"]), listed.get("state", "visible") != "visible")
-        if kind in ("worksheet", "chartsheet") and part in package:
-            sheet.rows = reader.rows(sheet, part)
-        else:
-            sheet.unread[cells.SHEETS] += 1
-        yield sheet
+        yield with_rows(sheet, package, linked.get(listed.get("id", "")), reader.rows)
 
 
 class _Reader:
