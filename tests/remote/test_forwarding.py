@@ -310,11 +310,15 @@ async def test_the_gateways_jobs_are_listed_shown_cancelled_and_resumed_from_her
         )
         await backend.analyse(given, Inputs(body=log_text(120, {99: "late"})), Caller(source="cli"))
         jobs.forwarded.clear()
-        job, owned = await jobs.find("there")
+        found = await jobs.find("there")
+        job, owned = found.job, found.is_owned
         assert (job.state, job.title, job.owner, owned) == ("running", "Why?", None, True)
         assert (await jobs.cancel("there")).state == "cancelled"
         release.set()
-        assert [(job.id, job.state) for job, _ in await jobs.newest(5)] == [("there", "cancelled"), ("here", "done")]
+        assert [(one.job.id, one.job.state) for one in await jobs.newest(5)] == [
+            ("there", "cancelled"),
+            ("here", "done"),
+        ]
         for unknown in (jobs.find, jobs.resume):
             with pytest.raises(UnknownJob):
                 await unknown("never-made")
@@ -348,7 +352,7 @@ async def test_a_sender_that_leaves_before_it_has_the_jobs_id_leaves_no_job_runn
             given = parse(AnalysisArguments, {"task": "?", "chunk_tokens": 2000})
             await backend_for(services).analyse(given, Inputs(body=log_text(120)), Caller(source="cli"))
         await until(lambda: not served.daemon._listener.busy)
-        states = [job.state for job, _ in await gateways[0].jobs.newest(5)]
+        states = [one.job.state for one in await gateways[0].jobs.newest(5)]
         release.set()
 
     assert states == ([] if step == "with_uploads" else ["cancelled"])

@@ -12,7 +12,7 @@ from gembridge.sources.locate.roots import printable
 MARK = "‹"
 # Also as JSON spells them, since a reply is restored before it is parsed.
 _SPACE = r"(?:[ \t\r\n]|\\++[nrt])*+"
-_NAME = rf"{_SPACE}(?:\\*+/{_SPACE})?(?i:file|task|note|excerpt|missing|digest|lookup)(?![\w.-])"
+_NAME = rf"{_SPACE}(?:\\*+/{_SPACE})?(?i:file|task|note|excerpt|missing|digest|lookup|earlier)(?![\w.-])"
 _HAS_TAG = re.compile(f"[<{MARK}]{_NAME}").search
 # Marks that the text had there itself are doubled, so an odd number ends in a `<`.
 _ORIGINAL = re.compile(f"(?<!{MARK})(?=[<{MARK}])({MARK}*+)(<?+)(?={_NAME})")

@@ -1,6 +1,6 @@
 """What a question would cost, as the person sees it before agreeing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gembridge.corpus.documents import Corpus
 from gembridge.errors import JsonObject
@@ -8,6 +8,7 @@ from gembridge.routing import days
 from gembridge.routing.budget import Budget
 from gembridge.settings import Settings
 from gembridge.sources.documents import MediaDocument
+from gembridge.store.usage import DayUse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,18 @@ class Forecast:
     def json(self) -> JsonObject:
         optional = ("cached_rows", "most_requests", "most_tokens_sent", "suggestion")
         return {name: value for name, value in vars(self).items() if value is not None or name not in optional}
+
+
+def seconds_across_resets(budget: Budget, requests: int, tokens: int, window_seconds: float) -> float:
+    """Until the last request of a job that today's quota cannot cover. 0 if it can, or if waiting would not help."""
+    later = requests - budget.requests_left(tokens)
+    returning = (state for state in budget.slot_states if state.returns_at(budget.now))
+    new_day = replace(budget, slot_states=[replace(state, today=DayUse(), hold=None) for state in returning])
+    if later <= 0 or not (daily := new_day.requests_left(tokens)):
+        return 0
+    whole_days, on_last_day = divmod(later - 1, daily)
+    last_reset = days.midnight(budget.now, days_ahead=whole_days + 1)
+    return last_reset - budget.now + new_day.seconds_waiting(on_last_day + 1, tokens, window_seconds)
 
 
 def about_input(corpus: Corpus, redactions: int, settings: Settings, budget: Budget) -> JsonObject:

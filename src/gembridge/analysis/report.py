@@ -1,7 +1,7 @@
 """Put an answer together with an honest account of it. `clean run` is said only when nothing was lost or degraded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gembridge.analysis.answer import (
     Answer,
@@ -63,6 +63,9 @@ class AnswerDraft:
 
 async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
     account = run.account
+    if earlier := run.options.earlier:
+        warnings = [*earlier.warnings, *draft.warnings]
+        draft = replace(draft, session_id=earlier.session_id, turns_unsent=earlier.unsent, warnings=warnings)
     spent, left = await run.store.read(lambda tx: (account.requests_spent(tx), run.budget(tx).left_by_model))
     endings = sorted({_ending(reply) for reply in account.replies if reply.defect not in (None, Defect.ABRIDGED)})
     details = {name: value for error in draft.errors for name, value in error.details.items()}
@@ -159,7 +162,7 @@ def _warnings(used: Sequence[StoredReply], draft: AnswerDraft) -> Iterator[str]:
         yield f"The answer points to {pointers}, for which Gemini gave no quote. Take those claims as unsupported."
     if draft.turns_unsent:
         turns = counted(draft.turns_unsent, "turn")
-        yield f"The oldest {turns} of this conversation no longer fit a request and went unsent."
+        yield f"The oldest {turns} of this conversation no longer fit a request, or have been pruned, and went unsent."
 
 
 def _ending(reply: StoredReply) -> str:

@@ -12,7 +12,6 @@ from gembridge.routing.budget import Budget
 from gembridge.routing.router import Router
 from gembridge.settings import Settings
 from gembridge.store.database import Store, Transaction
-from gembridge.store.prune import DAY
 
 
 class AnalysisRun:
@@ -32,10 +31,10 @@ class AnalysisRun:
             store,
             job,
             weakest=options.routing.weakest,
-            max_age=settings.config.retention.cache_days * DAY,
+            max_age=options.cache_seconds(settings),
             report_wait=self.timeline.report_wait,
         )
-        self.sender = Sender(settings, router, job, options.routing, self.timeline.report_wait)
+        self.sender = Sender(settings, router, job, options, self.timeline.report_wait)
         self.asker = Asker(self.cache, self.sender, options, job.run)
         self._router = router
 

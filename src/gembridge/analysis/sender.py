@@ -4,25 +4,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gembridge.analysis.job import Job, Step
+from gembridge.analysis.options import Options
+from gembridge.models.failures import FailureKind
 from gembridge.models.messages import Media, Request
-from gembridge.progress import Reporter
+from gembridge.progress import Reporter, counted
 from gembridge.routing.context import RequestContext
+from gembridge.routing.policy import RequestFailed
 from gembridge.routing.router import Router, SaveReply
-from gembridge.routing.slots import Routing
 from gembridge.settings import Settings
+from gembridge.store import calls
+from gembridge.store.database import Transaction
 
 
 class Sender:
-    def __init__(self, settings: Settings, router: Router, job: Job, routing: Routing, report_wait: Reporter) -> None:
+    def __init__(self, settings: Settings, router: Router, job: Job, options: Options, report_wait: Reporter) -> None:
         self._settings = settings
         self._router = router
         self._job = job
-        self._context = RequestContext(routing=routing, fence=job.fence, report=report_wait)
+        self._max_requests = options.max_requests
+        self._context = RequestContext(routing=options.routing, fence=self._fence, report=report_wait)
 
     @property
     def warnings(self) -> list[str]:
         """About keys and models that were set aside along the way."""
         return list(self._context.warnings)
+
+    def may_send(self, tx: Transaction, requests: int) -> bool:
+        """Whether `max_requests` leaves room for so many more."""
+        return not self._max_requests or calls.spent(tx, self._job.id, self._job.run) + requests <= self._max_requests
 
     def allow_no_continuations(self) -> None:
         """For a job that counts its requests."""
@@ -35,3 +44,16 @@ class Sender:
 
     async def count_tokens(self, media: Media, step: Step) -> int:
         return await self._router.measure(media, replace(step.purpose(self._job), bytes=media.size), self._context)
+
+    def _fence(self, tx: Transaction) -> None:
+        self._job.fence(tx)
+        if not self.may_send(tx, 1):
+            raise _AtMaxRequests(self._max_requests or 0)
+
+
+class _AtMaxRequests(RequestFailed):
+    def __init__(self, most: int) -> None:
+        message = f"The job has used its {counted(most, 'request')}, since some had to be repeated or split."
+        fix = "Ask again, with a higher max_requests if need be. Finished work is kept."
+        super().__init__(FailureKind.DAILY_QUOTA, message, fix=fix, ends_job=True, max_requests=most)
+        self.code = "max_requests_exceeded"

@@ -1,12 +1,12 @@
 """Ask about files on this machine. The caller has located them; here they are read, consented to, and submitted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from anyio import from_thread, to_thread
 
-from gembridge.analysis.forecast import Forecast
 from gembridge.app.planning import Asking, Planned
+from gembridge.corpus.documents import Corpus
 from gembridge.corpus.sharing import share
 from gembridge.intake.arguments import QuestionArguments
 from gembridge.intake.caller import Caller
@@ -14,22 +14,14 @@ from gembridge.intake.consent import Notice, ask_for_consent, is_asked, missing_
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import question_of
-from gembridge.intake.reading import read_inputs, using_corpus
+from gembridge.intake.reading import read_inputs
+from gembridge.intake.recording import paths_of, record_question
 from gembridge.intake.sending import FilesRead
 from gembridge.intake.uploads import with_uploads
 from gembridge.jobs.job import NewJob, new_id
 from gembridge.progress import Progress, counted
 from gembridge.services.shared import Services
 from gembridge.services.work import dump_spec
-from gembridge.sources.documents import Skipped
-
-
-@dataclass(frozen=True)
-class Preview:
-    forecast: Forecast
-    labels: list[str]
-    skipped: tuple[Skipped, ...]
-    warnings: tuple[str, ...]
 
 
 async def prepare(
@@ -47,6 +39,10 @@ async def prepare(
         local = await read(services, given, inputs.without_urls, caller) if inputs.has_local_files else None
         await _require_consent(services, inputs, caller, local)
     planned = await read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
+    if planned.options.max_requests and (
+        refusal := planned.over_max_requests(await services.store.read(planned.forecast))
+    ):
+        raise refusal
     await _require_consent(services, inputs, caller, planned)
     return planned
 
@@ -58,25 +54,21 @@ async def read(
     asking = await Asking.of(services, given, wait_for_reset=wait_for_reset)
     pages = asking.planner.max_pdf_pages
     corpus = await read_inputs(services, inputs, caller, max_pdf_pages=pages, given=given)
+    return await plan(asking, inputs, corpus)
+
+
+async def plan(asking: Asking, inputs: Inputs, corpus: Corpus) -> Planned:
     names = [*(source.name for source in inputs.sources), *(stream.label for stream in inputs.streams)]
-    return await asking.plan(corpus, names, inputs.named_pdfs(corpus))
+    earlier = inputs.session.as_of(corpus) if inputs.session else None
+    return await asking.following(earlier).plan(corpus, names, inputs.named_pdfs(corpus))
 
 
-async def preview(
-    services: Services, given: QuestionArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool
-) -> Preview:
-    """What a question would cost. What was read is kept for the question that is likely to follow."""
-    async with using_corpus(services):
-        planned = await read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
-        await to_thread.run_sync(services.corpus.keep, corpus := planned.corpus)
-    if services.corpus.new_bytes:
-        await services.prune_if_due()
-    return Preview(await services.store.read(planned.forecast), corpus.labels, corpus.skips_to_show, corpus.warnings)
-
-
-async def submit(services: Services, planned: Planned, given: QuestionArguments, caller: Caller) -> str:
-    """Start the job, and return its id."""
+async def submit(
+    services: Services, planned: Planned, given: QuestionArguments, caller: Caller, inputs: Inputs | None = None
+) -> str:
+    """Start the job, and return its id. `inputs` say what the list of jobs calls its paths."""
     refusal, forecast = await services.store.read(lambda tx: (planned.refusal(tx), planned.forecast(tx)))
+    refusal = planned.over_max_requests(forecast) or refusal
     if not refusal:
         if forecast.suggestion:
             await caller.report(
@@ -93,6 +85,7 @@ async def submit(services: Services, planned: Planned, given: QuestionArguments,
         blobs=tuple(planned.sizes),
     )
     await services.jobs.submit(job, partial(services.executor.run, planned.spec), refusal)
+    await record_question(services, job.id, planned.task, paths_of(inputs or Inputs(), planned.corpus), planned.digests)
     return job.id
 
 

@@ -14,7 +14,7 @@ from gembridge.corpus.prune import may_need_pruning
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import LookupArguments
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import Notice, listed, require_consent
+from gembridge.intake.consent import require_consent_to_fetch
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.reading import read_inputs, using_corpus
 from gembridge.progress import Progress, counted
@@ -37,8 +37,7 @@ async def look_up(
     """`most_chars` lowers `max_tokens` as far as is needed. With `most_rows`, a query's `result` is data."""
     if not (inputs.sources or inputs.streams):
         raise UsageError("missing_input", "No input was named.", "Give `paths`: files, folders or globs.")
-    if inputs.urls:
-        await _require_consent_to_fetch(services, inputs, caller)
+    await require_consent_to_fetch(services, caller, inputs)
     lookup = Lookup(given.kind, given.query, given.path)
 
     def report(progress: Progress) -> None:
@@ -100,16 +99,6 @@ async def _prune(services: Services) -> None:
         await services.prune_if_due()
     else:
         services.corpus.new_bytes = 0
-
-
-async def _require_consent_to_fetch(services: Services, inputs: Inputs, caller: Caller) -> None:
-    from gembridge.intake.sending import Sending, Subject
-
-    shown = [source.shown for source in inputs.urls]
-    text = f"This fetches {listed((), always=shown)} from this machine. Nothing is sent to Google."
-    # Not the URLs themselves, or agreeing to fetch one would be agreeing to send it.
-    subjects = [Subject(f"fetch {source.name}") for source in inputs.urls]
-    await require_consent(services, caller, Sending(subjects=subjects), Notice(text=text, plan={"urls": shown}))
 
 
 def _as_text(finder: Finder, result: LookupResult) -> str:

@@ -1,5 +1,6 @@
 """The ways to answer from a corpus: read all of it, give a row for each file, or investigate it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -7,16 +8,17 @@ from typing import TypeAlias
 from anyio import to_thread
 
 from gembridge.analysis.each.plan import EachPlan, cost_of_rows, plan_each
+from gembridge.analysis.earlier import Earlier
 from gembridge.analysis.forecast import Forecast, about_input
 from gembridge.analysis.investigation.plan import Inquiry, Investigation, fingerprint_of, named_media_of
 from gembridge.analysis.investigation.room import require_room, tokens_of
-from gembridge.analysis.options import digest_of
+from gembridge.analysis.options import Options, digest_of
 from gembridge.analysis.whole.plan import Plan, Planner, cost_of, expected_seconds
 from gembridge.corpus import manifest
 from gembridge.corpus.documents import Corpus, stored_in
-from gembridge.errors import GembridgeError
+from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, QuestionArguments
-from gembridge.intake.options import question_of
+from gembridge.intake.options import max_requests_of, question_of
 from gembridge.jobs.bodies import JobKind
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
@@ -26,11 +28,13 @@ from gembridge.store.database import Transaction
 
 # Beyond this many requests, a plan names the cheaper way.
 _FEW_REQUESTS = 5
+# Of a request, the most that a session's earlier turns may take.
+_EARLIER_SHARE = 0.25
 SUGGESTION = "If this is a question, `investigate` answers it from the parts that matter, in at most 3 requests."
 
 
 @dataclass(frozen=True)
-class _Planned:
+class _Planned(ABC):
     services: Services
     corpus: Corpus
     # The secrets that were masked in the question.
@@ -46,6 +50,27 @@ class _Planned:
         """The part of that which a job takes from the store, even on this machine."""
         media = (document for document in self.corpus.documents if isinstance(document, MediaDocument))
         return {stored.digest: stored.size for stored in stored_in(media)}
+
+    @property
+    @abstractmethod
+    def options(self) -> Options: ...
+
+    @property
+    def digests(self) -> list[str]:
+        """Of all that is stored for it by content."""
+        return list(self.sizes)
+
+    def over_max_requests(self, forecast: Forecast) -> GembridgeError | None:
+        if not (most := self.options.max_requests) or forecast.requests <= most:
+            return None
+        higher = "raise max_requests"
+        return UsageError(
+            "max_requests_exceeded",
+            f"This needs {forecast.requests:,} requests, and max_requests is {most:,}. Nothing was sent.",
+            f"{forecast.suggestion or ''} Name fewer files, exclude some, or {higher}.".lstrip(),
+            requests_needed=forecast.requests,
+            max_requests=most,
+        )
 
 
 @dataclass(frozen=True)
@@ -64,6 +89,14 @@ class ReadingAll(_Planned):
     @property
     def fingerprint(self) -> str:
         return self.plan.fingerprint
+
+    @property
+    def options(self) -> Options:
+        return self.plan.question.options
+
+    @property
+    def digests(self) -> list[str]:
+        return [*self.sizes, *self.plan.layout_keys]
 
     def forecast(self, tx: Transaction) -> Forecast:
         settings, router, plan = self.services.settings, self.services.router, self.plan
@@ -110,6 +143,14 @@ class RowForEach(_Planned):
     def fingerprint(self) -> str:
         return digest_of(self.kind, self.spec.common.fingerprint)
 
+    @property
+    def options(self) -> Options:
+        return self.spec.question.options
+
+    @property
+    def digests(self) -> list[str]:
+        return [*self.sizes, *(key for plan in self.spec.large.values() for key in plan.layout_keys)]
+
     def forecast(self, tx: Transaction) -> Forecast:
         settings, router, plan = self.services.settings, self.services.router, self.spec
         budget = router.budget(tx, plan.question.options.routing)
@@ -149,6 +190,10 @@ class Investigating(_Planned):
     @property
     def fingerprint(self) -> str:
         return self.spec.fingerprint
+
+    @property
+    def options(self) -> Options:
+        return self.spec.inquiry.options
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -200,6 +245,18 @@ class Asking:
         """For a question in which another machine has masked secrets."""
         return replace(self, redactions=self.redactions + redactions)
 
+    def following(self, earlier: Earlier | None) -> "Asking":
+        """With as much of a session's earlier turns as leaves room for the input."""
+        if not earlier:
+            return self
+        planner, inquiry = self.planner, self._inquiry
+        limit = min(planner.budget.request_limit, inquiry.max_tokens if inquiry else planner.budget.request_limit)
+        options = replace(planner.question.options, earlier=earlier.within(int(_EARLIER_SHARE * limit)))
+        question, services = replace(planner.question, options=options), self.services
+        return replace(
+            self, planner=Planner(services.store, services.corpus.texts, planner.estimator, planner.budget, question)
+        )
+
     async def plan(self, corpus: Corpus, names: Sequence[str], named_pdfs: Collection[str]) -> Planned:
         """`names` tell this input from others. `named_pdfs` are the labels of those that no walk found."""
         corpus.require_documents()
@@ -227,6 +284,5 @@ class Asking:
         given, question = self.given, self.planner.question
         if not isinstance(given, InvestigationArguments):
             return None
-        return Inquiry(
-            task=question.task, options=question.options, max_requests=given.max_requests, max_tokens=given.max_tokens
-        )
+        rounds = max_requests_of(self.services.settings, given) or given.max_requests
+        return Inquiry(task=question.task, options=question.options, max_requests=rounds, max_tokens=given.max_tokens)

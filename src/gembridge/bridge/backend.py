@@ -1,16 +1,19 @@
 """The interface through which the command, the tools, the HTTP routes and scripts all ask."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import anyio
 
+from gembridge.bridge.jobs import Jobs
 from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
+from gembridge.intake.consent import NothingSent
 from gembridge.intake.mistaken_path import is_path
 from gembridge.intake.tickets import UploadAddress
 from gembridge.jobs.bodies import AgentTurn, Failed
@@ -19,33 +22,25 @@ from gembridge.services.shared import Services
 
 # These would load the database and the file readers at start-up.
 if TYPE_CHECKING:
-    from gembridge.app.ask import Preview
+    from gembridge.app.preview import Preview, ShowRequests
     from gembridge.bridge.pending import PendingCalls
+    from gembridge.corpus.documents import Corpus
     from gembridge.intake.inputs import Inputs
     from gembridge.jobs.job import Outcome, Running
     from gembridge.store.calls import CallRecord
-    from gembridge.store.jobs import JobRow
 
-# Starts the analysis that was prepared, and returns its job's id.
-Submit: TypeAlias = Callable[[], Awaitable[str]]
 # Told, when a caller's wait is cancelled, whether its job could be stopped.
 OnCancel: TypeAlias = Callable[[bool], None]
 
 
-class Jobs(Protocol):
-    """What a caller can do with jobs. `JobBoard` documents each method."""
+@dataclass(frozen=True)
+class Prepared:
+    """A question whose input has been read, and may be sent."""
 
-    async def wait(
-        self, job_id: str, seconds: float | None = None, report: Reporter = unreported
-    ) -> "Outcome | Running": ...
-
-    async def cancel(self, job_id: str) -> "Outcome": ...
-
-    async def resume(self, job_id: str) -> None: ...
-
-    async def find(self, job_id: str) -> "tuple[JobRow, bool]": ...
-
-    async def newest(self, count: int) -> "list[tuple[JobRow, bool]]": ...
+    corpus: "Corpus"
+    preview: Callable[[], Awaitable["Preview"]]
+    # Starts its job, and returns the job's id.
+    submit: Callable[[], Awaitable[str]]
 
 
 class Backend(ABC):
@@ -74,20 +69,22 @@ class Backend(ABC):
         """What a person does to carry on a job that they stopped."""
 
     @abstractmethod
-    async def plan(
-        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> "Preview":
-        """What an analysis would cost. It fetches any URL without asking, and sends nothing."""
+    async def _plan(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, wait: bool, show: "ShowRequests | None"
+    ) -> "Preview": ...
 
     @abstractmethod
-    def prepare(
-        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> AbstractAsyncContextManager[Submit]:
-        """Read the inputs and get consent. Nothing is sent unless the block calls what it is given."""
+    def _prepare(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, wait: bool
+    ) -> AbstractAsyncContextManager[Prepared]: ...
 
     @abstractmethod
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         """Send one prompt, and return its job's id. `redactions` counts the secrets that were masked earlier."""
+
+    @abstractmethod
+    async def delete_job(self, job_id: str) -> None:
+        """With its content, wherever that is."""
 
     @abstractmethod
     async def quota(self) -> JsonObject: ...
@@ -99,15 +96,51 @@ class Backend(ABC):
     async def upload_ticket(self, given: TicketRequest, own_address: Callable[[], UploadAddress]) -> JsonObject:
         """`own_address` may open a port, so it is called only if the upload comes to this machine."""
 
+    async def plan(
+        self,
+        given: QuestionArguments,
+        inputs: "Inputs",
+        caller: Caller,
+        *,
+        wait_for_reset: bool = False,
+        show: "ShowRequests | None" = None,
+    ) -> "Preview":
+        """What an analysis would cost. It sends nothing, and needs consent only to fetch a URL."""
+        from gembridge.bridge.sessions import as_follow_up
+
+        given, inputs = await as_follow_up(self.services, self.jobs, given, inputs, caller)
+        return await self._plan(given, inputs, caller, wait_for_reset, show)
+
+    @asynccontextmanager
+    async def prepare(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+    ) -> AsyncIterator[Prepared]:
+        """Read the inputs and get consent. Nothing is sent unless the block calls `submit`."""
+        from gembridge.bridge.sessions import as_follow_up, remember
+
+        given, inputs = await as_follow_up(self.services, self.jobs, given, inputs, caller)
+        async with self._prepare(given, inputs, caller, wait_for_reset) as prepared:
+
+            async def submit() -> str:
+                job_id = await prepared.submit()
+                with anyio.CancelScope(shield=True):
+                    await remember(self.services, job_id, given, inputs, caller, prepared.corpus)
+                return job_id
+
+            yield replace(prepared, submit=submit)
+
     async def analyse(
         self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
     ) -> str:
-        """Read, get consent and submit. Returns the job's id."""
+        """Read, get consent and submit. Returns the job's id. A `dry_run` raises `NothingSent` with its plan."""
+        if given.dry_run:
+            plan = await self.plan(given, inputs, caller)
+            raise NothingSent({"status": "dry_run", "plan": plan.brief_json})
         if inputs.body and await is_path(self.services.settings, caller, inputs.body):
             fix = "Give it to analyze_files in `paths`. To ask about the name itself, use gemini_generate."
             raise UsageError("invalid_argument", "`body` is a path, and Gemini would see only its name.", fix)
-        async with self.prepare(given, inputs, caller, wait_for_reset=wait_for_reset) as submit:
-            return await submit()
+        async with self.prepare(given, inputs, caller, wait_for_reset=wait_for_reset) as prepared:
+            return await prepared.submit()
 
     async def follow(
         self, job_id: str, seconds: float | None, report: Reporter, on_cancel: OnCancel = lambda stopped: None

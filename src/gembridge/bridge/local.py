@@ -5,14 +5,15 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gembridge.bridge.backend import Backend, Jobs, Submit
+from gembridge.bridge.backend import Backend, Prepared
+from gembridge.bridge.jobs import Jobs
 from gembridge.errors import JsonObject
 from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
 
 if TYPE_CHECKING:
-    from gembridge.app.ask import Preview
+    from gembridge.app.preview import Preview, ShowRequests
     from gembridge.intake.inputs import Inputs
     from gembridge.store.calls import CallRecord
 
@@ -29,28 +30,35 @@ class LocalBackend(Backend):
     def how_to_resume(self, job_id: str) -> str:
         return f"`gembridge jobs resume {job_id}`"
 
-    async def plan(
-        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+    async def _plan(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, wait: bool, show: "ShowRequests | None"
     ) -> "Preview":
-        from gembridge.app import ask
+        from gembridge.app.preview import preview
 
-        return await ask.preview(self.services, given, inputs, caller, wait_for_reset=wait_for_reset)
+        return await preview(self.services, given, inputs, caller, wait_for_reset=wait, show=show)
 
     @asynccontextmanager
-    async def prepare(
-        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> AsyncIterator[Submit]:
+    async def _prepare(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, wait: bool
+    ) -> AsyncIterator[Prepared]:
         from gembridge.app import ask
+        from gembridge.app.preview import preview_of
         from gembridge.intake.reading import using_corpus
 
         async with using_corpus(self.services):
-            planned = await ask.prepare(self.services, given, inputs, caller, wait_for_reset=wait_for_reset)
-            yield partial(ask.submit, self.services, planned, given, caller)
+            planned = await ask.prepare(self.services, given, inputs, caller, wait_for_reset=wait)
+            submit = partial(ask.submit, self.services, planned, given, caller, inputs)
+            yield Prepared(planned.corpus, partial(preview_of, planned), submit)
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         from gembridge.app.generate import generate
 
         return await generate(self.services, given, caller, redactions=redactions)
+
+    async def delete_job(self, job_id: str) -> None:
+        from gembridge.app.delete_job import delete_job
+
+        await delete_job(self.services, job_id)
 
     async def quota(self) -> JsonObject:
         from gembridge.app.quota import status

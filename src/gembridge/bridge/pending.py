@@ -16,7 +16,7 @@ import anyio
 
 from gembridge.errors import CRASHED, GembridgeError, request_id_reused
 from gembridge.intake.caller import Caller, PersonsAnswer
-from gembridge.intake.consent import CONSENT_SECONDS, NeedsConfirmation
+from gembridge.intake.consent import CONSENT_SECONDS, NothingSent
 from gembridge.jobs import placeholders
 from gembridge.jobs.bodies import JobKind, Output
 from gembridge.jobs.job import JobRun, NewJob, Outcome, Running
@@ -166,7 +166,7 @@ class PendingCalls:
         try:
             with call.scope:
                 result = await start()
-        except (GembridgeError, NeedsConfirmation) as error:
+        except (GembridgeError, NothingSent) as error:
             result = error.with_traceback(None)
         except Exception:
             log.exception("Reading for %s crashed", call.job.id)
@@ -206,7 +206,7 @@ class PendingCalls:
                     if await self._services.store.read(placeholders.was_cancelled, job):
                         await self.cancel(call)
             raise
-        if isinstance(call.result, NeedsConfirmation):
+        if isinstance(call.result, NothingSent):
             return Outcome("done", Output(call.result.body))
         if isinstance(call.result, GembridgeError):
             raise call.result

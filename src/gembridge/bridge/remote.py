@@ -1,20 +1,20 @@
 """Read and screen here, and let a shared gateway answer. Its parts are imported on first use."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from gembridge.bridge.backend import Backend, Submit
+from gembridge.bridge.backend import Backend, Prepared
 from gembridge.bridge.local import LocalBackend
-from gembridge.errors import JsonObject
+from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
 
 if TYPE_CHECKING:
-    from gembridge.app.ask import Preview
+    from gembridge.app.preview import Preview, ShowRequests
     from gembridge.intake.inputs import Inputs
     from gembridge.remote.forward import Forwarder
     from gembridge.remote.gateway import Gateway
@@ -41,27 +41,54 @@ class RemoteBackend(Backend):
         # `jobs resume` would find the gateway only if it is in the settings, and not just a `--server` flag.
         return "asking again"
 
-    async def plan(
-        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
+    async def _plan(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, wait: bool, show: "ShowRequests | None"
     ) -> "Preview":
-        here = await LocalBackend(self.services).plan(given, inputs, caller, wait_for_reset=wait_for_reset)
+        from gembridge.app.preview import preview
+
+        if inputs.upload_ids:
+            fix = "Name the files in `paths`, or give max_requests, which refuses before it spends."
+            raise UsageError("invalid_argument", "An upload is at the gateway, and cannot be planned here.", fix)
+        here = await preview(self.services, given, inputs, caller, wait_for_reset=wait, show=show)
+        return await self._with_gateways_quota(here)
+
+    @asynccontextmanager
+    async def _prepare(
+        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, wait: bool
+    ) -> AsyncIterator[Prepared]:
+        from gembridge.intake.reading import using_corpus
+
+        async def preview() -> "Preview":
+            from gembridge.app import ask
+            from gembridge.app.planning import Asking
+            from gembridge.app.preview import preview_of
+
+            planned = await ask.plan(await Asking.of(self.services, given, wait_for_reset=wait), inputs, packed.corpus)
+            return await self._with_gateways_quota(await preview_of(planned))
+
+        forwarder = self._forwarder()
+        async with using_corpus(self.services):
+            packed = await forwarder.prepare(given, inputs, caller, wait_for_reset=wait)
+            yield Prepared(packed.corpus, preview, partial(forwarder.submit, packed, inputs, caller))
+
+    async def _with_gateways_quota(self, here: "Preview") -> "Preview":
         left = sum(row["rpd_left"] for row in (await self.quota())["rows"] if not row["overflow_tier"])
         forecast = replace(here.forecast, requests_left_today=left, fits_today=here.forecast.requests <= left)
         return replace(here, forecast=forecast, warnings=(_ESTIMATED_HERE, *here.warnings))
 
-    @asynccontextmanager
-    async def prepare(
-        self, given: QuestionArguments, inputs: "Inputs", caller: Caller, *, wait_for_reset: bool = False
-    ) -> AsyncIterator[Submit]:
-        from gembridge.intake.reading import using_corpus
-
-        forwarder = self._forwarder()
-        async with using_corpus(self.services):
-            packed = await forwarder.prepare(given, inputs, caller, wait_for_reset=wait_for_reset)
-            yield partial(forwarder.submit, packed, caller)
-
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         return await self._forwarder().generate(given, caller, redactions=redactions)
+
+    async def delete_job(self, job_id: str) -> None:
+        from gembridge.jobs.board import UnknownJob
+
+        try:
+            await self.services.jobs.find(job_id)
+        except UnknownJob:
+            await self._gateway().delete(job_id)
+        # This machine keeps the question and the text of a job that it forwarded.
+        with suppress(UnknownJob):
+            await LocalBackend(self.services).delete_job(job_id)
 
     async def quota(self) -> JsonObject:
         return await self._gateway().quota()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self, cast, overload
 
 from pydantic import BaseModel
 
@@ -22,6 +22,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import load_settings
 
 PathName = str | os.PathLike[str]
+Paths = Sequence[PathName] | PathName
 
 
 class Bridge:
@@ -32,7 +33,7 @@ class Bridge:
 
     `options` are the tool's optional parameters. Every method waits for its answer, and returns all of it. As with
     `gembridge ask`, naming a path is consent to send it. Failures raise `GembridgeError`. `json_schema` may be a
-    pydantic class, of which `Answer.parsed` is then an instance.
+    pydantic class, of which `Answer.parsed` is then an instance. A `dry_run` returns the plan.
     """
 
     def __init__(self, *, environ: Mapping[str, str] | None = None, on_progress: Reporter | None = None) -> None:
@@ -60,23 +61,32 @@ class Bridge:
             raise UsageError("bridge_not_open", "This Bridge is not open.", fix)
         return self._opened
 
-    async def investigate(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
+    @overload
+    async def investigate(
+        self, task: str, paths: Paths = (), *, dry_run: Literal[True], **options: Any
+    ) -> JsonObject: ...
+    @overload
+    async def investigate(self, task: str, paths: Paths = (), **options: Any) -> Answer: ...
+    async def investigate(self, task: str, paths: Paths = (), **options: Any) -> Answer | JsonObject:
         return await self._ask(arguments.InvestigationArguments, {"task": task, **options}, paths)
 
-    async def analyze_files(self, task: str, paths: Sequence[PathName] | PathName, **options: Any) -> Answer:
+    @overload
+    async def analyze_files(
+        self, task: str, paths: Paths = (), *, dry_run: Literal[True], **options: Any
+    ) -> JsonObject: ...
+    @overload
+    async def analyze_files(self, task: str, paths: Paths = (), **options: Any) -> Answer: ...
+    async def analyze_files(self, task: str, paths: Paths = (), **options: Any) -> Answer | JsonObject:
         return await self._ask(arguments.AnalysisArguments, {"task": task, **options}, paths)
 
     async def analyze_file(self, task: str, path: PathName, **options: Any) -> Answer:
-        return await self.analyze_files(task, [path], **options)
+        return cast(Answer, await self._ask(arguments.AnalysisArguments, {"task": task, **options}, [path]))
 
     async def analyze_large(self, task: str, body: str, **options: Any) -> Answer:
         given = arguments.parse(arguments.AnalyzeLarge, {"task": task, "body": body, **with_plain_schema(options)})
-        job_id = await self._backend.analyse(given, Inputs(body=body), self._caller)
-        return await self.analyze_result(job_id, class_in(options))
+        return cast(Answer, await self._answer(given, Inputs(body=body), class_in(options)))
 
-    async def lookup(
-        self, kind: str, paths: Sequence[PathName] | PathName, query: str = "", **options: Any
-    ) -> JsonObject:
+    async def lookup(self, kind: str, paths: Paths, query: str = "", **options: Any) -> JsonObject:
         """It needs no key, and sends nothing."""
         from gembridge.app.look_up import look_up
 
@@ -102,13 +112,20 @@ class Bridge:
         return [call.to_json(with_files=True) for call in found]
 
     async def _ask(
-        self, kind: type[arguments.QuestionArguments], options: dict[str, Any], paths: Sequence[PathName] | PathName
-    ) -> Answer:
+        self, kind: type[arguments.QuestionArguments], options: dict[str, Any], paths: Paths
+    ) -> Answer | JsonObject:
         given = arguments.parse(kind, with_plain_schema(options))
-        require_terminal(self._settings)
-        job_id = await self._backend.analyse(given, await self._located(paths), self._caller)
-        return await self.analyze_result(job_id, class_in(options))
+        if not given.dry_run:
+            require_terminal(self._settings)
+        return await self._answer(given, await self._located(paths), class_in(options))
 
-    async def _located(self, paths: Sequence[PathName] | PathName) -> Inputs:
+    async def _answer(
+        self, given: arguments.QuestionArguments, inputs: Inputs, json_schema: type[BaseModel] | None
+    ) -> Answer | JsonObject:
+        if given.dry_run:
+            return (await self._backend.plan(given, inputs, self._caller)).json
+        return await self.analyze_result(await self._backend.analyse(given, inputs, self._caller), json_schema)
+
+    async def _located(self, paths: Paths) -> Inputs:
         names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         return Inputs(sources=await self._caller.locate(self._settings, names))

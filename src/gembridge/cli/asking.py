@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,12 @@ from gembridge.analysis.answer import Answer
 from gembridge.analysis.ending import EXIT_INCOMPLETE, FlawKind, amended, exit_code, flaw
 from gembridge.bridge.backend import Backend
 from gembridge.bridge.choose import backend_for
+from gembridge.bridge.sessions import last_session
 from gembridge.cli import display
-from gembridge.cli.launch import print_json, run, with_backend
+from gembridge.cli.confirming import confirm, is_costly
+from gembridge.cli.launch import print_json, run, with_backend, with_services
 from gembridge.cli.progress import progress_bar
+from gembridge.cli.requests import print_requests
 from gembridge.cli.stdin import has_unread_input, refuse_unread_input, reopen, stdin_streams
 from gembridge.corpus.lookups.values import Lookup
 from gembridge.errors import UsageError
@@ -38,16 +41,26 @@ from gembridge.sources.read import Stream
 _CALLER = Caller(source="cli")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AskCommand:
+    """Most fields are the flag of that name."""
+
     given: QuestionArguments
     paths: Sequence[str]
-    only_plan: bool
+    follows_last: bool
+    plan: bool
+    show_request: bool
+    yes: bool
     wait: bool
+    quiet: bool
     as_json: bool
+    as_csv: bool = False
     # Files that options name, any of which may be stdin.
     option_files: Sequence[Path] = ()
-    as_csv: bool = False
+
+    @property
+    def sends_nothing(self) -> bool:
+        return self.plan or self.show_request
 
     @property
     def named(self) -> list[str | Path]:
@@ -57,9 +70,12 @@ class AskCommand:
 def run_ask(settings: Settings, command: AskCommand) -> None:
     paths = command.paths
     sources = run(partial(_locate, settings, command))
+    if command.follows_last:
+        given = command.given.model_copy(update={"session_id": with_services(last_session, settings)})
+        command = replace(command, given=given)
     with stdin_streams(paths, settings.config.input) as streams, ExitStack() as downloads:
         inputs = Inputs(sources=sources, streams=streams, streams_at=paths.index("-") if "-" in paths else None)
-        if command.only_plan:
+        if command.sends_nothing:
             with_backend(partial(_print_plan, command, inputs), settings)
             return
         if backend_for(Services(settings)).lacks_key:
@@ -72,7 +88,7 @@ def run_ask(settings: Settings, command: AskCommand) -> None:
 
 async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
     """Also refuses a command line that cannot be what was meant."""
-    if not command.paths:
+    if not (command.paths or command.follows_last or command.given.session_id):
         raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
     # `ask *.log` would spend a request on the first file's name.
     if await is_path(settings, _CALLER, command.given.task):
@@ -80,7 +96,7 @@ async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
         fix = f'Put the question first: gembridge {name} "QUESTION" PATH...'
         raise UsageError("invalid_argument", f"{printable(command.given.task)} is a path, not a question.", fix)
     refuse_unread_input(command.named)
-    if not command.only_plan:
+    if not command.sends_nothing:
         require_terminal(settings)
     return await _CALLER.locate(settings, [path for path in command.paths if path != "-"])
 
@@ -95,23 +111,31 @@ async def _fetch_for_reuse(settings: Settings, urls: Sequence[Source], files: Ex
 
 
 async def _print_plan(command: AskCommand, inputs: Inputs, backend: Backend) -> None:
-    with progress_bar() as report:
+    show = partial(print_requests, as_json=command.as_json) if command.show_request else None
+    # A bar would be drawn over the requests.
+    with progress_bar(quiet=command.quiet or command.show_request) as report:
         caller = replace(_CALLER, report=report)
-        plan = await backend.plan(command.given, inputs, caller, wait_for_reset=command.wait)
-    if command.only_plan and command.as_json:
-        skipped = [{"path": skip.path, "reason": skip.reason} for skip in plan.skipped]
-        print_json({**plan.forecast.json, "paths": plan.labels, "skipped_paths": skipped, "warnings": plan.warnings})
-    else:
-        display.print_plan(plan, sys.stderr if command.as_json else sys.stdout)
+        plan = await backend.plan(command.given, inputs, caller, wait_for_reset=command.wait, show=show)
+    if command.plan and command.as_json and not show:
+        print_json(plan.json)
+    elif not (show and command.quiet):
+        display.print_plan(plan, sys.stderr if command.as_json or show else sys.stdout)
 
 
 async def _ask(command: AskCommand, inputs: Inputs, backend: Backend) -> None:
-    with progress_bar() as report:
-        caller = replace(_CALLER, report=report)
-        async with backend.prepare(command.given, inputs, caller, wait_for_reset=command.wait) as submit:
-            # A slow program may have begun to write to stdin while the files were read.
-            refuse_unread_input(command.named)
-            job_id = await submit()
+    async with AsyncExitStack() as preparing:
+        # The bar ends before the person is asked anything.
+        with progress_bar(quiet=command.quiet) as report:
+            caller = replace(_CALLER, report=report)
+            question = backend.prepare(command.given, inputs, caller, wait_for_reset=command.wait)
+            prepared = await preparing.enter_async_context(question)
+        if sys.stderr.isatty() and not command.yes:
+            forecast = (await prepared.preview()).forecast
+            if is_costly(forecast, waits=command.wait):
+                await confirm(forecast)
+        # A slow program may have begun to write to stdin while the files were read.
+        refuse_unread_input(command.named)
+        job_id = await prepared.submit()
     await show_job(backend, job_id, as_json=command.as_json, as_csv=command.as_csv, command=command)
 
 
@@ -125,7 +149,8 @@ async def show_job(
         running = f"Could not stop the job, which may still be running: try `gembridge jobs cancel {job_id}`."
         print(f"Stopped. Finished work is kept: {how} carries on." if stopped else running, file=sys.stderr)
 
-    with progress_bar() as report:
+    quiet = bool(command and command.quiet)
+    with progress_bar(quiet=quiet) as report:
         outcome = await backend.follow_to_end(job_id, report, on_cancel)
         if isinstance(outcome.body, Answered) and (ran := Answer.model_validate(outcome.body.json).meta.lookups):
             # A job that is quick may end before its last lookups were seen.
@@ -140,7 +165,7 @@ async def show_job(
     if as_json:
         print_json(answer)
     else:
-        display.print_answer(Answer.model_validate(answer), is_json=outcome.body.is_json, as_csv=as_csv)
+        display.print_answer(Answer.model_validate(answer), is_json=outcome.body.is_json, as_csv=as_csv, quiet=quiet)
     if code := exit_code(answer) if outcome.state == "done" else EXIT_INCOMPLETE:
         raise typer.Exit(code)
 

@@ -15,7 +15,7 @@ from gembridge.cli.rows import print_as_table, print_json_lines
 from gembridge.progress import counted, duration
 
 if TYPE_CHECKING:
-    from gembridge.app.ask import Preview
+    from gembridge.app.preview import Preview
 
 SHOWN_ITEMS = 10
 _WIDEST_COLUMN = 80
@@ -89,14 +89,16 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
     file.flush()
 
 
-def print_answer(answer: Answer, *, is_json: bool, as_csv: bool = False) -> None:
+def print_answer(answer: Answer, *, is_json: bool, as_csv: bool = False, quiet: bool = False) -> None:
     """JSON and rows stand alone on stdout, so that they can be piped."""
-    meta, beside = answer.meta, sys.stderr if is_json else sys.stdout
+    meta, beside = answer.meta, sys.stderr if is_json or quiet else sys.stdout
     if meta.rows:
         (print_as_table if as_csv else print_json_lines)(answer.rows)
     else:
         # Not rendered as Markdown, which would take `List<String>`, `__init__.py` and `a*b*c` for markup.
         print(plain_json(answer.result) if is_json else plain(answer.result))
+    if quiet and not meta.flaws:
+        return
     # A row holds its own.
     citations = [] if meta.rows else meta.citations
     if citations:

@@ -10,7 +10,7 @@ from gembridge.progress import READING_INPUT, Progress, Reporter, unreported
 
 
 @contextmanager
-def progress_bar(*, only_on_terminal: bool = False) -> Iterator[Reporter]:
+def progress_bar(*, only_on_terminal: bool = False, quiet: bool = False) -> Iterator[Reporter]:
     """A bar on a terminal; elsewhere a line whenever the work moves on. Each lookup gets a line that stays."""
     seen: set[str] = set()
 
@@ -19,7 +19,7 @@ def progress_bar(*, only_on_terminal: bool = False) -> Iterator[Reporter]:
         seen.update(progress.steps)
         return fresh
 
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and not quiet:
         from rich import progress as bars
 
         from gembridge.cli.display import console
@@ -36,7 +36,7 @@ def progress_bar(*, only_on_terminal: bool = False) -> Iterator[Reporter]:
 
             yield move
         return
-    if only_on_terminal:
+    if only_on_terminal or quiet:
         yield unreported
         return
     last: Progress | None = None

@@ -6,6 +6,7 @@ What is derived from a text, such as its search index, counts as part of it and 
 import os
 import time
 from collections import Counter
+from collections.abc import Container
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -61,6 +62,21 @@ def prune_corpus(corpus: CorpusFolder, store: "Store", keep: Retention, *, dry: 
         present = {text.name for text in _listed(corpus.texts.folder, asked)}
         corpus.index.forget(present, read_before=now - keep.text_days * _DAY)
     return len(texts) - len(remaining)
+
+
+def remove_texts(corpus: CorpusFolder, store: "Store", digests: Container[str]) -> None:
+    """With all that is derived from them, unless a job, an upload or an open call needs one. It blocks."""
+    from gembridge.store import blobs
+
+    texts, in_use_since = _listed(corpus.texts.folder, {}), corpus.in_use_since()
+    held, _, _ = store.run(blobs.holdings, write=False)
+    unneeded = (text for text in texts if text.name in digests and text.name not in held)
+    removed = {text.name for text in unneeded if text.used_at < in_use_since and _remove(corpus.texts.folder, text)}
+    for index in _listed(corpus.derived.folder, {}):
+        if _indexed_text(index) in removed:
+            _remove(corpus.derived.folder, index)
+    if removed:
+        corpus.index.forget({text.name for text in _listed(corpus.texts.folder, {})}, read_before=0)
 
 
 def may_need_pruning(corpus: CorpusFolder, keep: Retention) -> bool:

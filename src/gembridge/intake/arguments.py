@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 
 from gembridge.errors import UsageError
 from gembridge.settings.config import MODEL_ID
@@ -15,7 +16,7 @@ from gembridge.settings.config import MODEL_ID
 DEFAULT_WAIT_SECONDS = 25
 _PLACEHOLDERS = ("", "null", "NULL", "Null", "None", "undefined")
 # For these, 0 can only be a placeholder. Timeouts are not listed, since there 0 may be meant.
-_NEVER_ZERO = ("max_output_tokens", "chunk_tokens", "result_max_chars", "n", "max_tokens")
+_NEVER_ZERO = ("max_output_tokens", "chunk_tokens", "result_max_chars", "n", "max_tokens", "max_requests")
 # The Gemini CLI adds the first to every call, and n8n the next five. The last is ours: agents also
 # send it to tools that need no consent.
 _IGNORED = ("wait_for_previous", "toolCallId", "tool", "sessionId", "chatInput", "action", "confirm_send_to_gemini")
@@ -32,6 +33,15 @@ def _from_json(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
+    return value
+
+
+def _json_object(value: Any) -> Any:
+    if isinstance(value, str):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"it is not valid JSON ({getattr(error, 'msg', 'nested too deeply')})") from None
     return value
 
 
@@ -88,7 +98,7 @@ class Arguments(BaseModel):
 class CommonArguments(Arguments):
     thinking_level: Literal["minimal", "low", "medium", "high", "xhigh"] = Field("medium", description="Effort.")
     output_format: Literal["text", "json"] = Field("text", description="json: `result` is validated JSON text.")
-    json_schema: Annotated[dict[str, Any] | None, BeforeValidator(_from_json)] = Field(
+    json_schema: Annotated[dict[str, Any] | None, BeforeValidator(_json_object)] = Field(
         None, description="For `result`; implies json. Fields named `quote` are checked."
     )
     max_output_tokens: int | None = Field(None, ge=1, le=1_000_000, description="Per request, thinking included.")
@@ -111,6 +121,11 @@ class ReadingArguments(Arguments):
 class QuestionArguments(ReadingArguments, CommonArguments):
     task: Text = Field(description="The question or instruction.")
     result_max_chars: int = Field(12_000, ge=1, description="Size of the first page.")
+    session_id: Name = Field(None, description="Any name, or an earlier request_id: follow up, with no paths needed.")
+    dry_run: bool = Field(False, description="Return the plan; send nothing.")
+    max_requests: int | None = Field(None, ge=1, description="Refuse what needs more.")
+    # The command's --no-cache.
+    no_cache: SkipJsonSchema[bool] = False
 
 
 class InvestigationArguments(QuestionArguments):

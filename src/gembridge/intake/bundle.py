@@ -15,6 +15,7 @@ from typing import Annotated, Any, BinaryIO, Literal, TypeAlias
 
 from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError
 
+from gembridge.analysis.earlier import Earlier
 from gembridge.corpus.documents import Corpus, content_of
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
@@ -52,6 +53,7 @@ class Header:
     # The secrets that were masked in the question.
     redactions: Count = 0
     wait_for_reset: bool = False
+    earlier: Earlier | None = None
     format: Literal[1] = 1
 
 

@@ -35,12 +35,20 @@ class Notice:
     next_step: str = "Show this to the user. If they agree, repeat the call with confirm_send_to_gemini: true."
 
 
-class NeedsConfirmation(Exception):
-    """Not a failure: the caller is shown the notice and calls again."""
+class NothingSent(Exception):
+    """Not a failure: the call ends before any job, and its caller is shown `body`."""
+
+    def __init__(self, body: JsonObject) -> None:
+        self.body = body
+
+
+class NeedsConfirmation(NothingSent):
+    """The caller is shown the notice and calls again."""
 
     def __init__(self, notice: Notice) -> None:
+        text = f"{notice.text} {notice.next_step}"
+        super().__init__({"status": "needs_confirmation", "notice": text, "plan": notice.plan})
         self.notice = notice
-        self.body = {"status": "needs_confirmation", "notice": f"{notice.text} {notice.next_step}", "plan": notice.plan}
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,17 @@ async def require_consent(services: Services, caller: Caller, sending: "Sending"
     """Return only if all of it may be sent."""
     if missing := await missing_consent(services, caller, sending):
         await ask_for_consent(services, caller, missing, notice)
+
+
+async def require_consent_to_fetch(services: Services, caller: Caller, inputs: "Inputs") -> None:
+    """For a call that sends nothing."""
+    from gembridge.intake.sending import Sending, Subject
+
+    shown = [source.shown for source in inputs.urls]
+    text = f"This fetches {listed((), always=shown)} from this machine. Nothing is sent to a model."
+    # Not the URLs themselves, or agreeing to fetch one would be agreeing to send it.
+    subjects = [Subject(f"fetch {source.name}") for source in inputs.urls]
+    await require_consent(services, caller, Sending(subjects=subjects), Notice(text=text, plan={"urls": shown}))
 
 
 async def ask_for_consent(services: Services, caller: Caller, missing: MissingConsent, notice: Notice) -> None:

@@ -8,6 +8,7 @@ from typing import Self
 from gembridge.corpus.documents import Corpus
 from gembridge.errors import UsageError
 from gembridge.intake.sending import FilesRead, Sending, Subject
+from gembridge.intake.session import Session
 from gembridge.sources.documents import MediaDocument
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.read import Stream, refuse_raw_document
@@ -26,6 +27,15 @@ class Inputs:
     subjects: Sequence[str] = ()
     # The URLs among the sources that have been downloaded already, by name.
     fetched: Mapping[str, Stream] = field(default_factory=dict)
+    session: Session | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sources or self.streams or self.body or self.upload_ids)
+
+    @property
+    def all_subjects(self) -> list[Subject]:
+        return [*map(Subject, self.subjects), *(self.session.subjects if self.session else ())]
 
     @property
     def urls(self) -> list[Source]:
@@ -47,10 +57,10 @@ class Inputs:
         return [pdf.label for pdf in pdfs if pdf.origin in files or not pdf.origin.startswith(folders)]
 
     def as_sending(self, files: FilesRead) -> Sending:
-        return Sending(self.sources, [Subject(name) for name in self.subjects], files)
+        return Sending(self.sources, self.all_subjects, files)
 
     def check(self) -> None:
-        if not (self.sources or self.streams or self.body or self.upload_ids):
+        if self.is_empty and not (self.session and self.session.piped):
             fix = "Give analyze_files `paths` or `upload_ids`; analyze_file takes `path` or `upload_id` instead."
             raise UsageError("missing_input", "No input was named.", fix)
         if self.body:

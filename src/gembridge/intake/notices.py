@@ -13,7 +13,7 @@ from gembridge.sources.documents import Skipped
 def notice(settings: Settings, inputs: Inputs, caller: Caller, destination: str, plan: JsonObject) -> Notice:
     """`destination` says how much goes where."""
     urls = [source.shown for source in inputs.urls]
-    inside, outside = list(inputs.subjects), list[str]()
+    inside, outside = [subject.name for subject in inputs.all_subjects], list[str]()
     for source in inputs.sources:
         is_outside = source.kind == "url" or (caller.roots and not caller.roots.holding(source.place))
         (outside if is_outside else inside).append(source.shown)

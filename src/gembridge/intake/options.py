@@ -6,7 +6,7 @@ from typing import Any
 from gembridge.analysis.json_output import check_schema
 from gembridge.analysis.options import Options
 from gembridge.analysis.whole.question import Question
-from gembridge.intake.arguments import AnalysisArguments, CommonArguments, QuestionArguments
+from gembridge.intake.arguments import AnalysisArguments, CommonArguments, InvestigationArguments, QuestionArguments
 from gembridge.routing.slots import Routing
 from gembridge.screening import Screener
 from gembridge.settings import Settings
@@ -53,11 +53,18 @@ class ArgumentScreener:
         return self.text("json_schema", value) if isinstance(value, str) else value
 
 
+def max_requests_of(settings: Settings, given: QuestionArguments) -> int | None:
+    """No argument raises the setting."""
+    return min(filter(None, (given.max_requests, None)), default=None)
+
+
 def question_of(settings: Settings, given: QuestionArguments, *, wait_for_reset: bool = False) -> tuple[Question, int]:
     """The question, and how many secrets were masked in it."""
     screen = ArgumentScreener(settings)
     task, options = screen.text("task", given.task).strip(), screen.options(given, wait_for_reset=wait_for_reset)
-    question = Question(task=task, options=options)
+    # An investigation counts its own rounds.
+    cap = None if isinstance(given, InvestigationArguments) else max_requests_of(settings, given)
+    question = Question(task=task, options=replace(options, max_requests=cap, uses_cache=not given.no_cache))
     if isinstance(given, AnalysisArguments):
         question = replace(question, chunk_tokens=given.chunk_tokens, overlap_ratio=given.overlap_ratio)
     return question, screen.redactions

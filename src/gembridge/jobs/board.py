@@ -8,7 +8,9 @@ from dataclasses import replace
 import anyio
 
 from gembridge.errors import GembridgeError, UsageError, request_id_reused
+from gembridge.jobs import history
 from gembridge.jobs.bodies import Failed
+from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Dispatcher, NewJob, Outcome, Running, Work
 from gembridge.jobs.placeholders import AWAITING_CONSENT, is_placeholder, note_followed_elsewhere
 from gembridge.jobs.queue import NO_WORKER
@@ -126,15 +128,11 @@ class JobBoard:
 
         await self._store.write(reopen)
 
-    async def find(self, job_id: str) -> tuple[JobRow, bool]:
-        """The job, and whether a live process is running it."""
-        job, horizon = await self._store.read(lambda tx: (_find(tx, job_id), tx.lease_horizon))
-        return job, has_live_owner(job, horizon)
+    async def find(self, job_id: str) -> Listed:
+        return await self._store.read(lambda tx: history.listed(tx, _find(tx, job_id)))
 
-    async def newest(self, count: int) -> list[tuple[JobRow, bool]]:
-        return await self._store.read(
-            lambda tx: [(job, has_live_owner(job, tx.lease_horizon)) for job in jobs.newest(tx, count)]
-        )
+    async def newest(self, count: int, words: str = "", *, only_resumable: bool = False) -> list[Listed]:
+        return await self._store.read(history.newest, count, words, only_resumable=only_resumable)
 
     def _create(
         self, tx: Transaction, new: NewJob, refusal: GembridgeError | None, *, resumable: bool

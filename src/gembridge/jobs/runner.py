@@ -164,7 +164,7 @@ class Runner:
             if outcome and jobs.finish(tx, run.id, run.run, run.owner, outcome.state, outcome.dump()):
                 if outcome.state == "done":
                     blobs.release(tx, run.id)
-                    if run.kind in (JobKind.ANALYSIS, JobKind.EACH):
+                    if run.kind in (JobKind.ANALYSIS, JobKind.EACH, JobKind.INVESTIGATION):
                         jobs.drop_spec(tx, run.id)
                 return True
             jobs.amend_owned(

@@ -21,8 +21,9 @@ from gembridge.intake.caller import Caller
 from gembridge.intake.consent import Notice, require_consent, urls_need_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
-from gembridge.intake.options import ArgumentScreener
+from gembridge.intake.options import ArgumentScreener, max_requests_of
 from gembridge.intake.reading import read_inputs
+from gembridge.intake.recording import paths_of, record_question
 from gembridge.intake.sending import FilesRead
 from gembridge.progress import Progress, counted
 from gembridge.remote.gateway import Gateway
@@ -56,11 +57,11 @@ class Forwarder:
             await self._require_consent(inputs, caller, local)
         corpus = await read(inputs)
         await self._require_consent(inputs, caller, corpus)
-        return bundle.Bundle(
-            corpus, self.services.corpus.texts, replace(header, named_pdfs=tuple(inputs.named_pdfs(corpus)))
-        )
+        earlier = inputs.session.as_of(corpus) if inputs.session else None
+        header = replace(header, named_pdfs=tuple(inputs.named_pdfs(corpus)), earlier=earlier)
+        return bundle.Bundle(corpus, self.services.corpus.texts, header)
 
-    async def submit(self, packed: bundle.Bundle, caller: Caller) -> str:
+    async def submit(self, packed: bundle.Bundle, inputs: Inputs, caller: Caller) -> str:
         """Upload the bundle, and return the id of the gateway's job."""
         size = await to_thread.run_sync(lambda: packed.size)
         _check_limits(packed.corpus, size, await self.gateway.limits())
@@ -69,6 +70,9 @@ class Forwarder:
         await caller.report(Progress("uploading", f"Uploading {files} to the gateway"))
         job_id = await self.gateway.analyse(packed, size)
         self.jobs.forwarded.add(job_id)
+        assert packed.header
+        paths = paths_of(inputs, packed.corpus)
+        await record_question(self.services, job_id, packed.header.given.task, paths, packed.corpus.sizes)
         # No job ends on this machine, which is when pruning is otherwise done.
         await self.services.prune_if_due()
         return job_id
@@ -92,7 +96,7 @@ def _header(
     question = kind.model_construct(**{name: getattr(given, name) for name in kind.model_fields})
     question, redactions = _screened(settings, question, "task")
     return bundle.Header(
-        given=question,
+        given=question.model_copy(update={"max_requests": max_requests_of(settings, given)}),
         source=caller.source,
         sources_digest=digest_of(sorted(source.name for source in inputs.sources)),
         upload_ids=tuple(inputs.upload_ids),

@@ -14,11 +14,11 @@ from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate
 from gembridge.intake.bundle import Bundle, Limits
 from gembridge.jobs.bodies import Answered, JobKind
+from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Outcome, Running, StoredOutcome
 from gembridge.screening.windows import runs_of_lines
 from gembridge.settings import Settings
 from gembridge.store.calls import CallRecord
-from gembridge.store.jobs import JobRow
 
 PIECE_BYTES = 1 << 20
 CONNECT_SECONDS = 10
@@ -34,7 +34,7 @@ _OUTCOME = TypeAdapter(StoredOutcome)
 _LIMITS = TypeAdapter(Limits)
 _RUNNING = TypeAdapter(Running)
 _CALLS = TypeAdapter(list[CallRecord])
-_JOBS = TypeAdapter(list[tuple[JobRow, bool]])
+_JOBS = TypeAdapter(list[Listed])
 _USAGE_STATUSES = (400, 401, 403, 404, 409, 413, 421)
 
 
@@ -65,8 +65,7 @@ class Gateway:
         except UsageError as error:
             if error.code != "not_found":
                 raise
-            message = f"The gateway at {self.url} runs an older version of gembridge. Nothing was sent."
-            raise GembridgeError("server_version", message, "Upgrade it to this machine's version.") from error
+            raise self._too_old() from error
 
     async def analyse(self, bundle: Bundle, size: int) -> str:
         async def pieces() -> AsyncIterator[bytes]:
@@ -92,13 +91,14 @@ class Gateway:
     async def resume(self, job_id: str) -> None:
         await self._request("POST", "job", params={"request_id": job_id})
 
-    async def find(self, job_id: str) -> tuple[JobRow, bool]:
-        return _JOBS.validate_python((await self._request("GET", "jobs", params={"request_id": job_id}))["jobs"])[0]
+    async def find(self, job_id: str) -> Listed:
+        return (await self._listed(request_id=job_id))[0]
 
-    async def newest(self, count: int) -> list[tuple[JobRow, bool]]:
-        return _JOBS.validate_python(
-            (await self._request("GET", "jobs", params={"n": min(count, MOST_LISTED)}))["jobs"]
-        )
+    async def newest(self, count: int, words: str) -> list[Listed]:
+        return await self._listed(n=min(count, MOST_LISTED), **({"query": words} if words else {}))
+
+    async def delete(self, job_id: str) -> None:
+        await self._request("DELETE", "jobs", params={"request_id": job_id})
 
     async def ticket(self, given: Mapping[str, Any]) -> JsonObject:
         return await self._request("POST", "tickets", json=given)
@@ -112,6 +112,12 @@ class Gateway:
             raise UsageError("remote_not_allowed", "A gateway does not tell which files it has sent.", fix)
         wanted = query.model_dump(exclude_none=True)
         return _CALLS.validate_python((await self._request("GET", "calls", params=wanted))["calls"])
+
+    async def _listed(self, **query: str | int) -> list[Listed]:
+        try:
+            return _JOBS.validate_python((await self._request("GET", "jobs", params=query))["jobs"])
+        except ValidationError as error:
+            raise self._too_old() from error
 
     async def _request(self, method: str, route: str, seconds: float = QUICK_SECONDS, **request: Any) -> JsonObject:
         try:
@@ -139,6 +145,10 @@ class Gateway:
             raise self._unreachable(f"a proxy answered HTTP {response.status_code}")
         message = f"{self.url} did not answer as a gembridge gateway (HTTP {response.status_code})."
         raise GembridgeError("server_error", message, "Check the address, and the limits of any proxy in between.")
+
+    def _too_old(self) -> GembridgeError:
+        message = f"The gateway at {self.url} runs an older version of gembridge. Nothing was sent."
+        return GembridgeError("server_version", message, "Upgrade it to this machine's version.")
 
     def _unreachable(self, reason: str) -> GembridgeError:
         fix = "Check that it is running and that the tunnel is up, or set GEMINI_MCP_BACKEND=direct to work here."

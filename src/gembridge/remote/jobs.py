@@ -9,11 +9,11 @@ import anyio
 
 from gembridge.errors import GembridgeError
 from gembridge.jobs.board import JobBoard, UnknownJob
+from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Outcome, Running
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.remote.gateway import UNREACHABLE, Gateway
 from gembridge.settings import Settings
-from gembridge.store.jobs import JobRow
 
 T = TypeVar("T")
 
@@ -66,14 +66,14 @@ class GatewayJobs:
     async def resume(self, job_id: str) -> None:
         await self._local_or_remote(job_id, self._local.resume, Gateway.resume)
 
-    async def find(self, job_id: str) -> tuple[JobRow, bool]:
+    async def find(self, job_id: str) -> Listed:
         return await self._local_or_remote(job_id, self._local.find, Gateway.find)
 
-    async def newest(self, count: int) -> list[tuple[JobRow, bool]]:
-        both = [*await self._local.newest(count), *await self._gateway.newest(count)]
+    async def newest(self, count: int, words: str = "") -> list[Listed]:
+        both = [*await self._local.newest(count, words), *await self._gateway.newest(count, words)]
         # This home, or its database, may be the gateway's own.
-        once = {job.run: (job, owned) for job, owned in both}
-        return sorted(once.values(), key=lambda found: -found[0].created_at)[:count]
+        once = {one.job.run: one for one in both}
+        return sorted(once.values(), key=lambda one: -one.job.created_at)[:count]
 
     async def _local_or_remote(
         self, job_id: str, here: Callable[[str], Awaitable[T]], there: Callable[[Gateway, str], Awaitable[T]]

@@ -12,7 +12,7 @@ from mcp.server import ServerRequestContext
 from gembridge.bridge.backend import Backend
 from gembridge.errors import CRASHED, GembridgeError, JsonValue
 from gembridge.intake.caller import Caller, ConsentChannel
-from gembridge.intake.consent import NeedsConfirmation
+from gembridge.intake.consent import NothingSent
 from gembridge.jobs.bodies import JobKind
 from gembridge.progress import READING_INPUT, Progress
 from gembridge.server import paging
@@ -87,7 +87,7 @@ async def call_tool(
         reply = await tool.handler(ToolCall(backend, caller, _most_seconds(context), arrived), arguments)
     except InputRequired as question:
         return question.result
-    except NeedsConfirmation as needed:
+    except NothingSent as needed:
         reply = ToolResult.of_json(needed.body)
     except GembridgeError as error:
         log.info("%s refused: %s", tool and tool.name, error.code)

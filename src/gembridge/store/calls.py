@@ -17,13 +17,14 @@ FAILED = ("quota", "http4xx", "http5xx", "network")
 
 _INSERT = insert(calls).returning(calls.c.id)
 _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
-_SPENT = select(func.count()).where(
-    calls.c.request_id == bindparam("request_id"),
-    calls.c.run == bindparam("run"),
-    calls.c.kind != "count",
-    calls.c.kind != "upload",
-    calls.c.clears_at > 0,
+_PAID_BY_JOB = (
+    (calls.c.request_id == bindparam("request_id"))
+    & (calls.c.kind != "count")
+    & (calls.c.kind != "upload")
+    & (calls.c.clears_at > 0)
 )
+_SPENT = select(func.count()).where(_PAID_BY_JOB, calls.c.run == bindparam("run"))
+_COST = select(func.count(), func.sum(calls.c.tokens_in), func.sum(calls.c.tokens_out)).where(_PAID_BY_JOB)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,13 @@ class CallRecord:
         return row if with_files else {name: value for name, value in row.items() if name != "files"}
 
 
+@dataclass(frozen=True)
+class Cost:
+    requests: int
+    tokens_in: int
+    tokens_out: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallFilter:
     n: int = 20
@@ -92,6 +100,11 @@ def spent(tx: Transaction, request_id: str, run: str) -> int:
     """The requests of one run of a job that used quota."""
     count: int = tx.execute(_SPENT, request_id=request_id, run=run).scalar_one()
     return count
+
+
+def cost_of(tx: Transaction, request_id: str) -> Cost:
+    """Of all the runs of a job."""
+    return Cost(*(int(total or 0) for total in tx.execute(_COST, request_id=request_id).one()))
 
 
 def failures_by_model(tx: Transaction, since: float) -> dict[str, int]:

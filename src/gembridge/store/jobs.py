@@ -54,11 +54,10 @@ def get(tx: Transaction, job_id: str) -> JobRow | None:
     return JobRow(**row._asdict()) if row else None
 
 
-def newest(tx: Transaction, count: int) -> list[JobRow]:
-    columns = (column for column in jobs.c if column.name != "outcome")
-    return [
-        JobRow(**row._asdict()) for row in tx.execute(select(*columns).order_by(jobs.c.created_at.desc()).limit(count))
-    ]
+def newest(tx: Transaction, count: int | None, *, only_resumable: bool = False) -> list[JobRow]:
+    query = select(*(column for column in jobs.c if column.name != "outcome"))
+    query = query.where(jobs.c.resumable) if only_resumable else query
+    return [JobRow(**row._asdict()) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(count))]
 
 
 def count_live(tx: Transaction, queued_within: float) -> int:

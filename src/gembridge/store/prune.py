@@ -1,11 +1,11 @@
 """Age and size caps. What a running job or a live upload needs is never pruned."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from sqlalchemy import ColumnElement, Executable, Table, case, delete, func, select, tuple_
 
@@ -25,6 +25,12 @@ NEW_JOB_SECONDS = 600
 UNFINISHED_JOB_DAYS = 30.0
 
 _RUNNING = select(s.jobs.c.id).where(s.jobs.c.state == "running")
+_OF_A_JOB = (s.jobs.c.id, s.job_specs.c.id, s.blob_holders.c.holder, s.claims.c.job_id)
+_Before: TypeAlias = Callable[[Transaction, Sequence[Any]], object]
+
+
+def _nothing(tx: Transaction, keys: Sequence[Any]) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class _Removal(NamedTuple):
     name: str
     find: Callable[[Transaction], Sequence[Any]]
     columns: Sequence[ColumnElement[Any]]
-    before: Callable[[Transaction, Sequence[Any]], object] = lambda tx, keys: None
+    before: _Before = _nothing
     needs_migration: bool = False
 
 
@@ -65,6 +71,19 @@ def prune(
     finally:
         store.database.make_reserve()
     return Pruned(**{field.name: counts[field.name] for field in fields(Pruned)})
+
+
+def delete_job(tx: Transaction, job_id: str, digests: Container[str]) -> None:
+    """With its cached replies, and the cuts and unheld blobs that `digests` name. The ledger keeps its requests."""
+    tx.execute(delete(s.turns).where(s.turns.c.run.in_(select(s.jobs.c.run).where(s.jobs.c.id == job_id))))
+    for column in (*_OF_A_JOB, s.answers.c.job_id, s.questions.c.job_id):
+        tx.execute(delete(column.table).where(column == job_id))
+    unheld = select(s.blobs.c.digest).where(s.blobs.c.digest.not_in(select(s.blob_holders.c.digest)))
+    for stored, columns in (
+        (unheld, (s.blobs.c.digest, s.blob_pieces.c.digest)),
+        (select(s.cuts.c.key), [s.cuts.c.key]),
+    ):
+        _delete(tx, [key for key in tx.execute(stored).scalars() if key in digests], columns)
 
 
 def _remove_at_once(store: Store, removals: Sequence[_Removal], keep: Retention, *, dry: bool) -> Counter[str]:
@@ -125,12 +144,17 @@ def _remove_in_steps(store: Store, removal: _Removal, until: Callable[[], bool] 
 
 
 def _remove(tx: Transaction, removal: _Removal, most: int | None) -> int:
-    keys = removal.find(tx)[:most]
+    return _delete(tx, removal.find(tx)[:most], removal.columns, removal.before)
+
+
+def _delete(
+    tx: Transaction, keys: Sequence[Any], columns: Sequence[ColumnElement[Any]], before: _Before = _nothing
+) -> int:
     removed = 0
     for start in range(0, len(keys), 500):
         batch = keys[start : start + 500]
-        removal.before(tx, batch)
-        counts = [tx.execute(delete(_table_of(column)).where(column.in_(batch))).rowcount for column in removal.columns]
+        before(tx, batch)
+        counts = [tx.execute(delete(_table_of(column)).where(column.in_(batch))).rowcount for column in columns]
         removed += counts[0]
     return removed
 
@@ -148,7 +172,8 @@ def _removals(keep: Retention, spared_seconds: float) -> list[_Removal]:
         tx.execute(delete(s.blob_holders).where(held.holder.in_([f"upload/{upload_id}" for upload_id in ids])))
 
     return [
-        _Removal("jobs", partial(_due_jobs, keep), (s.jobs.c.id, s.job_specs.c.id, held.holder, s.claims.c.job_id)),
+        _Removal("jobs", partial(_due_jobs, keep), _OF_A_JOB),
+        _Removal("questions", partial(_due_questions, keep), (s.questions.c.job_id,), needs_migration=True),
         _Removal("uploads", _due_uploads, (s.uploads.c.id,), release_uploads),
         _Removal(
             "blobs", partial(_due_blobs, keep, spared_seconds), (s.blobs.c.digest, s.blob_pieces.c.digest, held.digest)
@@ -178,6 +203,13 @@ def _due_jobs(keep: Retention, tx: Transaction) -> list[str]:
     old = c.updated_at < tx.now - days * DAY
     ended = idle.where(~old, c.state != "running", c.updated_at < tx.now - NEW_JOB_SECONDS)
     return _due(tx, idle.where(old), ended, _total(tx, c.size) - keep.job_mb * MIB)
+
+
+def _due_questions(keep: Retention, tx: Transaction) -> Sequence[str]:
+    """One whose job is at a gateway has no job here to go with."""
+    c = s.questions.c
+    is_over = (c.created_at <= tx.now - keep.job_days * DAY) | ~c.is_forwarded
+    return tx.execute(select(c.job_id).where(c.job_id.not_in(select(s.jobs.c.id)), is_over)).scalars().all()
 
 
 def _due_answers(keep: Retention, tx: Transaction) -> list[Any]:

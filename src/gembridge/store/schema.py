@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 from gembridge.store.text import Text
 
 # A change to a table, or to the JSON kept in one, raises this and comes with a revision in migrations/versions.
-VERSION = 3
+VERSION = 4
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -181,6 +181,21 @@ job_specs = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("spec", Text, nullable=False),
+)
+
+questions = Table(
+    "questions",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("task", Text, nullable=False),
+    Column("paths", Text, nullable=False),
+    Column("digests", LargeBinary, nullable=False),
+    Column("is_forwarded", Boolean, nullable=False),
+    # Null where it cannot be followed up, as on the gateway that it was forwarded to.
+    Column("session_id", Text, index=True),
+    Column("folder", Text, index=True),
+    Column("inputs", Text),
 )
 
 turns = Table(

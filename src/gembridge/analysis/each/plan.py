@@ -19,7 +19,6 @@ from gembridge.settings import Settings
 from gembridge.sources.documents import Document
 from gembridge.store import cache
 from gembridge.store.database import Transaction
-from gembridge.store.prune import DAY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +118,7 @@ def first_requests(plan: EachPlan, texts: Texts, cached: Collection[str] = ()) -
 
 def cached_rows(tx: Transaction, plan: EachPlan, settings: Settings) -> set[str]:
     """Their keys."""
-    keys, max_age = [file.key for file in plan.files], settings.config.retention.cache_days * DAY
+    keys, max_age = [file.key for file in plan.files], plan.question.options.cache_seconds(settings)
     return cache.present(tx, keys, tier=plan.question.options.routing.weakest, max_age=max_age)
 
 

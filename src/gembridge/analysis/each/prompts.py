@@ -64,7 +64,7 @@ def _system(options: Options) -> str:
 
 
 def _task(question: Question, files: int) -> str:
-    return f"Number of rows to give: {files}\n<task>\n{escaped(question.task)}\n</task>"
+    return f"{question.options.earlier_text}Number of rows to give: {files}\n<task>\n{escaped(question.task)}\n</task>"
 
 
 def _schema(options: Options) -> JsonObject:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from gembridge.analysis.investigation.cited import cited_earlier
 from gembridge.analysis.investigation.prompts import Prompter
 from gembridge.analysis.investigation.room import Room, by_file, is_allowed, tally_of_media
 from gembridge.analysis.investigation.tables import tables_digest
@@ -43,7 +44,7 @@ class Picker:
 
     def view(self, room: Room, named: Sequence[MediaPart], asked: Sequence[Lookup], quoted: Sequence[Passage]) -> View:
         """`asked` has the latest lookups last. `quoted` are the passages that earlier findings rest on."""
-        corpus, task = self.prompter.corpus, self.prompter.inquiry.task
+        corpus, task = self.prompter.corpus, self.prompter.inquiry.search_words
         media = self._media(room, named)
         digest = digest_for_question(self.finder, task, int(min(_DIGEST_SHARE * room.limit, _MOST_DIGEST_TOKENS)))
         digest = digest if room.take(Tally.of(self.prompter.digest(digest)), leaving=room.left // 2) else ""
@@ -54,9 +55,10 @@ class Picker:
         attached = {part.label for part in media}
         taken = _Taken(excerpt.passage for _, result in results for excerpt in result.excerpts)
         taken.add_all(excerpt.passage for excerpt in (logs.excerpts if logs else ()))
+        cited = cited_earlier(self.finder, self.prompter.inquiry.options.earlier)
         wanted = (
             passage
-            for passage in chain(quoted, self.finder.search.ranked(task), self._beginnings(room))
+            for passage in chain(quoted, cited, self.finder.search.ranked(task), self._beginnings(room))
             if corpus.documents[passage.document].label not in attached
         )
         unindexed = tuple(
@@ -99,7 +101,7 @@ class Picker:
         share = 1 if len(logs) == len(everything) else share_of(self.finder, logs, everything)
         tokens = int(share * room.left)
         while tokens >= _LEAST_LOG_TOKENS:
-            result = folded(self.finder, logs, tokens, self.prompter.inquiry.task)
+            result = folded(self.finder, logs, tokens, self.prompter.inquiry.search_words)
             if room.take(Tally.of(self.prompter.logs(result))):
                 return tuple(logs), result
             tokens = int(0.9 * tokens)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gembridge.analysis.options import Options, digest_of
 from gembridge.corpus.documents import Corpus
+from gembridge.routing.budget import Budget
 from gembridge.sources.documents import MediaDocument
 
 
@@ -15,6 +16,16 @@ class Inquiry:
     max_requests: int
     # For each request.
     max_tokens: int
+
+    @property
+    def search_words(self) -> str:
+        """A follow-up such as "Why?" has none of its own."""
+        turns = self.options.earlier.turns if self.options.earlier else ()
+        return "\n".join([self.task, *(turn.task for turn in reversed(turns))])
+
+    def is_todays_last(self, budget: Budget) -> bool:
+        """Asking for lookups with the day's last request would waste it."""
+        return not self.options.routing.wait_for_reset and sum(budget.left_by_model.values()) <= 1
 
 
 @dataclass(frozen=True, kw_only=True)

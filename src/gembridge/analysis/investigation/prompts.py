@@ -137,4 +137,4 @@ def _system(inquiry: Inquiry, *, is_whole: bool, is_last: bool) -> str:
 
 
 def _task(inquiry: Inquiry) -> str:
-    return f"<task>\n{escaped(inquiry.task)}\n</task>"
+    return f"{inquiry.options.earlier_text}<task>\n{escaped(inquiry.task)}\n</task>"

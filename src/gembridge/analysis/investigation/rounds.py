@@ -154,7 +154,7 @@ class Rounds:
         attempts = [attempt(skipped, must_answer or skipped + 1 == left) for skipped in range(left)]
         if cached := next((one for one in attempts if self.run.cache.get(tx, one.key)), None):
             return cached
-        return attempt(0, True) if self._is_todays_last(tx) else attempts[0]
+        return attempt(0, True) if self.inquiry.is_todays_last(self.run.budget(tx)) else attempts[0]
 
     def _request(self, view: View, is_last: bool) -> Request:
         request = self.viewer.prompter.request(view, is_last=is_last)
@@ -166,10 +166,6 @@ class Rounds:
             return None
         last = self.done[-1]
         return second_request(request, last.stored, lambda: reply.problem_in(last.reply, self.inquiry.options))
-
-    def _is_todays_last(self, tx: Transaction) -> bool:
-        """Asking for lookups with the day's last request would waste it."""
-        return not self.inquiry.options.routing.wait_for_reset and sum(self.run.budget(tx).left_by_model.values()) <= 1
 
     def _origins(self, view: View) -> tuple[str, ...]:
         documents = self.viewer.prompter.corpus.documents

@@ -94,7 +94,9 @@ class Merger:
         run, question = self._run, self._plan.question
         if not final and len(notes) == 1 and self._tokens(notes[0]) < self._limit / 4:
             return notes[0]
-        if final and self._counting.profile and (note := await self._answer_or_query(notes, name)):
+        # Asking for rows with the last request that is allowed would waste it.
+        may_query = final and self._counting.profile and await run.store.read(run.sender.may_send, 2)
+        if may_query and (note := await self._answer_or_query(notes, name)):
             return note
         name += "sql" if self._counting.results else ""
         exact = prompts.exact_text(self._counting.profile, self._counting.results) if final else ""

@@ -8,6 +8,7 @@ from functools import partial
 from anyio import from_thread
 from pydantic import TypeAdapter
 
+from gembridge.analysis.forecast import seconds_across_resets
 from gembridge.analysis.options import digest_of
 from gembridge.analysis.whole import prompts
 from gembridge.analysis.whole.chunking import Chunker
@@ -25,7 +26,6 @@ from gembridge.settings import Settings
 from gembridge.sources.documents import Document, Skipped
 from gembridge.store import cache, calls
 from gembridge.store.database import Store, Transaction
-from gembridge.store.prune import DAY
 
 SMALLEST_CHUNK_TOKENS = 100
 # What a chunk's notes are expected to weigh in a merge.
@@ -173,15 +173,17 @@ class Cost:
     may_query: bool
 
 
+def cached_keys(tx: Transaction, plan: Plan, settings: Settings) -> set[str]:
+    """Of its chunks, and its `merged_key`."""
+    options, whole = plan.question.options, len(plan.chunks) == 1
+    keys = [*(plan.cache_key(chunk, whole=whole) for chunk in plan.chunks), plan.merged_key]
+    return cache.present(tx, keys, tier=options.routing.weakest, max_age=options.cache_seconds(settings))
+
+
 def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimator) -> Cost:
     whole = len(plan.chunks) == 1
     by_key = {plan.cache_key(chunk, whole=whole): chunk for chunk in plan.chunks}
-    cached = cache.present(
-        tx,
-        [*by_key, plan.merged_key],
-        tier=plan.question.options.routing.weakest,
-        max_age=settings.config.retention.cache_days * DAY,
-    )
+    cached = cached_keys(tx, plan, settings)
     sizes = [estimator.expected(chunk.tally) for key, chunk in by_key.items() if key not in cached]
     merges = 0 if not sizes and plan.merged_key in cached else _merges(len(plan.chunks), plan.request_limit)
     requests = sum(math.ceil(size / plan.request_limit) for size in sizes) + merges
@@ -190,7 +192,8 @@ def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimato
 
 def expected_seconds(tx: Transaction, plan: Plan, cost: Cost, settings: Settings, budget: Budget) -> float:
     window, rounds = settings.config.window_seconds, min(cost.requests, 1 if len(plan.chunks) == 1 else 2)
-    waiting = budget.seconds_waiting(cost.chunks, cost.tokens_each, window)
+    waiting = seconds_across_resets(budget, cost.requests, cost.tokens_each, window)
+    waiting = waiting or budget.seconds_waiting(cost.chunks, cost.tokens_each, window)
     return round(waiting + rounds * (calls.typical_seconds(tx) or window / 3), 1)
 
 

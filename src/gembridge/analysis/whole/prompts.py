@@ -139,7 +139,8 @@ def _request(options: Options, system: str, pieces: Sequence[str | Media], *, fi
 
 
 def _task(question: Question, *, final: bool) -> str:
-    task, schema = f"<task>\n{escaped(question.task)}\n</task>", question.options.json_schema
+    task = f"{question.options.earlier_text}<task>\n{escaped(question.task)}\n</task>"
+    schema = question.options.json_schema
     if schema and not final:
         return f"{task}\nThe final answer will follow this schema, so note what it needs: {escaped(json.dumps(schema))}"
     return task

@@ -13,15 +13,15 @@ from starlette.routing import Route
 from gembridge.app.receive import limits, receive
 from gembridge.bridge.backend import Backend
 from gembridge.errors import GembridgeError, JsonObject
-from gembridge.intake.arguments import CallQuery, Result, TicketRequest, parse
+from gembridge.intake.arguments import Arguments, CallQuery, Result, TicketRequest, parse
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
+from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Outcome, Running
 from gembridge.server.gateway.rest import Completion, json_body, route
 from gembridge.server.http.replies import json_reply, refusal
 from gembridge.server.http.transfer import spooled
 from gembridge.server.toolsets.uploads import daemon_address
-from gembridge.store.jobs import JobRow
 
 ANALYSES_PATH = "/v1/analyses"
 
@@ -29,6 +29,12 @@ ANALYSES_PATH = "/v1/analyses"
 class _Prompt(Completion):
     # The secrets that the sender has already masked.
     redactions: int = Field(0, ge=0)
+
+
+class _JobQuery(Arguments):
+    request_id: str = ""
+    n: int = Field(20, ge=1, le=1000)
+    query: str = Field("", max_length=1000)
 
 
 def routes(backend: Backend) -> list[Route]:
@@ -40,6 +46,7 @@ def routes(backend: Backend) -> list[Route]:
         route(backend, "DELETE", "/v1/job", _cancel),
         route(backend, "POST", "/v1/job", _resume),
         route(backend, "GET", "/v1/jobs", _jobs),
+        route(backend, "DELETE", "/v1/jobs", _delete),
         route(backend, "POST", "/v1/tickets", _ticket),
         route(backend, "GET", "/v1/calls", _calls),
     ]
@@ -99,19 +106,25 @@ async def _resume(backend: Backend, request: Request) -> Response:
 
 
 async def _jobs(backend: Backend, request: Request) -> Response:
-    if job_id := request.query_params.get("request_id"):
-        return json_reply({"jobs": [_shown(*await backend.jobs.find(job_id))]})
-    found = await backend.jobs.newest(parse(CallQuery, request.query_params).n)
+    given = parse(_JobQuery, request.query_params)
+    if given.request_id:
+        return json_reply({"jobs": [_shown(await backend.jobs.find(given.request_id))]})
     # What the `gemini` tool and the commands did on this machine is for the operator alone.
-    return json_reply({"jobs": [_shown(job, owned) for job, owned in found if job.resumable]})
+    found = await backend.services.jobs.newest(given.n, given.query, only_resumable=True)
+    return json_reply({"jobs": [_shown(one) for one in found]})
+
+
+async def _delete(backend: Backend, request: Request) -> Response:
+    await backend.delete_job(parse(Result, request.query_params).request_id)
+    return json_reply({})
 
 
 def _job_json(state: Outcome | Running) -> JsonObject:
     return asdict(state) if isinstance(state, Running) else {**vars(state.stored), "kind": state.kind}
 
 
-def _shown(job: JobRow, owned: bool) -> tuple[JsonObject, bool]:
-    return asdict(replace(job, owner=None, outcome=None)), owned
+def _shown(one: Listed) -> JsonObject:
+    return asdict(replace(one, job=replace(one.job, owner=None, outcome=None)))
 
 
 async def _ticket(backend: Backend, request: Request) -> Response:

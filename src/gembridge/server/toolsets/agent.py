@@ -110,5 +110,5 @@ async def in_agent_shape(call: ToolCall, job_id: str, reply: ToolResult) -> Tool
     json = AgentTurn.of_ending(reply.body).json if isinstance(reply.body, Failed) else reply.body.json
     assert isinstance(json, dict)
     # An agent's job keeps its session's id as its fingerprint.
-    job, _ = await call.backend.jobs.find(job_id)
+    job = (await call.backend.jobs.find(job_id)).job
     return replace(reply, body=AgentTurn(json | ({"SESSION_ID": job.fingerprint} if job.fingerprint else {})))

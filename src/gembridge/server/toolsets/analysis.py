@@ -29,6 +29,7 @@ _RARELY_NEEDED = (
     *("thinking_level", "output_format", "max_output_tokens", "overflow", "route", "wait_for_minute_limits"),
     *("result_max_chars", "request_id"),
 )
+_OF_ANALYZE_FILES = ("each", "since", "until", "session_id", "dry_run", "max_requests")
 
 
 def build(services: Services, serving: ServerOptions) -> Toolset:
@@ -65,7 +66,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         Tool(
             name="analyze_file",
             description="analyze_files for one file.",
-            schema=flat_schema(AnalyzeFile, described_in=shared, unlisted=("each", "since", "until")),
+            schema=flat_schema(AnalyzeFile, described_in=shared, unlisted=_OF_ANALYZE_FILES),
             handler=typed(AnalyzeFile, _analyze_file),
             takes_paths=True,
             read_only=True,
@@ -73,7 +74,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         Tool(
             name="analyze_large",
             description="analyze_files for long text that you hold and that is in no file.",
-            schema=flat_schema(AnalyzeLarge, described_in=shared, unlisted=("each", "since", "until")),
+            schema=flat_schema(AnalyzeLarge, described_in=shared, unlisted=_OF_ANALYZE_FILES),
             handler=typed(AnalyzeLarge, lambda call, given: _analyze(call, given, body=given.body)),
             read_only=True,
         ),
