@@ -17,6 +17,8 @@ class _Frozen(BaseModel):
 class Citation(_Frozen):
     path: str
     line: int | None = _optional()
+    # True if a diff removes that line. Its number is then the one that it had.
+    removed: bool | None = _optional()
     page: int | None = _optional()
     sheet: str | None = _optional()
     slide: int | None = _optional()

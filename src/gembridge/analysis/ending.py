@@ -97,6 +97,7 @@ def report_of(meta: Meta) -> str:
         "skipped": sum(not skip.kind for skip in meta.skipped) - meta.withheld,
         "empty": _skipped(meta, "empty"),
         "ignored": _skipped(meta, "ignored"),
+        "excluded": _skipped(meta, "excluded"),
         "archives": _skipped(meta, "archive"),
         "withheld": meta.withheld,
         "redactions": meta.redactions,

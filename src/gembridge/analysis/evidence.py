@@ -119,14 +119,20 @@ class Evidence:
 def _cite(claimed: Citation, by_file: dict[str, set[QuoteLocation]]) -> Citation:
     path = min(by_file)
     first, *others = sorted(by_file[path])
+    removed = [str(other.name) for other in others if other.unit == "removed" != first.unit]
+    others = [other for other in others if (other.unit == "removed") == (first.unit == "removed")]
     many = f"over {MOST_PLACES}" if len(others) >= MOST_PLACES else len(others) + 1
     notes = [f"occurs in {many} places"] if others else []
+    if first.unit == "removed":
+        notes.insert(0, "removed line")
+    elif removed:
+        notes.append(f"also on removed line {', '.join(removed[:3])}")
     if more := sorted(by_file.keys() - {path}):
         notes.append(f"also in {', '.join(more) if len(more) <= 3 else counted(len(more), 'other file')}")
     return Citation.model_validate(
         {
             "path": path,
-            first.unit: first.name,
+            **({"line": first.name, "removed": True} if first.unit == "removed" else {first.unit: first.name}),
             "also": [other.name for other in others[: MOST_PLACES - 1]] or None,
             "quote": claimed.quote,
             "near": claimed.near,

@@ -10,12 +10,16 @@ from typing import NamedTuple
 
 from gembridge.analysis.answer import Citation
 from gembridge.analysis.escaping import MARK
-from gembridge.sources.documents import Landmark
+from gembridge.sources.documents import DIFF_KINDS, Landmark, line_in_diff
 from gembridge.sources.locate.roots import printable
 
 MOST_MATCHES = 5000
 # Between words any white space matches; between Chinese or Japanese characters a line may wrap or not.
 _SPACE = rb"(?:\s|\xc2\xa0|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80)"
+# A quote of two lines of a diff may leave out the second one's mark.
+_SPACE_OR_MARK = rb"(?:\n[-+]|%s)" % _SPACE
+# A quote that is also on a line which stays is placed there first.
+_REMOVED_LAST = 1 << 40
 _UNSPACED = "\u3001-\u9fff\uff00-\uffef"
 _PIECES = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
@@ -33,10 +37,14 @@ class SearchedText:
     line: int
     landmarks: tuple[Landmark, ...]
 
+    @property
+    def is_diff(self) -> bool:
+        return bool(self.landmarks) and self.landmarks[0].kind in DIFF_KINDS
+
 
 class QuoteLocation(NamedTuple):
     order: int
-    # `line`, `page`, `sheet`, `slide`, `cell` or `message`.
+    # `line`, `removed`, `page`, `sheet`, `slide`, `cell` or `message`.
     unit: str
     name: int | str
 
@@ -82,18 +90,19 @@ def _spans(quote: str, searched: SearchedText) -> list[tuple[int, int]]:
     pieces = _PIECES.findall(quote)
     if not pieces or searched.text.find(max(pieces, key=len).encode(), searched.start, searched.end) < 0:
         return []
-    for pattern in (_loosely(pieces), re.escape(quote.encode())):
+    spaces = (_SPACE, _SPACE_OR_MARK) if searched.is_diff else (_SPACE,)
+    for pattern in (*(_loosely(pieces, space) for space in spaces), re.escape(quote.encode())):
         matches = re.compile(pattern).finditer(searched.text, searched.start, searched.end)
         if spans := [match.span() for match in islice(matches, MOST_MATCHES)]:
             return spans
     return []
 
 
-def _loosely(pieces: Sequence[str]) -> bytes:
+def _loosely(pieces: Sequence[str], space: bytes) -> bytes:
     pattern = re.escape(pieces[0].encode())
     for before, piece in pairwise(pieces):
         gap = b"*+" if _IS_UNSPACED(before) or _IS_UNSPACED(piece) else b"++"
-        pattern += _SPACE + gap + re.escape(piece.encode())
+        pattern += space + gap + re.escape(piece.encode())
     return pattern
 
 
@@ -106,6 +115,9 @@ def _lines(spans: Sequence[tuple[int, int]], searched: SearchedText) -> list[int
 
 
 def _place(searched: SearchedText, line: int) -> QuoteLocation:
+    if searched.is_diff:
+        number, is_removed = line_in_diff(searched.landmarks, line)
+        return QuoteLocation(number + _REMOVED_LAST * is_removed, "removed" if is_removed else "line", number)
     index = bisect_right(searched.landmarks, line, key=lambda landmark: landmark.line)
     if not index or searched.landmarks[index - 1].kind == "table":
         return QuoteLocation(line, "line", line)

@@ -22,6 +22,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 from gembridge.sources.extract import Input
+from gembridge.sources.locate.exclude import Exclude
 from gembridge.sources.read import Listing, list_inputs
 
 _UPLOADS_NOTICE = Notice(text="This sends uploaded files to Google Gemini.", plan={})
@@ -39,10 +40,12 @@ async def receive(services: Services, file: BinaryIO) -> str:
     uploads = await with_uploads(services, Inputs(upload_ids=header.upload_ids))
     # The sender got consent for the files that it read itself, which the uploads are not among.
     await require_consent(services, caller, uploads.as_sending(FilesRead()), _UPLOADS_NOTICE)
-    policy = read_policy(settings, None, asking.planner.max_pdf_pages, header.given.encoding)
+    policy = read_policy(settings, None, asking.planner.max_pdf_pages, header.given)
     forwarded = Input("", "", io.BytesIO, size, "named", documents=partial(bundle.read_documents, file, policy))
+    # The sender has chosen among the files that it read itself.
+    as_chosen = replace(policy, exclude=Exclude())
     async with using_corpus(services):
-        corpus = await read_listing(services, Listing([forwarded], policy, None), unreported)
+        corpus = await read_listing(services, Listing([forwarded], as_chosen, None), unreported)
         taken = {*corpus.labels, *(skip.path for skip in corpus.skipped)}
         streams = [replace(s, label=f"upload/{s.label}") if s.label in taken else s for s in uploads.streams]
         uploaded = await read_listing(services, list_inputs(streams, policy), unreported)

@@ -12,6 +12,7 @@ from gembridge.sources.documents import (
     Content,
     Document,
     EncodingDoubt,
+    FileChange,
     MediaDocument,
     Skipped,
     TextDocument,
@@ -92,6 +93,10 @@ def first_line_of(document: Document[Stored]) -> int:
     return document.first_line if isinstance(document, TextDocument) else 1
 
 
+def change_of(document: Document[Stored]) -> FileChange | None:
+    return document.change if isinstance(document, TextDocument) else None
+
+
 def content_of(document: Document[Stored]) -> Stored:
     """What is sent of it."""
     return document.data if isinstance(document, MediaDocument) else document.text
@@ -111,6 +116,8 @@ def relabelled(item: Document[Content] | Skipped, old: str, new: str) -> Documen
     def swapped(text: str) -> str:
         return new + text.removeprefix(old) if text.startswith(old) else text
 
+    if isinstance(item, TextDocument) and item.change:
+        return item
     if isinstance(item, Skipped):
         return replace(item, path=swapped(item.path))
     return replace(item, label=swapped(item.label), warnings=tuple(map(swapped, item.warnings)))

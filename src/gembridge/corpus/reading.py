@@ -10,6 +10,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 
 from gembridge.compression import zstd
+from gembridge.corpus.choosing import chosen
 from gembridge.corpus.documents import Corpus, Item
 from gembridge.corpus.storing import Read, Storer, Unread, size_of
 from gembridge.corpus.texts import Texts, no_room
@@ -76,7 +77,10 @@ class Reading:
             finally:
                 # What was read before a cancel or a refusal need not be read again.
                 self._index.add_files(self._rows)
-        items = [item for position in sorted(self._gave) for item in self._gave[position]]
+        items: list[Item] = []
+        for position, item in enumerate(self._listing.inputs):
+            gave = self._gave[position]
+            items += chosen(item, gave, self._listing.policy, self._texts) if isinstance(item, Input) else gave
         documents = tuple(item for item in items if not isinstance(item, Skipped))
         return Corpus(documents, tuple(item for item in items if isinstance(item, Skipped)))
 

@@ -174,6 +174,16 @@ class Texts:
                 start, line = end, line + line_ends
         return blocks
 
+    def start_of_line(self, text: Stored, line: int) -> int:
+        """Past the last line, the end of the text."""
+        if not 1 < line <= text.lines:
+            return 0 if line <= 1 else text.size
+        blocks = self.blocks(text.digest)
+        # The block that holds the end of the line before.
+        block = blocks[bisect_right(blocks, line - 1, key=lambda one: one.line) - 1]
+        rest = self.read(text.digest, block.start, block.end).split(b"\n", line - block.line)[-1]
+        return block.end - len(rest)
+
     def _path(self, digest: str) -> str:
         return f"{self.folder}{os.sep}{digest}"
 

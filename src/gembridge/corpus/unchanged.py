@@ -25,8 +25,9 @@ TICK_SECONDS = 0.02
 # A ctime that is a multiple of this comes from FAT, exFAT or a network share, where it misses changes.
 _COARSE_NS = 10_000_000
 _PIECE_BYTES = 1 << 20
-# The rest of an input's fields say how it is to be read.
-_HOW = attrgetter(*sorted({field.name for field in fields(Input)} - {"label", "origin", "open", "size", "documents"}))
+# The rest of an input's fields say how it is to be read. Lines are taken from the whole text afterwards.
+_NOT_HOW = {"label", "origin", "open", "size", "documents", "lines"}
+_HOW = attrgetter(*sorted({field.name for field in fields(Input)} - _NOT_HOW))
 
 _Tagged: TypeAlias = Annotated[
     tuple[Literal["text"], TextDocument[Stored]]

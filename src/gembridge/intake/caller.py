@@ -36,9 +36,17 @@ class Caller:
     report: Reporter = unreported
 
     async def locate(
-        self, settings: Settings, names: Sequence[str], *, as_: Literal["paths", "images"] = "paths"
+        self,
+        settings: Settings,
+        names: Sequence[str],
+        *,
+        as_: Literal["paths", "images"] = "paths",
+        of_diff: str | None = None,
     ) -> list["Source"]:
-        """Find what the names stand for, and refuse what this caller may not reach. Nothing is read or fetched."""
+        """Find what the names stand for, and refuse what this caller may not reach. Nothing is read or fetched.
+
+        Names that narrow a diff may be those of deleted files.
+        """
         from anyio import to_thread
 
         from gembridge.sources.locate.resolve import resolve
@@ -48,7 +56,9 @@ class Caller:
             is_url = name.strip().strip("\"'").lower().startswith(("http://", "https://"))
             self.permit(settings, "urls" if is_url else as_)
         base = self.roots.base if self.roots else settings.cwd
-        sources = await to_thread.run_sync(lambda: resolve(names, base=base, roots=self.roots))
+        sources = await to_thread.run_sync(
+            lambda: resolve(names, base=base, roots=self.roots, may_be_gone=bool(of_diff))
+        )
         for source in sources:
             self.permit(settings, "urls" if source.kind == "url" else as_)
             if source.kind == "url":

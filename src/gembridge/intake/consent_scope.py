@@ -15,6 +15,7 @@ from gembridge.intake.sending import Sending, Subject
 from gembridge.screening.credentials import is_credential_file
 from gembridge.settings import Settings
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
+from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.listing import list_files, open_regular
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable
@@ -108,9 +109,9 @@ class ConsentScope:
         names += [subject.name for subject in sending.subjects]
         shown, listing = dict(sending.files.tokens), ""
         for subject in (subject for subject in sending.subjects if subject.is_folder and stage != "declined"):
-            sizes = self._files_of(Source("folder", str(subject.place), subject.name))
+            files = self._files_of(Source("folder", str(subject.place), subject.name))
             shown[_ALL] = 0
-            shown |= {path: size // _BYTES_A_TOKEN for path, size in sizes.items() if not self._refusals(path)}
+            shown |= {path: file.size // _BYTES_A_TOKEN for path, file in files.items() if not self._refusals(path)}
         if stage == "declined":
             # A no holds for the files, whatever they are called next time.
             names += [printable(subject.place) for subject in sending.subjects if subject.place]
@@ -137,14 +138,14 @@ class ConsentScope:
         if any(_ALL in listing for listing in listings):
             return True
         shown = {path: tokens for listing in listings for path, tokens in listing.items()}
-        sizes, new_tokens = self._files_of(Source("folder", str(folder.place), folder.name)), 0
-        for path in sizes.keys() - shown.keys():
+        files, new_tokens = self._files_of(Source("folder", str(folder.place), folder.name)), 0
+        for path in files.keys() - shown.keys():
             with suppress(OSError), open_regular(Path(path)) as file:
                 kind = kind_of(file.read(HEAD_BYTES))
                 if kind in ("image", "audio", "video"):
                     return False
                 is_read = kind != "binary" and not is_credential_file(Path(path))
-                new_tokens += sizes[path] // _BYTES_A_TOKEN if is_read else 0
+                new_tokens += files[path].size // _BYTES_A_TOKEN if is_read else 0
         return not _has_grown(new_tokens, shown)
 
     def _refusals(self, name: str, *, within: bool = False) -> _Refusals:
@@ -182,17 +183,18 @@ class ConsentScope:
     def _gives(self, source: Source, path: str, sending: Sending) -> bool:
         if len(sending.sources) == 1 and source == sending.sources[0]:
             return True
-        return not (source.kind == "folder" and path in sending.files.media) and path in self._files_of(source)
+        file = self._files_of(source).get(path)
+        return bool(file and not (source.kind == "folder" and file.reach == "walked" and path in sending.files.media))
 
-    def _list_files(self, source: Source) -> dict[str, int]:
-        """The size of each of the source's files, by path."""
+    def _list_files(self, source: Source) -> dict[str, Found]:
+        """By path."""
         most = self._settings.config.input.max_files
         try:
             files = list_files([source], roots=self._roots, cwd=self._settings.cwd, max_files=most)
         except GembridgeError:
             # Consent to a source that can no longer be listed covers no file.
             return {}
-        return {printable(file.path): file.size for file in files if not file.problem}
+        return {printable(file.path): file for file in files if not file.problem}
 
     def _load_listing(self, digest: str) -> dict[str, int] | None:
         if not digest:

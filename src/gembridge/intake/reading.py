@@ -8,7 +8,7 @@ from functools import partial
 from anyio import from_thread, to_thread
 
 from gembridge.corpus.documents import Corpus
-from gembridge.intake.arguments import ReadingArguments
+from gembridge.intake.arguments import AnalysisArguments, ReadingArguments
 from gembridge.intake.caller import Caller
 from gembridge.intake.inputs import Inputs
 from gembridge.progress import READING_INPUT, Progress, Reporter
@@ -16,6 +16,7 @@ from gembridge.screening import Screener
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document
+from gembridge.sources.locate.exclude import Exclude
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots
 from gembridge.sources.read import Listing, ReadPolicy, Stream, from_text, list_inputs
@@ -58,7 +59,7 @@ async def read_inputs(
             )
 
         def listed() -> Listing:
-            return list_inputs(sources, read_policy(settings, caller.roots, max_pdf_pages, given.encoding))
+            return list_inputs(sources, read_policy(settings, caller.roots, max_pdf_pages, given))
 
         # A walk cannot be interrupted, and changes nothing.
         listing = await to_thread.run_sync(listed, abandon_on_cancel=True)
@@ -98,7 +99,9 @@ def _body(text: str, stream: Stream, policy: ReadPolicy, _workers: Workers) -> I
     yield from_text(stream.label, text, policy.screener)
 
 
-def read_policy(settings: Settings, roots: Roots | None, max_pdf_pages: int, encoding: str | None = None) -> ReadPolicy:
+def read_policy(
+    settings: Settings, roots: Roots | None, max_pdf_pages: int, given: ReadingArguments | None = None
+) -> ReadPolicy:
     return ReadPolicy(
         limits=settings.config.input,
         screener=Screener.from_settings(settings),
@@ -106,5 +109,7 @@ def read_policy(settings: Settings, roots: Roots | None, max_pdf_pages: int, enc
         max_pdf_pages=max_pdf_pages,
         private=(settings.home, *filter(None, [settings.keys_file])),
         cwd=settings.cwd,
-        encoding=encoding,
+        all_images=isinstance(given, AnalysisArguments) and given.each,
+        encoding=given.encoding if given else None,
+        exclude=Exclude((), settings.config.exclude) if given else Exclude(),
     )

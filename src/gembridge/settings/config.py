@@ -149,6 +149,7 @@ class Config(ConfigSection):
     silence_timeout_seconds: Positive = 300
     request_timeout_seconds: Positive | None = None
     roots: tuple[Annotated[Path, AfterValidator(_absolute)], ...] = ()
+    exclude: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
     consent: Literal["handshake", "human", "off"] = "handshake"
     screen_secrets: bool = True
     language: Language = "en"

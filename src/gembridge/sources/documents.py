@@ -1,6 +1,7 @@
 """What reading an input gives: text or media that is ready to send, or the reason why there is none."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeAlias
 
@@ -9,7 +10,9 @@ from typing_extensions import TypeVar
 # A document's content: bytes while it is being read, and then its place in the corpus.
 Content = TypeVar("Content", default=bytes)
 # A `table` is never cited. It only gives the header that holds from its line on, which is empty where a table ends.
-LandmarkKind: TypeAlias = Literal["page", "sheet", "slide", "cell", "message", "table"]
+# In a diff, `line` and `removed` begin a run of the new or the old file's lines, and `hunk` lines about the change.
+LandmarkKind: TypeAlias = Literal["page", "sheet", "slide", "cell", "message", "table", "line", "removed", "hunk"]
+DIFF_KINDS = ("line", "removed", "hunk")
 _EMPTY_LISTED = 3
 
 
@@ -22,6 +25,22 @@ class Landmark:
     name: int | str
     # The lines to repeat in a part that begins inside it: its name, and a sheet's column names.
     header: str = field(default="", compare=False)
+
+
+def line_in_diff(marks: Sequence[Landmark], line: int) -> tuple[int, bool]:
+    """For a line of one file's diff: its number in that file, and whether it was removed."""
+    mark = marks[max(bisect_right(marks, line, key=lambda one: one.line) - 1, 0)]
+    return int(mark.name) + (line - mark.line) * (mark.kind != "hunk"), mark.kind == "removed"
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """Which file a diff is of. Each has the file's name, and then for a rename its earlier one."""
+
+    # As labels.
+    names: tuple[str, ...]
+    # On this machine. Only a change that git gave has them, and they never travel.
+    paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,10 +78,12 @@ class TextDocument(Generic[Content]):
     # Some of its content was left out, as a warning says.
     partly_read: bool = False
     doubt: EncodingDoubt | None = None
-    # Above 1 for a part of a log that `since` or `until` has narrowed. The parts of one log share its label.
+    # Above 1 for a range of lines, or a part of a log that `since` or `until` has narrowed. Parts share a label.
     first_line: int = 1
     # Such a part may have empty lines in place of those that are outside the window.
     is_narrowed: bool = False
+    # Set if it is one file's diff. It then has that file's label, as the file itself may have too.
+    change: FileChange | None = None
     # A long text comes in parts, each but the last with this set. `joined` tells what they come to.
     more: bool = False
 
@@ -103,7 +124,7 @@ class Skipped:
     # It holds what the person would expect to be read, unlike a binary, a lock file or an empty one.
     lost: bool = False
     # Set where the report counts it by its kind, and how many files it then stands for.
-    kind: Literal["ignored", "empty", "archive"] | None = None
+    kind: Literal["ignored", "empty", "archive", "excluded"] | None = None
     count: int = 1
 
 

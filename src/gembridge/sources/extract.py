@@ -8,10 +8,12 @@ from itertools import chain
 from typing import BinaryIO, TypeVarTuple
 
 from gembridge.screening import Screener
+from gembridge.screening.terminal import as_shown
 from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.containers import Allowance, Container, Nesting
 from gembridge.sources.documents import Document, Skipped, TextDocument
 from gembridge.sources.formats.compression import Unpacked
+from gembridge.sources.formats.diffs import LARGEST_BYTES, is_diff
 from gembridge.sources.formats.expansion import unpacked_size
 from gembridge.sources.formats.html import is_page
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, is_named_as_text, kind_of, padded_text_start
@@ -199,6 +201,9 @@ class Extractor:
         pieces = chain([first := next(rest)], rest)
         if is_notebook(first, item.label):
             return self._parsed(item, end, Parser.notebook, lambda: (self._joined(pieces), decoder.doubt))
+        # In a folder, a patch is one more file of the project.
+        if item.reach != "walked" and size <= LARGEST_BYTES and is_diff(as_shown(first[:HEAD_BYTES]), item.label):
+            return self._parsed(item, end, Parser.patch, lambda: (self._joined(pieces), decoder.doubt))
         if is_mail(first, item.label):
             return self._mail(item, file, start, size, pieces)
         # In a folder or a repository, HTML is somebody's source code, and its tags and scripts matter.

@@ -9,6 +9,7 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.locate.exclusions import RuleFiles
 from gembridge.sources.locate.found import Reach
+from gembridge.sources.locate.parts import Part
 from gembridge.sources.workers import Workers
 
 # A document up to this size is parsed in less time than another process takes to start.
@@ -34,6 +35,9 @@ class Input:
     digest: str | None = None
     # The .geminiignore and .aiexclude files above it, which hold for an archive's members too.
     rule_files: RuleFiles = field(default=(), repr=False)
+    # The ranges that were named, if not all of it is wanted.
+    lines: tuple[Part, ...] = ()
+    pages: tuple[Part, ...] = ()
 
 
 def check_total(total: int, limits: InputLimits) -> None:

@@ -2,8 +2,9 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, TypeAlias
 
 from gembridge.screening import Screener
 from gembridge.settings.config import MIB, InputLimits
@@ -15,11 +16,16 @@ from gembridge.sources.formats.images import clean_image
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, media_type, pdf_start
 from gembridge.sources.formats.mail.mailbox import Mailbox
 from gembridge.sources.formats.notebooks import read_notebook
-from gembridge.sources.formats.pdf import pdf_parts
+from gembridge.sources.formats.pdf import page_count, pdf_parts
 from gembridge.sources.formats.text import Attachment, Extracted, Lines
 from gembridge.sources.inputs import Input
+from gembridge.sources.locate.parts import within
+from gembridge.sources.patches import read_patch
 from gembridge.sources.screened import TextScreener, labelled
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
+
+if TYPE_CHECKING:
+    from gembridge.sources.formats.cleaning.pdf import CleanPdf
 
 # The extractor reads each `Attachment` as it does an archive's member.
 Parsed: TypeAlias = Document | Skipped | Attachment
@@ -61,6 +67,9 @@ class Parser:
             yield from self.text_screener(item, workers).streamed(text, box.ending)
             yield from box.attachments()
 
+    def patch(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
+        return read_patch(Extracted(text, doubt=doubt), self.text_screener(item))
+
     def page(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
         return self.whole(item, read_page(Extracted(text, doubt=doubt), include_hidden=self.limits.include_hidden))
 
@@ -88,18 +97,27 @@ class Parser:
     def _pdf(self, item: Input, data: bytes) -> Iterator[Document]:
         from gembridge.sources.formats.cleaning.pdf import clean_pdf
 
-        clean = clean_pdf(data, self.screener.knowing(item.secrets))
-        del data
-        warnings = labelled(item.label, clean.warnings + clean.losses)
+        screener = self.screener.knowing(item.secrets)
+        if not item.pages:
+            return self._pages(item, clean_pdf(data, screener), 0, ())
+        count = page_count(data)
+        return chain.from_iterable(
+            self._pages(item, clean_pdf(data, screener, range(part.first - 1, part.last)), part.first - 1, warnings)
+            for part, warnings in [within(item.label, part, count) for part in item.pages]
+        )
+
+    def _pages(self, item: Input, clean: "CleanPdf", before: int, warnings: tuple[str, ...]) -> Iterator[Document]:
+        """`before` is the number of the file's pages that come before these."""
+        warnings += labelled(item.label, clean.warnings + clean.losses)
         for part in pdf_parts(clean.data, max_pages=self.max_pdf_pages) if clean.data else ():
             yield MediaDocument(
                 label=item.label,
                 origin=item.origin,
                 mime_type="application/pdf",
                 data=part.data,
-                pages=part.pages,
+                pages=(before + part.pages[0], before + part.pages[1]),
                 text=part.text,
-                landmarks=part.landmarks,
+                landmarks=tuple(replace(mark, name=before + int(mark.name)) for mark in part.landmarks),
                 scanned_pages=part.scanned_pages,
                 warnings=warnings,
             )

@@ -16,9 +16,10 @@ from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.text import Extracted, GivenEncoding, encode_lines
 from gembridge.sources.inputs import Input, check_total
 from gembridge.sources.labels import LONGEST_LABEL, Labels
+from gembridge.sources.locate.exclude import Exclude, summary_of
 from gembridge.sources.locate.files import open_regular
 from gembridge.sources.locate.found import Found
-from gembridge.sources.locate.listing import list_files, too_many_files
+from gembridge.sources.locate.listing import list_files, too_many_files, with_image_matched
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable, real_path
 from gembridge.sources.locate.walk import is_in_repository
@@ -57,8 +58,11 @@ class ReadPolicy:
     # With no roots, labels are relative to this.
     cwd: Path = field(default_factory=Path.cwd)
     images_only: bool = False
+    # A folder's images are read even if it holds other files too.
+    all_images: bool = False
     # The caller's, as `codec_name` gives it.
     encoding: str | None = None
+    exclude: Exclude = field(default_factory=Exclude)
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,18 @@ def refuse_raw_document(field: str, text: str) -> None:
 
 def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Input | Skipped]:
     paths = [source for source in sources if isinstance(source, Source)]
-    files = list_files(paths, roots=policy.roots, cwd=real_path(policy.cwd), max_files=policy.limits.max_files)
+    dropped: dict[str, str] = {}
+
+    def is_dropped(file: Found, start: Path) -> bool:
+        if verdict := bool(policy.exclude) and policy.exclude.drops(file, start):
+            dropped[file.real] = file.label
+        return verdict
+
+    cwd, most = real_path(policy.cwd), policy.limits.max_files
+    files = list_files(paths, roots=policy.roots, cwd=cwd, max_files=most, is_dropped=is_dropped)
+    files = list(map(with_image_matched, files)) if policy.all_images else files
+    for file in files if dropped else ():
+        dropped.pop(file.real, None)
     if sum(not file.ignored for file in files) + len(sources) - len(paths) > policy.limits.max_files:
         raise too_many_files(policy.limits.max_files)
     private = tuple(os.path.normcase(os.path.join(real_path(path), "")) for path in policy.private)
@@ -151,7 +166,7 @@ def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Inpu
         for position, stream in enumerate(sources)
         if isinstance(stream, Stream)
     ]
-    return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
+    return [*(item for _, item in sorted(placed, key=lambda pair: pair[0])), *summary_of(sorted(dropped.values()))]
 
 
 def _file(file: Found, labels: Labels, policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
@@ -178,6 +193,8 @@ def _file(file: Found, labels: Labels, policy: ReadPolicy, private: tuple[str, .
         in_repository=file.reach != "walked" and is_in_repository(file.path),
         path=file.real,
         rule_files=file.rule_files,
+        lines=tuple(part for part in file.parts if part.unit == "line"),
+        pages=tuple(part for part in file.parts if part.unit == "page"),
     )
 
 

@@ -43,7 +43,7 @@ class TextScreener:
             reason = "no text, only pictures" if "picture" in reason else reason or "empty"
             yield Skipped(self.label, reason, lost=bool(extracted.losses))
             return
-        yield from self._withheld(screened.withheld)
+        yield from self.withheld(screened.withheld)
         yield self.document(replace(extracted, text=screened.text), screened.redactions)
 
     def streamed(
@@ -59,7 +59,7 @@ class TextScreener:
                 yield from self.whole(replace(ending(), text=window.text))
                 return
             if header is None and not more:
-                yield from self._withheld(withheld)
+                yield from self.withheld(withheld)
                 yield self._document(self._told(ending(), left_out), screened.text, screened.redactions)
                 return
             ruled.feed(screened.text)
@@ -69,7 +69,7 @@ class TextScreener:
                 part = replace(part, header=(header := self._header(screened.text)))
             landmarks = () if more else about.landmarks or self._tables(ruled)
             yield replace(part, landmarks=landmarks, more=more)
-        yield from self._withheld(withheld)
+        yield from self.withheld(withheld)
 
     def document(self, screened: Extracted, redactions: int) -> TextDocument:
         """Of a text that has been screened."""
@@ -139,7 +139,7 @@ class TextScreener:
     def _is_key(self, text: bytes) -> bool:
         return self.screener.enabled and is_private_key(text)
 
-    def _withheld(self, names: Iterable[str]) -> Iterator[Skipped]:
+    def withheld(self, names: Iterable[str]) -> Iterator[Skipped]:
         """The credential files whose lines were masked, as in a diff."""
         return (Skipped(f"{self.label}: {printable(name)}", "credential file", withheld=True) for name in names)
 

@@ -109,8 +109,8 @@ class Chunk:
             if (
                 isinstance(unit, TextPart)
                 and isinstance(last, TextPart)
-                and last.label == unit.label
-                and unit.line <= last.last_line + 1
+                and (last.label, last.landmarks) == (unit.label, unit.landmarks)
+                and last.line <= unit.line <= last.last_line + 1
             ):
                 parts[-1] = replace(last, end=unit.end, last_line=unit.last_line)
             else:

@@ -74,7 +74,7 @@ class Narrower:
         return Corpus(tuple(documents), (*corpus.skipped, *outside))
 
     def _parts(self, document: TextDocument[Stored], window: Window) -> list[TextDocument[Stored]]:
-        digest, header = document.text.digest, len(document.header)
+        digest, header = document.text.digest, len(document.header) if document.first_line == 1 else 0
         runs = self.derived.get(digest, repr(window), lambda: list(self._runs_inside(document.text, window)))
         if runs and header and runs[0].start >= header:
             runs = [_Run(True, 0, header, 1, document.header.count(b"\n")), *runs]
@@ -93,7 +93,7 @@ class Narrower:
             replace(
                 document,
                 text=self._text_of(document.text, group),
-                first_line=group[0].line,
+                first_line=document.first_line - 1 + group[0].line,
                 is_narrowed=True,
                 landmarks=(),
                 redactions=0 if number else document.redactions,

@@ -2,7 +2,6 @@
 
 import posixpath
 import unicodedata
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -11,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gembridge.corpus.derived import Derived
-from gembridge.corpus.documents import Corpus, first_line_of
+from gembridge.corpus.documents import Corpus, change_of, first_line_of
 from gembridge.corpus.lookups.values import Excerpt
 from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.search import Definition, Search
@@ -19,6 +18,7 @@ from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.workers import ProcessWorkers
 from gembridge.models.tokens import Estimator, Tally
 from gembridge.progress import Progress
+from gembridge.sources.documents import line_in_diff
 
 if TYPE_CHECKING:
     from gembridge.corpus.logs.templates import Fold
@@ -83,11 +83,13 @@ class Finder:
 
     def true_line(self, document: int, line: int) -> int:
         """In the file, for a line of the document's text."""
-        return first_line_of(self.corpus.documents[document]) - 1 + line
+        own = self.corpus.documents[document]
+        return line_in_diff(own.landmarks, line)[0] if change_of(own) else first_line_of(own) - 1 + line
 
     def place(self, passage: Passage) -> str:
         first, last = (self.true_line(passage.document, line) for line in (passage.line, passage.last_line))
-        return f"{self.labels[passage.document]}:{first}" + (f"-{last}" if last > first else "")
+        diff = " (diff)" if change_of(self.corpus.documents[passage.document]) else ""
+        return f"{self.labels[passage.document]}:{first}" + (f"-{last}" if last > first else "") + diff
 
     def logs(self, documents: Sequence[int]) -> list[int]:
         """Among many files, a small one is not opened to see whether it is a log."""
@@ -150,8 +152,8 @@ class Finder:
         text = self.text_of(document)
         assert text
         first, last = min(max(first, 1), text.lines), min(last, text.lines)
-        end = text.size if last == text.lines else self._start_of(text, last + 1)
-        return Passage(document, self._start_of(text, first), end, first, last)
+        start, end = (self.texts.start_of_line(text, line) for line in (first, last + 1))
+        return Passage(document, start, end, first, last)
 
     def outline(self, document: int) -> Sequence[Definition]:
         if document not in self._outlines:
@@ -179,15 +181,6 @@ class Finder:
     def fits(self, excerpt: Excerpt, tokens: int) -> bool:
         # No text has fewer than a token in twenty bytes, so a huge one need not be read.
         return excerpt.passage.size <= 20 * tokens and self.cost(excerpt) <= tokens
-
-    def _start_of(self, text: Stored, line: int) -> int:
-        if line == 1:
-            return 0
-        blocks = self.texts.blocks(text.digest)
-        # The block that holds the end of the line before.
-        block = blocks[bisect_right(blocks, line - 1, key=lambda one: one.line) - 1]
-        rest = self.texts.read(text.digest, block.start, block.end).split(b"\n", line - block.line)[-1]
-        return block.end - len(rest)
 
 
 class Gathered:

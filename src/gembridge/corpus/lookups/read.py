@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gembridge.corpus.documents import change_of
 from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.progress import counted
@@ -88,8 +89,14 @@ def _lines(finder: Finder, documents: Sequence[int], lines: re.Match[str]) -> li
     last = first if (lines[2] or ":").strip() == ":" and int(lines[3] or 0) < first else int(lines[3] or _ALL)
     if last < first:
         raise BadLookup(f"The range ends at line {last}, before it begins at {first}.")
-    found, there = [], []
-    for whole in _whole(finder, documents):
+    found, there = list[Excerpt](), []
+    files = [one for one in documents if not change_of(finder.corpus.documents[one])]
+    for whole in _whole(finder, () if files else documents):
+        document, count = whole.passage.document, whole.passage.last_line
+        there.append(f"{finder.true_line(document, 1)} to {finder.true_line(document, count)}, as far as they changed")
+        if inside := [line for line in range(1, count + 1) if first <= finder.true_line(document, line) <= last]:
+            found.append(finder.excerpt(finder.lines(document, inside[0], inside[-1])))
+    for whole in _whole(finder, files):
         document, count = whole.passage.document, whole.passage.last_line
         above = finder.true_line(document, 0)
         there.append(f"{above + 1} to {above + count}")

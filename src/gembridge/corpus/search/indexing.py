@@ -14,7 +14,7 @@ from gembridge.corpus.search.indexes import Index, Indexable, Indexes
 from gembridge.corpus.search.languages import PROSE, language_of
 from gembridge.corpus.workers import ReaderCrashed, WorkerPool
 from gembridge.progress import READING_INPUT, Progress, counted
-from gembridge.sources.documents import MediaDocument
+from gembridge.sources.documents import DIFF_KINDS, MediaDocument
 
 LARGEST_INDEXED_BYTES = 16 << 20
 # A log is searched through its templates instead.
@@ -28,6 +28,8 @@ HELD_BYTES = 128 << 20
 _BATCH_BYTES = 1 << 20
 _BYTES_A_FILE = 1024
 _REPORT_SECONDS = 0.25
+# These landmarks begin nothing that an outline would name.
+_UNNAMED = ("table", *DIFF_KINDS)
 
 
 class CorpusIndexes:
@@ -47,7 +49,9 @@ class CorpusIndexes:
                 self.unindexed.append(number)
                 continue
             language = PROSE if isinstance(document, MediaDocument) else language_of(document.label)
-            landmarks = tuple((one.line, one.kind, str(one.name)) for one in document.landmarks if one.kind != "table")
+            landmarks = tuple(
+                (one.line, one.kind, str(one.name)) for one in document.landmarks if one.kind not in _UNNAMED
+            )
             self.sources[number] = Indexable(text.digest, text.size, language, landmarks)
 
     def __getitem__(self, document: int) -> Index:

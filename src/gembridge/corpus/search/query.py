@@ -114,6 +114,18 @@ def parse(question: str) -> Query:
     )
 
 
+def frames_in(output: str) -> list[Frame]:
+    """Those of a program's output that have a line, in the order in which they last appear."""
+    found = sorted((match.start(), _frame(match)) for pattern in _FRAMES for match in pattern.finditer(output))
+    return [*dict.fromkeys(frame._replace(name="") for _, frame in reversed(found) if frame.line)][::-1]
+
+
+def _frame(match: re.Match[str]) -> Frame:
+    found = match.groupdict("")
+    path = found.get("package", "").replace(".", "/") + found["path"].replace("\\", "/")
+    return Frame(path, int(found["line"] or 0), found.get("name", ""))
+
+
 def dotted(name: str) -> str:
     return _SEPARATOR.sub(".", name)
 
@@ -127,9 +139,7 @@ def _frames(text: str) -> tuple[list[Frame], str]:
     frames: list[Frame] = []
 
     def taken(match: re.Match[str]) -> str:
-        found = match.groupdict("")
-        path = found.get("package", "").replace(".", "/") + found["path"].replace("\\", "/")
-        frames.append(Frame(path, int(found["line"] or 0), found.get("name", "")))
+        frames.append(_frame(match))
         return f" {' '.join(_spaced(frames[-1]))} "
 
     for pattern in _FRAMES:

@@ -46,5 +46,9 @@ class Search:
         found = found or [one for one in candidates if f".{one.name}".casefold().endswith(endings)]
         return sorted(found, key=lambda one: (standing(catalogue, one), one.name != name, one.depth, -one.passage.size))
 
+    def documents_at(self, path: str) -> list[int]:
+        """For a path as a traceback gives it, which may be of another machine."""
+        return self._catalogue.documents_at(path)
+
     def role(self, document: int) -> Role:
         return self._catalogue.role(document)

@@ -51,6 +51,11 @@ def opened(data: bytes) -> Iterator[Any]:
         raise (encrypted("PDF") if locked else damaged("PDF")) from error
 
 
+def page_count(data: bytes) -> int:
+    with opened(data) as pdf, PDFIUM:
+        return len(pdf)
+
+
 def pdf_parts(data: bytes, *, max_pages: int) -> Iterator[PdfPart]:
     with opened(data) as pdf:
         with PDFIUM:

@@ -44,6 +44,11 @@ class Exclusions:
             self._folders[folder] = self.find_absolute(folder)
         return self._folders[folder] or (path if self._drops(folder, name) else None)
 
+    def lists(self, file: Path) -> bool:
+        """Whether a file is excluded. Neither it nor its folders need exist any more."""
+        folders = (folder for folder in file.parents if folder.name)
+        return bool(self.find(file)) or any(self._lists(str(one.parent), one.name, True) for one in folders)
+
     def _drops(self, folder: str, name: str) -> bool:
         if not self.files_over(folder):
             return False

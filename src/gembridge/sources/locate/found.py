@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from gembridge.sources.locate.exclusions import RuleFiles
+from gembridge.sources.locate.parts import Part
 from gembridge.sources.locate.roots import printable
 
 Reach: TypeAlias = Literal["named", "matched", "walked"]
@@ -28,6 +29,8 @@ class Found:
     # Set where it stands for all that git ignores in a source: how many files and folders that is.
     ignored: int = 0
     rule_files: RuleFiles = ()
+    # Empty for the whole file.
+    parts: tuple[Part, ...] = ()
 
     @property
     def path(self) -> Path:

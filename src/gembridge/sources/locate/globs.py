@@ -67,8 +67,12 @@ class Glob:
     def _is_match(self, entry: os.DirEntry[str]) -> bool:
         return self._fits(entry) and not os.path.isdir(entry)
 
-    def _fits(self, entry: os.DirEntry[str]) -> bool:
-        names = entry.path[len(str(self.folder)) :].lstrip(os.sep).split(os.sep)
+    def holds(self, path: Path) -> bool:
+        """Whether a path, which need not exist, is a match or lies in one."""
+        return any(self._fits(one) for one in (path, *path.parents) if self.folder in one.parents)
+
+    def _fits(self, entry: os.PathLike[str]) -> bool:
+        names = os.fspath(entry)[len(str(self.folder)) :].lstrip(os.sep).split(os.sep)
         # How many names the parts so far may have taken.
         taken = {0}
         for part in self.parts:

@@ -14,7 +14,7 @@ from gembridge.sources.locate.order import natural, rotated_logs
 
 _NAMED = 3
 # A file manager's own, which can outweigh a small folder's files.
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Ignored:
         """The parts of a log whose other parts are read, and files that outweigh the rest of a named folder."""
         ignored: dict[str, dict[str, os.DirEntry[str]]] = defaultdict(dict)
         for entry in files:
-            if entry.name not in _LITTER:
+            if entry.name not in LITTER:
                 ignored[os.path.dirname(entry.path)][entry.name] = entry
         kept: dict[str, dict[str, int]] = defaultdict(dict)
         for path, file in found.items() if ignored else ():

@@ -3,9 +3,9 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 from gembridge.errors import UsageError
@@ -14,24 +14,38 @@ from gembridge.sources.locate.exclusions import EXCLUDED, Exclusions
 from gembridge.sources.locate.files import open_regular as open_regular
 from gembridge.sources.locate.found import Found, Reach
 from gembridge.sources.locate.globs import Glob
-from gembridge.sources.locate.ignored import Ignored
+from gembridge.sources.locate.ignored import LITTER, Ignored
 from gembridge.sources.locate.order import in_order, is_from_a_shell, natural, rotated_logs, rotation_of
+from gembridge.sources.locate.parts import united
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, real_path
 from gembridge.sources.locate.walk import entries
 
 _STRONGEST_FIRST = ("named", "matched", "walked")
 _LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "packages.lock.json")
+_IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif")
 _LOCK_SUFFIXES = (".lock", ".lockb", ".lockfile", ".lock.hcl")
 
 
-def list_files(sources: Sequence[Source], *, roots: Roots | None, cwd: Path, max_files: int) -> list[Found]:
-    """In the order of the sources, which a question may rely on; sorted within each."""
+def list_files(
+    sources: Sequence[Source],
+    *,
+    roots: Roots | None,
+    cwd: Path,
+    max_files: int,
+    is_dropped: Callable[[Found, Path], bool] = lambda file, start: False,
+) -> list[Found]:
+    """In the order of the sources, which a question may rely on; sorted within each.
+
+    `is_dropped` is asked about each file, with the file or folder that was named.
+    """
     found: dict[str, Found] = {}
     exclusions, ignored = Exclusions(), []
     for position, source in enumerate(sources):
         expansion = _Expansion(source, position, roots, cwd)
-        for file in _unless_excluded(expansion.files(), str(expansion.start), exclusions):
+        files = _unless_excluded(expansion.files(), str(expansion.start), exclusions)
+        wanted = (file for file in files if not is_dropped(file, expansion.start))
+        for file in _with_images(wanted, max_files) if source.kind == "folder" else wanted:
             file.source = position
             found[file.real] = _either(found[file.real], file) if file.real in found else file
             if len(found) > max_files:
@@ -58,11 +72,33 @@ def is_lock_file(name: str) -> bool:
     return name in _LOCK_FILES or name.endswith(_LOCK_SUFFIXES)
 
 
+def _with_images(files: Iterator[Found], max_files: int) -> Iterator[Found]:
+    """A folder's files. If it holds only images, they are what was meant."""
+    held = []
+    for file in files:
+        held.append(file)
+        name = os.path.basename(file.real)
+        is_other = file.size and not (file.problem or _is_image(file) or name.startswith(".") or name in LITTER)
+        if is_other or len(held) > max_files:
+            return chain(held, files)
+    return map(with_image_matched, held)
+
+
+def with_image_matched(file: Found) -> Found:
+    """An image that a walk found is read only as a match."""
+    return replace(file, reach="matched") if file.reach == "walked" and _is_image(file) else file
+
+
+def _is_image(file: Found) -> bool:
+    return file.real.lower().endswith(_IMAGES)
+
+
 def _either(first: Found, second: Found) -> Found:
     stronger = min(first, second, key=lambda file: _STRONGEST_FIRST.index(file.reach))
     aliases = [alias for alias in (first.alias, second.alias) if alias]
     alias = next(filter(is_credential_file, aliases), None)
-    return replace(stronger, alias=alias, source=first.source)
+    parts = united(first.parts + second.parts) if first.parts and second.parts else ()
+    return replace(stronger, alias=alias, source=first.source, parts=parts)
 
 
 def _sorted(files: Iterable[Found]) -> list[Found]:
@@ -121,7 +157,7 @@ class _Expansion:
         self.start = real_path(self._glob.folder if self._glob else Path(source.name))
         if roots and source.kind != "file":
             roots.check(self.start)
-        self._anchor = _anchor(self.start, roots, cwd)
+        self._anchor = anchor_of(self.start, roots, cwd)
         self._bounds = roots or Roots((self.start,), cwd)
         self.ignored = Ignored(Found(str(self.start), self._anchor, "walked", source=position))
 
@@ -129,7 +165,8 @@ class _Expansion:
         if self._source.kind == "file":
             status = self.start.stat() if os.path.isfile(self.start) else None
             alias = Path(self._source.alias) if self._source.alias else None
-            yield Found(str(self.start), self._anchor, "named", status, alias)
+            parts = (self._source.part,) if self._source.part else ()
+            yield Found(str(self.start), self._anchor, "named", status, alias, parts=parts)
             return
         for file in self._matches(self._glob) if self._glob else self._folder(str(self.start)):
             self.ignored.gave_files = True
@@ -197,7 +234,7 @@ class _Expansion:
         return None
 
 
-def _anchor(start: Path, roots: Roots | None, cwd: Path) -> Path:
+def anchor_of(start: Path, roots: Roots | None, cwd: Path) -> Path:
     holder = roots.holding(start) if roots else cwd if start.is_relative_to(cwd) else None
     # Relative to the top of the file system, a label would be the absolute path in all but name.
     return holder if holder and holder != holder.parent else start.parent

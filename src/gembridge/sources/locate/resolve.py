@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ from gembridge.errors import UsageError
 from gembridge.screening import scrub
 from gembridge.settings.config import MAX_PATH_CHARS
 from gembridge.sources.locate.globs import Glob, has_wildcard
+from gembridge.sources.locate.parts import TO_THE_END, Part, bad_range, require_order, split_part
 from gembridge.sources.locate.roots import Roots, printable, real_path
 from gembridge.sources.locate.spelling import lookalikes
 
@@ -31,6 +32,16 @@ class Source:
     shown: str
     # The path before links were followed. A link called `.env` marks its target as a credential file.
     alias: str = field(default="", compare=False, repr=False)
+    # Only this much of a file is wanted. Roots and consent judge the whole file.
+    part: Part | None = None
+
+    @property
+    def written(self) -> str:
+        """An absolute name that resolves to the same source."""
+        if not (part := self.part):
+            return self.alias or self.name
+        last = "" if part.last == TO_THE_END else part.last
+        return f"{self.alias or self.name}{':' if part.unit == 'line' else '#page='}{part.first}-{last}"
 
     @property
     def place(self) -> Path:
@@ -38,9 +49,18 @@ class Source:
         return Glob.parse(Path(self.name)).folder if self.kind == "glob" else Path(self.name)
 
 
-def resolve(names: Sequence[str], *, base: Path, roots: Roots | None) -> list[Source]:
+def resolve(names: Sequence[str], *, base: Path, roots: Roots | None, may_be_gone: bool = False) -> list[Source]:
     """One source for each name, in order. With no `roots`, any path is allowed."""
-    return [_resolve(name, base, roots) for name in names]
+    sources = []
+    for name in names:
+        try:
+            sources.append(_resolve(name, base, roots))
+        except UsageError as error:
+            if not (may_be_gone and error.code == "path_not_found"):
+                raise
+            path = real_path(base / os.path.expanduser(name))
+            sources.append(Source("glob" if has_wildcard(name) else "file", str(path), printable(path)))
+    return sources
 
 
 def show_url(url: str) -> str:
@@ -70,6 +90,12 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
         raise UsageError("bad_path", "A path is too long, or has several lines.", fix)
     spellings = [base / os.path.expanduser(spelling) for spelling in _spellings(name)]
     path = next(filter(os.path.lexists, spellings), None) or _lookalike(name, spellings, roots)
+    if not os.path.lexists(path) and (split := split_part(name)):
+        source = _resolve(split[0], base, roots)
+        if source.kind != "file" or source.part:
+            raise bad_range(name, "a range can follow only one file's name", "Name each file, or leave the range out.")
+        require_order(name, split[1])
+        return replace(source, part=split[1])
     if has_wildcard(name) and not os.path.lexists(path):
         return _glob(name, path, roots)
     return _path(name, path, roots)

@@ -11,7 +11,7 @@ from gembridge.screening.known import secret_values
 from gembridge.screening.spans import Span, masked, merged
 from gembridge.screening.terminal import as_shown
 from gembridge.screening.values import looks_generated
-from gembridge.sources.formats.cleaning.pdf_pages import ShownPage, flatten, photograph, read_page
+from gembridge.sources.formats.cleaning.pdf_pages import flatten, photograph, read_page
 from gembridge.sources.formats.cleaning.pdf_writing import PdfSource
 from gembridge.sources.formats.pdf import PDFIUM, opened
 from gembridge.sources.formats.text import encode
@@ -34,29 +34,38 @@ class CleanPdf:
     losses: tuple[str, ...]
 
 
-def clean_pdf(data: bytes, screener: Screener) -> CleanPdf:
+def clean_pdf(data: bytes, screener: Screener, wanted: range | None = None) -> CleanPdf:
+    """`wanted` has the indexes of the only pages to keep."""
     with opened(data) as pdf:
-        pages = _shown_pages(pdf)
+        with PDFIUM:
+            pdf.init_forms()
+            count = len(pdf)
+        wanted = wanted or range(count)
+        # A secret may begin on the page before, or end on the next.
+        seen = range(max(wanted.start - 1, 0), min(wanted.stop + 1, count))
+        pages = {index: read_page(pdf, index, flatten(pdf, index)) for index in seen}
         source = PdfSource(_saved(pdf))
         with PDFIUM:
             attachments = pdf.count_attachments()
-        fields = (field for page in pages for field in page.annotations.fields)
-        texts = [as_shown(page.text.encode(errors="replace")) + b"\r\n" for page in pages]
-        secrets = _secrets_by_page(texts, screener.knowing(secret_values(fields) if screener.enabled else ()))
-        hiding = {index for index, page in enumerate(pages) if page.hides_content} | source.pages_with_hidden_layers()
+        fields = (field for page in pages.values() for field in page.annotations.fields)
+        texts = {index: as_shown(page.text.encode(errors="replace")) + b"\r\n" for index, page in pages.items()}
+        found = _secrets_by_page([*texts.values()], screener.knowing(secret_values(fields) if screener.enabled else ()))
+        secrets = {seen[at]: spans for at, spans in found.items() if seen[at] in wanted}
+        layered = source.pages_with_hidden_layers()
+        hiding = {index for index in wanted if pages[index].hides_content or index in layered}
         pictures = {index: photograph(pdf, index) for index in sorted(hiding - secrets.keys())}
         illustrated = [index for index in secrets if pages[index].has_drawings]
-    as_text = sorted({*secrets, *hiding, *(index for index, page in enumerate(pages) if page.has_undrawn_fields)})
+    as_text = sorted({*secrets, *hiding, *(index for index in wanted if pages[index].has_undrawn_fields)})
     warnings = (
         _page_warning(sorted(secrets), "held a secret, and went as masked text"),
         _page_warning(sorted(hiding), "held more than it shows, and only what it shows was sent"),
         _page_warning(
-            [index for index, page in enumerate(pages) if page.annotations.has_notes], "had notes, which were not sent"
+            [index for index in wanted if pages[index].annotations.has_notes], "had notes, which were not sent"
         ),
         worded("{n} attached file{s} {were} not sent", attachments) if attachments else "",
     )
     return CleanPdf(
-        data=source.rewritten(left_out=set(secrets), pictures=pictures) if len(secrets) < len(pages) else None,
+        data=source.rewritten(wanted, left_out=set(secrets), pictures=pictures) if len(secrets) < len(wanted) else None,
         texts={
             index + 1: encode(masked(texts[index], secrets.get(index, ())).decode(errors="replace"))
             for index in as_text
@@ -65,13 +74,6 @@ def clean_pdf(data: bytes, screener: Screener) -> CleanPdf:
         warnings=tuple(filter(None, warnings)),
         losses=(_page_warning(illustrated, "went without its pictures and drawings"),) if illustrated else (),
     )
-
-
-def _shown_pages(pdf: Any) -> list[ShownPage]:
-    with PDFIUM:
-        pdf.init_forms()
-        count = len(pdf)
-    return [read_page(pdf, index, flatten(pdf, index)) for index in range(count)]
 
 
 def _saved(pdf: Any) -> bytes:

@@ -66,12 +66,12 @@ class PdfSource:
         """The new file has no layers, so all of them would show."""
         return self._layered if self._hides_layers else set()
 
-    def rewritten(self, *, left_out: set[int], pictures: Mapping[int, Photograph]) -> bytes:
+    def rewritten(self, indexes: range, *, left_out: set[int], pictures: Mapping[int, Photograph]) -> bytes:
         from pypdf import PdfWriter
 
         writer, written = PdfWriter(), io.BytesIO()
         with _reading():
-            for index, page in enumerate(self._pages):
+            for index, page in enumerate(self._pages[indexes.start : indexes.stop], indexes.start):
                 if index in left_out:
                     font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
                     _add_page(writer, (612, 792), _NOTE, {"/Font": {"/F": font}})
