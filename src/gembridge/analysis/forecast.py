@@ -1,8 +1,12 @@
 """What a question would cost, as the person sees it before agreeing."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.texts import Texts
+from gembridge.corpus.weights import Weights, weights_of
 from gembridge.errors import JsonObject
 from gembridge.routing import days
 from gembridge.routing.budget import Budget
@@ -36,11 +40,15 @@ class Forecast:
     most_tokens_sent: int | None = None
     # A cheaper way.
     suggestion: str | None = None
+    # Where the tokens lie. It looks at every file's name, so it is called only for a plan that is shown.
+    weights: Callable[[], Weights] = field(default=Weights, compare=False, repr=False)
 
     @property
     def json(self) -> JsonObject:
         optional = ("cached_rows", "most_requests", "most_tokens_sent", "suggestion")
-        return {name: value for name, value in vars(self).items() if value is not None or name not in optional}
+        own = {name: value for name, value in vars(self).items() if value is not None or name not in optional}
+        del own["weights"]
+        return own | self.weights().json
 
 
 def seconds_across_resets(budget: Budget, requests: int, tokens: int, window_seconds: float) -> float:
@@ -55,13 +63,14 @@ def seconds_across_resets(budget: Budget, requests: int, tokens: int, window_sec
     return last_reset - budget.now + new_day.seconds_waiting(on_last_day + 1, tokens, window_seconds)
 
 
-def about_input(corpus: Corpus, redactions: int, settings: Settings, budget: Budget) -> JsonObject:
+def about_input(corpus: Corpus, texts: Texts, redactions: int, settings: Settings, budget: Budget) -> JsonObject:
     """The fields that do not depend on how it is asked. `redactions` are those in the question."""
     return {
         "files": len(corpus.labels),
         "media_files": len({one.label for one in corpus.documents if isinstance(one, MediaDocument)}),
         "requests_left_today": sum(budget.left_by_model.values()) if settings.keys else None,
         "reset_eta_pt": days.iso(days.next_reset(budget.now)),
+        "weights": cache(partial(weights_of, corpus, texts)),
         "skipped": len(corpus.skips_to_show),
         "withheld": sum(skip.withheld for skip in corpus.skipped),
         "redactions": redactions + corpus.redactions,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from anyio import from_thread, to_thread
 
@@ -14,6 +15,7 @@ from gembridge.corpus.prune import may_need_pruning
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import LookupArguments
 from gembridge.intake.caller import Caller
+from gembridge.intake.change import with_change
 from gembridge.intake.consent import require_consent_to_fetch
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.reading import read_inputs, using_corpus
@@ -35,6 +37,7 @@ async def look_up(
     most_rows: int | None = None,
 ) -> JsonObject:
     """`most_chars` lowers `max_tokens` as far as is needed. With `most_rows`, a query's `result` is data."""
+    inputs = await with_change(services.settings, given, inputs, caller)
     if not (inputs.sources or inputs.streams):
         raise UsageError("missing_input", "No input was named.", "Give `paths`: files, folders or globs.")
     await require_consent_to_fetch(services, caller, inputs)
@@ -107,12 +110,12 @@ def _as_text(finder: Finder, result: LookupResult) -> str:
 
 def _lines_of(finder: Finder, excerpt: Excerpt) -> Iterator[str]:
     """As grep prints them: where there are hits, the other lines have a dash after their number."""
-    passage, first = excerpt.passage, finder.true_line(excerpt.passage.document, 0)
-    place = f"{finder.labels[passage.document]}:{first + excerpt.hits[0]}" if excerpt.hits else finder.place(passage)
+    passage, true_line = excerpt.passage, partial(finder.true_line, excerpt.passage.document)
+    place = f"{finder.labels[passage.document]}:{true_line(excerpt.hits[0])}" if excerpt.hits else finder.place(passage)
     yield place + (f" in {excerpt.within}" if excerpt.within else "")
     hits, lines = set(excerpt.hits), finder.read(passage).decode(errors="ignore").removesuffix("\n").split("\n")
     for number, line in enumerate(lines, passage.line):
-        yield f"{first + number}{'-' if hits and number not in hits else ':'} {line}".rstrip()
+        yield f"{true_line(number)}{'-' if hits and number not in hits else ':'} {line}".rstrip()
 
 
 def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> JsonObject:

@@ -104,7 +104,7 @@ class ReadingAll(_Planned):
         cost = cost_of(tx, plan, settings, router.estimator)
         fits_today = cost.requests <= budget.requests_left(cost.tokens_each)
         return Forecast(
-            **about_input(self.corpus, self.redactions, settings, budget),
+            **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=sum(router.estimator.expected(chunk.tally) for chunk in plan.chunks),
             chunks=len(plan.chunks),
             cached_chunks=len(plan.chunks) - cost.chunks,
@@ -156,7 +156,7 @@ class RowForEach(_Planned):
         budget = router.budget(tx, plan.question.options.routing)
         cost, cached_rows = cost_of_rows(tx, plan, settings, router.estimator)
         return Forecast(
-            **about_input(self.corpus, self.redactions, settings, budget),
+            **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=sum(router.estimator.expected(chunk.tally) for chunk in plan.chunks),
             chunks=cost.chunks,
             cached_rows=cached_rows,
@@ -206,7 +206,7 @@ class Investigating(_Planned):
         tokens, is_whole = tokens_of(self.corpus, inquiry, limit, router.estimator, budget.profile.media)
         requests = 1 if is_whole else inquiry.max_requests
         return Forecast(
-            **about_input(self.corpus, self.redactions, settings, budget),
+            **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=tokens,
             requests=requests,
             expected_seconds=round(requests * (calls.typical_seconds(tx) or settings.config.window_seconds / 3), 1),

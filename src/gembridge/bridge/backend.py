@@ -107,7 +107,9 @@ class Backend(ABC):
     ) -> "Preview":
         """What an analysis would cost. It sends nothing, and needs consent only to fetch a URL."""
         from gembridge.bridge.sessions import as_follow_up
+        from gembridge.intake.change import with_change
 
+        inputs = await with_change(self.services.settings, given, inputs, caller)
         given, inputs = await as_follow_up(self.services, self.jobs, given, inputs, caller)
         return await self._plan(given, inputs, caller, wait_for_reset, show)
 
@@ -117,7 +119,9 @@ class Backend(ABC):
     ) -> AsyncIterator[Prepared]:
         """Read the inputs and get consent. Nothing is sent unless the block calls `submit`."""
         from gembridge.bridge.sessions import as_follow_up, remember
+        from gembridge.intake.change import with_change
 
+        inputs = await with_change(self.services.settings, given, inputs, caller)
         given, inputs = await as_follow_up(self.services, self.jobs, given, inputs, caller)
         async with self._prepare(given, inputs, caller, wait_for_reset) as prepared:
 

@@ -86,12 +86,12 @@ class Bridge:
         given = arguments.parse(arguments.AnalyzeLarge, {"task": task, "body": body, **with_plain_schema(options)})
         return cast(Answer, await self._answer(given, Inputs(body=body), class_in(options)))
 
-    async def lookup(self, kind: str, paths: Paths, query: str = "", **options: Any) -> JsonObject:
+    async def lookup(self, kind: str, paths: Paths = (), query: str = "", **options: Any) -> JsonObject:
         """It needs no key, and sends nothing."""
         from gembridge.app.look_up import look_up
 
         given = arguments.parse(arguments.LookupArguments, {"kind": kind, "query": query, **options})
-        return await look_up(self._backend.services, given, await self._located(paths), self._caller)
+        return await look_up(self._backend.services, given, await self._located(paths, given.diff), self._caller)
 
     async def gemini_generate(self, prompt: str, **options: Any) -> Answer:
         given = arguments.parse(arguments.Generate, {"prompt": prompt, **with_plain_schema(options)})
@@ -117,7 +117,7 @@ class Bridge:
         given = arguments.parse(kind, with_plain_schema(options))
         if not given.dry_run:
             require_terminal(self._settings)
-        return await self._answer(given, await self._located(paths), class_in(options))
+        return await self._answer(given, await self._located(paths, given.diff), class_in(options))
 
     async def _answer(
         self, given: arguments.QuestionArguments, inputs: Inputs, json_schema: type[BaseModel] | None
@@ -126,6 +126,6 @@ class Bridge:
             return (await self._backend.plan(given, inputs, self._caller)).json
         return await self.analyze_result(await self._backend.analyse(given, inputs, self._caller), json_schema)
 
-    async def _located(self, paths: Paths) -> Inputs:
+    async def _located(self, paths: Paths, diff: str | None) -> Inputs:
         names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        return Inputs(sources=await self._caller.locate(self._settings, names))
+        return Inputs(sources=await self._caller.locate(self._settings, names, of_diff=diff))

@@ -111,11 +111,12 @@ async def remember(
     sources = dict.fromkeys([*inputs.sources, *(session.sources if session else ())])
     so_far = _SoFar(
         # A URL is not fetched again: it may work only once, and may hold a token.
-        paths=tuple(source.alias or source.name for source in sources if source.kind != "url"),
+        paths=tuple(source.written for source in sources if source.kind != "url"),
         upload_ids=tuple(inputs.upload_ids) if services.settings.gateway_url else (),
         piped=await to_thread.run_sync(_keep_piped, services, corpus, bool(session))
         or (session.piped if session else None),
-        reading=given.model_dump(include=set(ReadingArguments.model_fields), exclude_defaults=True),
+        # A diff is kept as it was read, among the piped documents: it may be committed before the follow-up.
+        reading=given.model_dump(include=ReadingArguments.model_fields.keys() - {"diff"}, exclude_defaults=True),
         answered=len(session.earlier.turns) + session.earlier.unsent if session else 0,
     )
     session_id, stored = session.earlier.session_id if session else job_id, _SO_FAR.dump_json(so_far).decode()

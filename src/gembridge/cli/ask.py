@@ -23,6 +23,10 @@ Yes: TypeAlias = Annotated[bool, Option("--yes", "-y", help="Do not ask before t
 NoCache: TypeAlias = Annotated[bool, Option("--no-cache", help="Ask again, even what has been answered.")]
 Quiet: TypeAlias = Annotated[bool, Option("--quiet", "-q", help="Print only the answer, and anything that went wrong.")]
 Wait: TypeAlias = Annotated[bool, Option("--wait", help="Accept a plan beyond today's quota; sit out the resets.")]
+Exclude: TypeAlias = Annotated[
+    list[str] | None, Option(help="Leave out what this gitignore pattern matches. Repeatable.")
+]
+Diff: TypeAlias = Annotated[str | None, Option(help="Read a git change: HEAD (uncommitted work), main, or A..B.")]
 Encoding: TypeAlias = Annotated[str | None, Option(help="Of text files, such as cp1252. Default: detected.")]
 Since: TypeAlias = Annotated[str | None, Option(help="Read logs from 2026-03-01T10:02, 10:02, or 2h before their end.")]
 Until: TypeAlias = Annotated[str | None, Option(help="Read logs up to such a time.")]
@@ -60,6 +64,8 @@ def investigate(
     show_request: ShowRequest = False,
     yes: Yes = False,
     wait: Wait = False,
+    exclude: Exclude = None,
+    diff: Diff = None,
     since: Since = None,
     until: Until = None,
     encoding: Encoding = None,
@@ -97,6 +103,8 @@ def ask(
     show_request: ShowRequest = False,
     yes: Yes = False,
     wait: Wait = False,
+    exclude: Exclude = None,
+    diff: Diff = None,
     since: Since = None,
     until: Until = None,
     encoding: Encoding = None,

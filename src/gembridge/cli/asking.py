@@ -88,7 +88,7 @@ def run_ask(settings: Settings, command: AskCommand) -> None:
 
 async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
     """Also refuses a command line that cannot be what was meant."""
-    if not (command.paths or command.follows_last or command.given.session_id):
+    if not (command.paths or command.given.diff or command.follows_last or command.given.session_id):
         raise UsageError("missing_input", "No input was named.", "Add files, folders or globs, or `-` to read stdin.")
     # `ask *.log` would spend a request on the first file's name.
     if await is_path(settings, _CALLER, command.given.task):
@@ -98,7 +98,7 @@ async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
     refuse_unread_input(command.named)
     if not command.sends_nothing:
         require_terminal(settings)
-    return await _CALLER.locate(settings, [path for path in command.paths if path != "-"])
+    return await _CALLER.locate(settings, [path for path in command.paths if path != "-"], of_diff=command.given.diff)
 
 
 async def _fetch_for_reuse(settings: Settings, urls: Sequence[Source], files: ExitStack) -> dict[str, Stream]:

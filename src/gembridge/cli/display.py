@@ -1,5 +1,6 @@
 """Plans, progress and answers on a terminal. Results go to stdout, and all else to stderr."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from datetime import datetime
@@ -80,8 +81,16 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
         del rows["Chunks"]
         rows["Requests"] = f"at most {rows['Requests']}"
         rows["Tokens"] += f"; at most {forecast.most_tokens_sent:,} are sent"
+    weights = forecast.weights()
+    for name, heaviest in (("Folders", weights.folders), ("Kinds of file", weights.kinds)):
+        if heaviest:
+            rows[name] = one_line(", ".join(f"{one.name} {one.share:.0%}" for one in heaviest))
     for name, value in rows.items():
         print(f"{name:<14} {value}", file=file)
+    if weights.exclude:
+        flags = " ".join(f"--exclude {shlex.quote(pattern)}" for pattern in weights.exclude)
+        print(f"To leave out {weights.saved:.0%} of the text ({', '.join(weights.roles)} files), add:", file=file)
+        print(f"  {one_line(flags)}", file=file)
     if forecast.suggestion:
         print(forecast.suggestion, file=file)
     _print_list("skipped", [f"{skip.path}: {skip.reason}" for skip in plan.skipped], file)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 from typer import Argument, BadParameter, Option, Typer
 
 from gembridge.cli import options
-from gembridge.cli.ask import Encoding, Since, Until
+from gembridge.cli.ask import Diff, Encoding, Exclude, Since, Until
 from gembridge.cli.launch import exit_on_error, one_line, plain, print_json, start, with_services
 from gembridge.errors import JsonObject
 
@@ -32,6 +32,8 @@ def search(
     read: Annotated[bool, Option("--read", help="The query is PATH:10-90, Class.method or PATH::name.")] = False,
     path: Annotated[str, Option(help="Look only in this file, folder or glob of the input.", show_default=False)] = "",
     max_tokens: MaxTokens = 4000,
+    exclude: Exclude = None,
+    diff: Diff = None,
     since: Since = None,
     until: Until = None,
     encoding: Encoding = None,
@@ -48,6 +50,8 @@ def search(
         query=query,
         path=path,
         max_tokens=max_tokens,
+        exclude=exclude,
+        diff=diff,
         since=since,
         until=until,
         encoding=encoding,
@@ -57,13 +61,24 @@ def search(
 def digest(
     paths: Paths = None,
     max_tokens: MaxTokens = 4000,
+    exclude: Exclude = None,
+    diff: Diff = None,
     since: Since = None,
     until: Until = None,
     encoding: Encoding = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a layout, an outline, a log's templates or a table's columns. It needs no key, and sends nothing."""
-    _run(paths, as_json, kind="digest", max_tokens=max_tokens, since=since, until=until, encoding=encoding)
+    _run(
+        paths,
+        as_json,
+        kind="digest",
+        max_tokens=max_tokens,
+        exclude=exclude,
+        since=since,
+        until=until,
+        encoding=encoding,
+    )
 
 
 def looked_up(
@@ -81,7 +96,7 @@ def looked_up(
 
     async def find(services: Services) -> JsonObject:
         caller = Caller(source="cli")
-        sources = await caller.locate(settings, [name for name in names if name != "-"])
+        sources = await caller.locate(settings, [name for name in names if name != "-"], of_diff=given.diff)
         inputs = Inputs(sources=sources, streams=streams, streams_at=names.index("-") if streams else None)
         with progress_bar(only_on_terminal=True) as report:
             caller = replace(caller, report=report)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option, Typer
 
 from gembridge.cli import options
-from gembridge.cli.ask import Encoding, Since, Until
+from gembridge.cli.ask import Diff, Encoding, Exclude, Since, Until
 from gembridge.cli.launch import one_line, print_json
 from gembridge.cli.look_up import Paths, looked_up
 from gembridge.cli.rows import print_csv
@@ -21,6 +21,8 @@ def sql(
     paths: Paths = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     max_rows: Annotated[int, Option(min=1, max=1_000_000, help="The most to print.")] = 1000,
+    exclude: Exclude = None,
+    diff: Diff = None,
     since: Since = None,
     until: Until = None,
     encoding: Encoding = None,
@@ -32,7 +34,15 @@ def sql(
 
     if as_csv and as_json:
         raise BadParameter("Give --csv or --json, not both.")
-    arguments = {"kind": "sql", "query": query, "since": since, "until": until, "encoding": encoding}
+    arguments = {
+        "kind": "sql",
+        "query": query,
+        "exclude": exclude,
+        "diff": diff,
+        "since": since,
+        "until": until,
+        "encoding": encoding,
+    }
     reply = looked_up(paths, as_json, arguments, most_rows=max_rows)
     result, meta = reply["result"], reply["meta"]
     if as_json:

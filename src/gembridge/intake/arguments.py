@@ -113,6 +113,8 @@ class CommonArguments(Arguments):
 
 
 class ReadingArguments(Arguments):
+    exclude: Texts = Field([], max_length=1000, description="gitignore patterns.")
+    diff: str | None = Field(None, max_length=600, description="Git change: HEAD (uncommitted), main, A..B.")
     encoding: Encoding = Field(None, description="Of text, such as cp1252; else detected.")
     since: Moment = Field(None, description="Logs from: a date and time, 10:02, or 2h before their end.")
     until: Moment = Field(None, description="Likewise.")
@@ -178,7 +180,7 @@ class LookupArguments(ReadingArguments):
 
 
 class LookUp(ConfirmableArguments, LookupArguments):
-    paths: Texts
+    paths: Texts = Field([])
 
 
 class Generate(CommonArguments):

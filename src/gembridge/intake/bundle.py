@@ -23,7 +23,16 @@ from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments
 from gembridge.screening import Screener
 from gembridge.screening.credentials import is_credential_file
 from gembridge.settings.config import MIB, Count
-from gembridge.sources.documents import Document, EncodingDoubt, Landmark, MediaDocument, Piece, Skipped, TextDocument
+from gembridge.sources.documents import (
+    Document,
+    EncodingDoubt,
+    FileChange,
+    Landmark,
+    MediaDocument,
+    Piece,
+    Skipped,
+    TextDocument,
+)
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.inputs import check_total
@@ -80,6 +89,8 @@ class _Text:
     partly_read: bool = False
     doubt: EncodingDoubt | None = None
     first_line: Annotated[int, Field(ge=1)] = 1
+    # For one file's diff, the names of that file.
+    diff_of: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +221,7 @@ def _record(item: Document[Stored]) -> _Record:
         partly_read=item.partly_read,
         doubt=item.doubt,
         first_line=item.first_line,
+        diff_of=item.change.names if item.change else (),
     )
 
 
@@ -231,6 +243,7 @@ def _text(
                 partly_read=record.partly_read,
                 doubt=record.doubt,
                 first_line=record.first_line,
+                change=FileChange(record.diff_of) if record.diff_of and record.landmarks else None,
             )
 
 

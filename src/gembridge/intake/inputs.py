@@ -28,6 +28,8 @@ class Inputs:
     # The URLs among the sources that have been downloaded already, by name.
     fetched: Mapping[str, Stream] = field(default_factory=dict)
     session: Session | None = None
+    # Set if a stream holds a change from git: the name by which it needs consent.
+    change: str | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -35,7 +37,8 @@ class Inputs:
 
     @property
     def all_subjects(self) -> list[Subject]:
-        return [*map(Subject, self.subjects), *(self.session.subjects if self.session else ())]
+        names = filter(None, [self.change, *self.subjects])
+        return [*map(Subject, names), *(self.session.subjects if self.session else ())]
 
     @property
     def urls(self) -> list[Source]:

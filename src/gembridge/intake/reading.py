@@ -111,5 +111,5 @@ def read_policy(
         cwd=settings.cwd,
         all_images=isinstance(given, AnalysisArguments) and given.each,
         encoding=given.encoding if given else None,
-        exclude=Exclude((), settings.config.exclude) if given else Exclude(),
+        exclude=Exclude(tuple(given.exclude), settings.config.exclude) if given else Exclude(),
     )

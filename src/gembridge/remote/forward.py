@@ -8,6 +8,7 @@ from anyio import to_thread
 
 from gembridge.analysis.options import digest_of
 from gembridge.corpus.documents import Corpus, content_of
+from gembridge.corpus.weights import weights_of
 from gembridge.errors import UsageError
 from gembridge.intake import bundle
 from gembridge.intake.arguments import (
@@ -18,7 +19,7 @@ from gembridge.intake.arguments import (
     QuestionArguments,
 )
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import Notice, require_consent, urls_need_consent
+from gembridge.intake.consent import Notice, ask_for_consent, missing_consent, urls_need_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import ArgumentScreener, max_requests_of
@@ -84,8 +85,10 @@ class Forwarder:
         return job_id
 
     async def _require_consent(self, inputs: Inputs, caller: Caller, corpus: Corpus) -> None:
-        shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus)
-        await require_consent(self.services, caller, inputs.as_sending(FilesRead.of(corpus)), shown)
+        if missing := await missing_consent(self.services, caller, inputs.as_sending(FilesRead.of(corpus))):
+            shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus)
+            weights = await to_thread.run_sync(weights_of, corpus, self.services.corpus.texts)
+            await ask_for_consent(self.services, caller, missing, replace(shown, plan=shown.plan | weights.json))
 
 
 def _header(
@@ -94,6 +97,8 @@ def _header(
     # A tool's own arguments do not travel, since they may hold local paths.
     kind = InvestigationArguments if isinstance(given, InvestigationArguments) else AnalysisArguments
     question = kind.model_construct(**{name: getattr(given, name) for name in kind.model_fields})
+    # The patterns may hold local paths too, and the gateway needs them only for uploaded archives.
+    question = question.model_copy(update={"diff": None, "exclude": given.exclude if inputs.upload_ids else []})
     question, redactions = _screened(settings, question, "task")
     return bundle.Header(
         given=question.model_copy(update={"max_requests": max_requests_of(settings, given)}),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gembridge.analysis.answer import Citation
 from gembridge.analysis.earlier import Earlier, Quote
 from gembridge.analysis.locating import SearchedText, locate
+from gembridge.corpus.documents import change_of
 from gembridge.corpus.lookups.finder import Finder
 from gembridge.corpus.passages import Passage
 
@@ -17,6 +18,9 @@ def cited_earlier(finder: Finder, earlier: Earlier | None) -> Iterator[Passage]:
     """The newest answer's first."""
     for quote in (quote for turn in reversed(earlier.turns if earlier else ()) for quote in turn.quotes):
         for document in (number for number, label in enumerate(finder.labels) if label == quote.path):
+            # A diff is shown in any case.
+            if change_of(finder.corpus.documents[document]):
+                continue
             if line := _line_of(finder, document, quote):
                 yield finder.lines(document, line - _LINES_ABOVE, line + _LINES_BELOW)
 

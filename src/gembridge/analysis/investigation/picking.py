@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from gembridge.analysis.investigation import leads
 from gembridge.analysis.investigation.cited import cited_earlier
 from gembridge.analysis.investigation.prompts import Prompter
 from gembridge.analysis.investigation.room import Room, by_file, is_allowed, tally_of_media
@@ -22,6 +23,8 @@ from gembridge.screening.spans import break_before
 _DIGEST_SHARE, _MOST_DIGEST_TOKENS = 0.05, 1500
 # Of a request, what named media may take while there is text to show, and then what results may take of the rest.
 _MEDIA_SHARE, _RESULTS_SHARE = 0.6, 0.85
+# What a change, or a failure with its lines, may take of what results leave.
+_LEADS_SHARE = 0.85
 # Beyond this a search or a grep gives little more. A `read` gets all that it asks for, if there is room.
 _MOST_FOUND_TOKENS = 8000
 _LEAST_RESULT_TOKENS, _LEAST_LOG_TOKENS = 60, 200
@@ -50,10 +53,11 @@ class Picker:
         digest = digest if room.take(Tally.of(self.prompter.digest(digest)), leaving=room.left // 2) else ""
         tables = tables_digest(self.prompter, self.finder, room)
         results = self._results(room, asked)
+        taken = _Taken(excerpt.passage for _, result in results for excerpt in result.excerpts)
+        first = self._leads(room, taken)
         folded, logs = self._logs(room)
 
         attached = {part.label for part in media}
-        taken = _Taken(excerpt.passage for _, result in results for excerpt in result.excerpts)
         taken.add_all(excerpt.passage for excerpt in (logs.excerpts if logs else ()))
         cited = cited_earlier(self.finder, self.prompter.inquiry.options.earlier)
         wanted = (
@@ -64,7 +68,7 @@ class Picker:
         unindexed = tuple(
             corpus.documents[number].label for number in self.finder.search.unindexed if number not in folded
         )
-        passages = self._passages(room, wanted, taken)
+        passages = self._passages(room, wanted, taken, first)
         return View(
             digest=digest,
             passages=passages,
@@ -81,6 +85,11 @@ class Picker:
         results = tuple((one, replace(self._run(room, one, _MOST_FOUND_TOKENS), excerpts=())) for one in asked)
         fits = room.take(Tally.total(Tally.of(self.prompter.result(*result)) for result in results))
         return replace(whole, results=results) if fits else None
+
+    def _leads(self, room: Room, taken: "_Taken") -> tuple[Passage, ...]:
+        """Before the logs, which would take all the room."""
+        wanted = chain(leads.failures(self.finder), leads.changes(self.finder))
+        return self._passages(room, wanted, taken, leaving=int((1 - _LEADS_SHARE) * room.left))
 
     def _media(self, room: Room, named: Sequence[MediaPart]) -> tuple[MediaPart, ...]:
         has_text = any(document.text for document in self.prompter.corpus.documents)
@@ -138,8 +147,13 @@ class Picker:
     def _tokens(self, room: Room, lookup: Lookup, result: LookupResult) -> int:
         return room.tokens(Tally.of(self.prompter.result(lookup, result)))
 
-    def _passages(self, room: Room, wanted: Iterable[Passage], taken: "_Taken") -> tuple[Passage, ...]:
+    def _passages(
+        self, room: Room, wanted: Iterable[Passage], taken: "_Taken", first: Sequence[Passage] = (), *, leaving: int = 0
+    ) -> tuple[Passage, ...]:
+        """`first` have their room already."""
         chosen: dict[int, list[Passage]] = {}
+        for passage in first:
+            chosen.setdefault(passage.document, []).append(passage)
         misfits = 0
         for passage in wanted:
             if taken.holds(passage):
@@ -149,7 +163,7 @@ class Picker:
             [joined] = merged([passage, *neighbours])
             # Joined to its neighbours, it needs no tags of its own.
             more = self._tally(joined).minus(Tally.total(map(self._tally, neighbours)))
-            if room.take(more):
+            if room.take(more, leaving=leaving):
                 chosen[passage.document], misfits = [*(one for one in before if one not in neighbours), joined], 0
             elif (misfits := misfits + 1) == _MOST_MISFITS:
                 break

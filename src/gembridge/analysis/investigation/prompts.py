@@ -10,7 +10,7 @@ from gembridge.analysis.investigation.plan import Inquiry
 from gembridge.analysis.investigation.reply import MOST_LOOKUPS, schema_for
 from gembridge.analysis.investigation.view import View, span_of
 from gembridge.analysis.prompts import DATA_NOT_ORDERS, FINDINGS, MARKED, PROSE_ANSWER, joined_parts, media_file
-from gembridge.corpus.documents import Corpus, first_line_of
+from gembridge.corpus.documents import Corpus, change_of, first_line_of
 from gembridge.corpus.lookups.values import Lookup, LookupResult
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.texts import Texts
@@ -99,7 +99,9 @@ class Prompter:
         marks = [mark for mark in self._landmarks_from(passage) if mark.kind == "page"]
         if marks:
             yield "pages", f"{marks[0].name}-{marks[-1].name}"
-        if (above := first_line_of(document) - 1) or passage.size < len(document.text or ()):
+        if change_of(document):
+            yield "diff", "all of it" if passage.size == len(document.text or ()) else "a part"
+        elif (above := first_line_of(document) - 1) or passage.size < len(document.text or ()):
             yield "lines", f"{above + passage.line}-{above + passage.last_line}"
         if within:
             yield "in", within

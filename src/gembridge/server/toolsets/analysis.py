@@ -29,7 +29,7 @@ _RARELY_NEEDED = (
     *("thinking_level", "output_format", "max_output_tokens", "overflow", "route", "wait_for_minute_limits"),
     *("result_max_chars", "request_id"),
 )
-_OF_ANALYZE_FILES = ("each", "since", "until", "session_id", "dry_run", "max_requests")
+_OF_ANALYZE_FILES = ("each", "exclude", "diff", "since", "until", "session_id", "dry_run", "max_requests")
 
 
 def build(services: Services, serving: ServerOptions) -> Toolset:
@@ -95,7 +95,7 @@ async def _look_up(call: ToolCall, given: LookUp) -> ToolResult:
     from gembridge.intake.inputs import Inputs
 
     settings = call.services.settings
-    inputs = Inputs(sources=await call.caller.locate(settings, given.paths))
+    inputs = Inputs(sources=await call.caller.locate(settings, given.paths, of_diff=given.diff))
     # A result that is too long is kept in the store to be paged, and a fleet's must not get text without consent.
     most_chars = paging.MOST_CHARS - paging.SIDE_CHARS if settings.database_url else None
     return ToolResult.of_json(await look_up(call.services, given, inputs, call.caller, most_chars=most_chars))
@@ -119,7 +119,8 @@ async def _analyze(
     async def start(caller: Caller) -> str:
         from gembridge.intake.inputs import Inputs
 
-        inputs = Inputs(sources=await caller.locate(call.services.settings, paths), upload_ids=upload_ids, body=body)
+        sources = await caller.locate(call.services.settings, paths, of_diff=given.diff)
+        inputs = Inputs(sources=sources, upload_ids=upload_ids, body=body)
         return await call.backend.analyse(given.model_copy(update={"request_id": job_id}), inputs, caller)
 
     arguments = given.model_dump(exclude={"wait_seconds", "confirm_send_to_gemini", "body"})
