@@ -37,6 +37,30 @@ async def test_every_kind_of_file_shares_one_request(world, gemini):
     assert body["report"].endswith("clean run")
 
 
+async def test_a_folder_gives_a_row_for_a_scan_beside_its_other_files(world):
+    names = invoices(world, 1)
+    world.write("in/scan.png", samples.picture())
+    _, rows = await ask(world)
+    assert [row["path"] for row in rows] == [*names, "in/scan.png"]
+
+
+async def test_max_requests_also_bounds_asking_again(world, gemini):
+    invoices(world, 3)
+    gemini.cue(faults.drop_rows("in/01.txt"))
+    body, rows = await ask(world, max_requests=1)
+    assert len(rows) == 2 and len(gemini.generations) == 1
+    assert body["meta"]["unread"] == [{"path": "in/01.txt", "reason": "max_requests_exceeded"}]
+
+
+def test_cached_rows_are_not_shown_as_sent_and_no_cache_asks_for_them_again(world, gemini):
+    invoices(world, 2)
+    command(world, "ask", "Total?", "in", "--each")
+    invoices(world, 3)
+    assert marks(command(world, "ask", "Total?", "in", "--each", "--show-request").stdout) == {"FACT-n2"}
+    command(world, "ask", "Total?", "in", "--each", "--no-cache")
+    assert [sent(call) for call in gemini.generations] == [[0, 1], [0, 1, 2]]
+
+
 async def test_a_small_model_gets_requests_that_it_can_hold(world, gemini):
     world.limit()
     world.configure(models={"default": {"window": 4096, "max_output": 1024, "continues": False}})
@@ -86,10 +110,12 @@ async def test_a_job_that_is_stopped_keeps_its_finished_rows(world, gemini, how)
     gemini.cue(faults.drop_rows("in/03.txt"))
     gemini.cue(faults.silence(60))
     argv = [*COMMAND, "ask", "Total?", "in", "--each", "--request-id", "mine"]
-    with subprocess.Popen(argv, env=world.env, cwd=world.project, stdin=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        argv, env=world.env, cwd=world.project, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as child:
         try:
+            assert any(b"Answered 3 of 4 files" in line for line in child.stderr)
             await until(lambda: len(gemini.generations) == 2)
-            assert "Answered 3 of 4 files" in world.run("jobs", "show", "mine").stdout
             if how == "cancel":
                 assert "cancelled" in world.run("jobs", "cancel", "mine").stdout
         finally:

@@ -7,6 +7,7 @@ from typing import Any
 
 from gembridge.analysis.answer import Answer, Flaw, Meta
 from gembridge.errors import JsonObject
+from gembridge.progress import listed
 
 EXIT_INCOMPLETE = 1
 EXIT_NOT_CLEAN = 3
@@ -62,8 +63,7 @@ def missing_rows(labels: Sequence[str], what: str = "missing rows") -> Flaw:
 
 
 def first_named(labels: Sequence[str]) -> str:
-    more = len(labels) - _FILES_NAMED
-    return ", ".join(labels[:_FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return listed(labels, _FILES_NAMED)
 
 
 def is_complete(flaws: Iterable[Flaw]) -> bool:

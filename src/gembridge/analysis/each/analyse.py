@@ -23,7 +23,7 @@ from gembridge.analysis.whole.analyse import analyse
 from gembridge.analysis.whole.plan import Plan
 from gembridge.corpus.folder import CorpusFolder
 from gembridge.errors import GembridgeError
-from gembridge.progress import Progress, counted
+from gembridge.progress import Progress, counted, listed
 from gembridge.store import blobs
 
 _LARGE_AT_ONCE = 4
@@ -131,7 +131,6 @@ def _unfinished(label: str, answer: Answer) -> Missing:
 def _no_rows(missing: dict[str, Missing]) -> GembridgeError:
     error = next(iter(missing.values())).error
     unread = [{"path": label, "reason": one.reason} for label, one in missing.items()]
-    named = "; ".join(f"{one['path']}: {one['reason']}" for one in unread[:_NAMED_IN_AN_ERROR])
-    more = f"; and {len(unread) - _NAMED_IN_AN_ERROR:,} more" if len(unread) > _NAMED_IN_AN_ERROR else ""
-    message = f"{error.message} No file has a row ({named}{more})."
+    named = listed([f"{label} ({one.reason})" for label, one in missing.items()], _NAMED_IN_AN_ERROR)
+    message = f"{error.message} No file has a row: {named}."
     return GembridgeError(error.code, message, error.fix, **{**error.details, "unread": unread})

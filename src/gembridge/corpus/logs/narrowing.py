@@ -9,14 +9,14 @@ from typing import NamedTuple
 from gembridge.corpus.derived import Derived
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.logs.clock import Clock
-from gembridge.corpus.logs.recognise import first_stamps, is_timed, last_stamps
+from gembridge.corpus.logs.recognise import Sample
 from gembridge.corpus.logs.stamps import IN_EACH_LINE, parsed
 from gembridge.corpus.logs.stretches import Stretch, map_stretches, stretches_of
 from gembridge.corpus.logs.window import Bound, Window
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.workers import ProcessWorkers
 from gembridge.errors import UsageError
-from gembridge.progress import Progress, counted
+from gembridge.progress import Progress, listed
 from gembridge.sources.documents import Document, Skipped, TextDocument
 
 # A shorter gap between two runs of lines becomes empty lines, and a longer one begins another document.
@@ -43,13 +43,14 @@ class Narrower:
 
     def narrowed(self, corpus: Corpus, since: Bound | None, until: Bound | None) -> Corpus:
         texts = self.derived.texts
-        timed = {
-            n: one for n, one in enumerate(corpus.documents) if isinstance(one, TextDocument) and is_timed(one, texts)
-        }
+        timed, ends = {}, []
+        for number, one in enumerate(corpus.documents):
+            if isinstance(one, TextDocument) and (sample := Sample(one, texts)).is_timed:
+                timed[number] = one
+                ends.append((sample.first_stamps, sample.last_stamps[-1:]))
         if not timed:
             fix = "Leave out `since` and `until`."
-            raise UsageError("no_times", f"No times were found in {_named(corpus.labels)}.", fix)
-        ends = [(first_stamps(one.text, texts), last_stamps(one.text, texts)[-1:]) for one in timed.values()]
+            raise UsageError("no_times", f"No times were found in {listed(corpus.labels, _FILES_NAMED)}.", fix)
         firsts, lasts = ([stamp for stamps in side for stamp in stamps] for side in zip(*ends, strict=True))
         near = next((bound.seconds for bound in (since, until) if bound and bound.kind == "at"), None)
         clock = Clock.of([*firsts, *lasts], near=near)
@@ -65,7 +66,8 @@ class Narrower:
 
         notes = [f"Only the lines {window} were read. {clock.assumed}"]
         if untimed := [one.label for number, one in enumerate(corpus.documents) if number not in timed]:
-            notes.append(f"No times were found in {_named(untimed)}, so `since` and `until` do not narrow that.")
+            named = listed(untimed, _FILES_NAMED)
+            notes.append(f"No times were found in {named}, so `since` and `until` do not narrow that.")
         documents: list[Document[Stored]] = []
         for number, document in enumerate(corpus.documents):
             documents += parts.get(number, [document])
@@ -143,8 +145,3 @@ def _runs(texts: Texts, window: Window, stretch: Stretch) -> list[_Run]:
         runs.append(_Run(is_inside, start, end, stretch.line + done, ended))
         done += count
     return runs
-
-
-def _named(labels: Sequence[str]) -> str:
-    more = len(labels) - _FILES_NAMED
-    return ", ".join(labels[:_FILES_NAMED]) + (f" and {counted(more, 'other file')}" if more > 0 else "")

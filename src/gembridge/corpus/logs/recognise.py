@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from gembridge.corpus.logs.clock import Clock
 from gembridge.corpus.logs.stamps import IN_EACH_LINE, Stamp, parsed, stamp_in
@@ -30,29 +32,68 @@ def is_named_as_log(label: str) -> bool:
 
 
 def is_log(document: Document[Stored], texts: Texts) -> bool:
-    if not isinstance(document, TextDocument) or any(mark.kind != "table" for mark in document.landmarks):
-        return False
-    name = without_compression(document.label.lower())
-    if is_named_as_log(name) and not _ALSO_PROSE.search(name):
-        return True
-    if is_named_as_table(name) or not _MAY_BE_LOG.search(name):
-        return False
-    head = _head(document.text, texts)
-    return has_times(head) or (
-        "json" not in name and 4 * len(_OUTPUT.findall(head)) > head.count(b"\n") > _LEAST_TIMED_LINES
-    )
+    return isinstance(document, TextDocument) and Sample(document, texts).is_log
 
 
-def is_timed(document: TextDocument[Stored], texts: Texts) -> bool:
-    """A log with times, or a table with one in each row."""
-    if is_named_as_table(document.label):
-        return has_times(_head(document.text, texts))
-    return is_log(document, texts) and bool(first_stamps(document.text, texts) or last_stamps(document.text, texts))
+@dataclass(frozen=True)
+class Sample:
+    """What the two ends of a text tell. Each is read and parsed once, and only if it is needed."""
+
+    document: TextDocument[Stored]
+    texts: Texts
+
+    @property
+    def is_log(self) -> bool:
+        if any(mark.kind != "table" for mark in self.document.landmarks):
+            return False
+        name = without_compression(self.document.label.lower())
+        if is_named_as_log(name) and not _ALSO_PROSE.search(name):
+            return True
+        if is_named_as_table(name) or not _MAY_BE_LOG.search(name):
+            return False
+        return self._has_times or (
+            "json" not in name and 4 * len(_OUTPUT.findall(self._head)) > self._head.count(b"\n") > _LEAST_TIMED_LINES
+        )
+
+    @property
+    def is_timed(self) -> bool:
+        """A log with times, or a table with one in each row."""
+        if is_named_as_table(self.document.label):
+            return self._has_times
+        return self.is_log and bool(self.first_stamps or self.last_stamps)
+
+    @cached_property
+    def first_stamps(self) -> list[Stamp]:
+        return _stamps_in(self._head)
+
+    @cached_property
+    def last_stamps(self) -> list[Stamp]:
+        """From the last stretch that has any."""
+        text = self.document.text
+        if text.size <= _SAMPLE_BYTES:
+            return self.first_stamps
+        for size in (_SAMPLE_BYTES, 128 * _SAMPLE_BYTES):
+            tail = self.texts.read(text.digest, text.size - size)
+            if stamps := _stamps_in(tail[tail.find(b"\n") + 1 :] if text.size > size else tail):
+                return stamps
+        return []
+
+    @cached_property
+    def _head(self) -> bytes:
+        return _head_of(self.document.text, self.texts)
+
+    @property
+    def _has_times(self) -> bool:
+        # Most texts can be told from their first lines.
+        if not stamp_in_first_lines(self._head):
+            return False
+        lines = self._head.count(b"\n")
+        return len(self.first_stamps) >= max(_LEAST_TIMED_SHARE * lines, min(lines, _LEAST_TIMED_LINES), 1)
 
 
 def oldest_first(logs: Sequence[Stored], texts: Texts) -> list[int]:
     """Their positions, by their first lines' times. Those with none come last."""
-    firsts = [stamp_in_first_lines(_head(log, texts)) for log in logs]
+    firsts = [stamp_in_first_lines(_head_of(log, texts)) for log in logs]
     clock = Clock.of(filter(None, firsts))
     return sorted(range(len(logs)), key=lambda at: clock.time(stamp) if (stamp := firsts[at]) else math.inf)
 
@@ -61,28 +102,7 @@ def stamp_in_first_lines(text: bytes) -> Stamp | None:
     return next(filter(None, map(stamp_in, text.split(b"\n", _FIRST_LINES)[:_FIRST_LINES])), None)
 
 
-def first_stamps(text: Stored, texts: Texts) -> list[Stamp]:
-    return _stamps_in(_head(text, texts))
-
-
-def last_stamps(text: Stored, texts: Texts) -> list[Stamp]:
-    """From the last stretch that has any."""
-    for size in (_SAMPLE_BYTES, 128 * _SAMPLE_BYTES):
-        tail = texts.read(text.digest, text.size - size)
-        if stamps := _stamps_in(tail[tail.find(b"\n") + 1 :] if text.size > size else tail):
-            return stamps
-    return []
-
-
-def has_times(head: bytes) -> bool:
-    lines = head.count(b"\n")
-    # Most texts can be told from their first lines.
-    if not stamp_in_first_lines(head):
-        return False
-    return len(_stamps_in(head)) >= max(_LEAST_TIMED_SHARE * lines, min(lines, _LEAST_TIMED_LINES), 1)
-
-
-def _head(text: Stored, texts: Texts) -> bytes:
+def _head_of(text: Stored, texts: Texts) -> bytes:
     return texts.read(text.digest, 0, _SAMPLE_BYTES)
 
 

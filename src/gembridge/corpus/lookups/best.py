@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, tokens_in
 from gembridge.corpus.lookups.read import beginning
 from gembridge.corpus.lookups.scans import unsearched
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.search.terms import words_of
-from gembridge.progress import counted
+from gembridge.progress import counted, listed
 
 # The first few are shown as whole definitions, each if it takes no more than this share.
 _FEW_HITS, _DEFINITION_SHARE = 3, 0.3

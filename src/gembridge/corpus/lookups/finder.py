@@ -17,7 +17,7 @@ from gembridge.corpus.search import Definition, Search
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.workers import ProcessWorkers
 from gembridge.models.tokens import Estimator, Tally
-from gembridge.progress import Progress
+from gembridge.progress import Progress, listed
 from gembridge.sources.documents import line_in_diff
 
 if TYPE_CHECKING:
@@ -215,10 +215,6 @@ class Gathered:
         order = [excerpt if one in touching else one for one in (*self._costs, excerpt)]
         self._costs, self.left = {one: self._costs.get(one, cost) for one in order}, room - cost
         return True
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _cleaned(path: str) -> str:

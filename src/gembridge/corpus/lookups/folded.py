@@ -10,11 +10,11 @@ from gembridge.corpus.logs.recognise import oldest_first, stamp_in_first_lines
 from gembridge.corpus.logs.records import Place
 from gembridge.corpus.logs.templates import Template
 from gembridge.corpus.logs.timeline import Timeline
-from gembridge.corpus.lookups.finder import Finder, listed, tokens_in
+from gembridge.corpus.lookups.finder import Finder, tokens_in
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.corpus.passages import Passage, merged
 from gembridge.corpus.search.terms import words_of
-from gembridge.progress import counted, shortened
+from gembridge.progress import counted, listed, shortened
 from gembridge.screening.spans import character_start
 from gembridge.sources.documents import TextDocument
 

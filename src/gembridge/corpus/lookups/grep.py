@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, tokens_in
 from gembridge.corpus.lookups.scans import unsearched
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.search import Role
-from gembridge.progress import counted
+from gembridge.progress import counted, listed
 from gembridge.screening.spans import character_start
 
 _CONTEXT_LINES = 2

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from gembridge.corpus.lookups.finder import Finder, listed, tokens_in
+from gembridge.corpus.lookups.finder import Finder, tokens_in
 from gembridge.corpus.lookups.values import LookupResult
 from gembridge.corpus.tables.database import Database, unparsed_in
 from gembridge.corpus.tables.quoting import as_typed, csv_line
 from gembridge.corpus.tables.values import Profile, Table
-from gembridge.progress import counted
+from gembridge.progress import counted, listed
 
 _LEAST_TOKENS_A_TABLE, _MOST_TABLES = 150, 40
 _LEFT_OUT_TOKENS = 60

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gembridge.corpus.documents import change_of
-from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, listed, tokens_in
+from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, tokens_in
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
-from gembridge.progress import counted
+from gembridge.progress import counted, listed
 from gembridge.screening.spans import break_before
 
 _LINES = re.compile(r"(?:[:#] ?L?)(\d{1,12})(?:(\s?[-–:,]\s?)L?(\d{1,12})?)?\Z")

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from gembridge.corpus.lookups.finder import Finder, listed
+from gembridge.corpus.lookups.finder import Finder
+from gembridge.progress import listed
 from gembridge.sources.documents import MediaDocument
 
 

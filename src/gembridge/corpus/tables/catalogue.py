@@ -7,7 +7,7 @@ from itertools import groupby, zip_longest
 
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.logs.clock import Clock
-from gembridge.corpus.logs.recognise import first_stamps, is_log, is_named_as_log, last_stamps
+from gembridge.corpus.logs.recognise import Sample, is_named_as_log
 from gembridge.corpus.tables.values import LINES, Catalogue, Format, Log, LogSource, Part, Table, TableSource
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.sources.documents import TextDocument
@@ -24,8 +24,12 @@ _SUFFIX = re.compile(r"(?<=.)\.[A-Za-z]\w{0,7}$")
 
 def catalogue_of(corpus: Corpus, texts: Texts) -> Catalogue:
     documents = [one for one in corpus.documents if isinstance(one, TextDocument)]
-    logs = [one for one in documents if is_log(one, texts)]
-    clock = Clock.of(stamp for one in logs for end in (first_stamps, last_stamps) for stamp in end(one.text, texts))
+    logs, stamps = [], []
+    for document in documents:
+        if (sample := Sample(document, texts)).is_log:
+            logs.append(document)
+            stamps += sample.first_stamps + sample.last_stamps
+    clock = Clock.of(stamps)
     return Catalogue(
         _tables_of(corpus, texts, has_logs=bool(logs)),
         tuple(Log(one.label, one.first_line, LogSource(one.text.digest, clock), one.is_narrowed) for one in logs),

@@ -18,7 +18,7 @@ from gembridge.corpus.derived import Derived
 from gembridge.corpus.tables.quoting import as_typed, literal
 from gembridge.corpus.tables.values import LINES, Catalogue, LogSource, Profile, QueryFailed, Rows, Table, TableSource
 from gembridge.processes import without_secrets
-from gembridge.progress import READING_INPUT, Progress, counted
+from gembridge.progress import READING_INPUT, Progress, counted, listed
 
 MOST_SECONDS = 30
 MOST_MEMORY_MB = 2048
@@ -41,8 +41,7 @@ class Database:
     def names(self) -> str:
         """A sentence."""
         names = [LINES_COLUMNS] * bool(self.catalogue.logs) + [as_typed(one.names[0]) for one in self.catalogue.tables]
-        more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-        return f"Tables: {', '.join(names[:_NAMES_LISTED])}{more}." if names else "The input has no table and no log."
+        return f"Tables: {listed(names, _NAMES_LISTED)}." if names else "The input has no table and no log."
 
     def profiles(self, tables: Sequence[Table]) -> list[Profile | str]:
         """For one that cannot be built, why not."""
