@@ -211,3 +211,25 @@ async def test_an_investigation_begins_with_the_change_and_can_read_the_rest(wor
     first, second = (call.text for call in gemini.generations)
     assert "-    fee = 'FACT-old'" in first and "book.wq" in second and 'lines="3-4"' in second
     assert cited(answer) == [("src/pay.py", 37, False), ("src/pay.py", 34, True)]
+
+
+def test_a_partial_clone_fetches_nothing(world):
+    commit(world, {"a.txt": "FACT-one\n"})
+    commit(world, {"a.txt": "FACT-two\n"})
+    git(world, "config", "uploadpack.allowFilter", "true")
+    git(world, "clone", "-q", "--filter=blob:none", world.project.as_uri(), "clone")
+    before = sorted(world.project.rglob("*"))
+    assert "git_failed" in world.run("digest", "clone", "--diff", "HEAD~1..HEAD").stderr
+    assert sorted(world.project.rglob("*")) == before
+
+
+def test_a_follow_up_has_the_change_though_it_was_committed(world, gemini):
+    edit_pay(world)
+    world.write("t.csv", "name,amount\na,1\nb,2\n")
+    gemini.cue(says(("sql", "SELECT sum(amount) * 111 FROM t")))
+    world.run("investigate", "Review this.", "--diff", "HEAD")
+    assert "333" in gemini.generations[-1].text
+    commit(world, {})
+    done = world.run("investigate", "And the rest?", "--continue")
+    assert done.returncode == 0, done
+    assert "diff --git a/src/pay.py" in gemini.generations[-1].text

@@ -66,6 +66,8 @@ def test_the_plans_advice_works_when_pasted(world):
     [advice] = [line for line in shown.splitlines() if "--exclude" in line]
     plan = json.loads(world.run("ask", "--plan", "--json", "What?", ".", *shlex.split(advice)).stdout)
     assert plan["paths"] == ["app/main.py", "app/locale/de/formats.py", "my [libs]/own.c"]
+    for command in (["digest"], ["search", "words"], ["sql", "SELECT 1"]):
+        assert json.loads(world.run(*command, "--json", *shlex.split(advice)).stdout)["meta"]["files"] == 3
     assert plan["heaviest_kinds"][0]["kind"] == "*.py" and "suggested_exclude" not in plan
 
 
@@ -121,3 +123,10 @@ async def test_a_folder_of_only_images_is_read(world, gemini):
     async with world.connect() as agent:
         answer = await ask(agent, "shots", "mixed")
     assert len(gemini.generations[0].media) == 2 and "notes" in places(answer)
+
+
+async def test_a_url_can_name_pages_too(world, web):
+    web.pages["/r.pdf"] = samples.pdf("FACT-one", "FACT-two", "FACT-three")
+    async with world.connect() as agent:
+        answer = await ask(agent, web.url("/r.pdf#page=2"))
+    assert places(answer) == {"two": {"path": "r.pdf", "page": 2}}

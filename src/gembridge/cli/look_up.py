@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, BadParameter, Context, Option, Typer
 
 from gembridge.cli import options
 from gembridge.cli.ask import Diff, Encoding, Exclude, Since, Until
@@ -26,6 +26,7 @@ def register(app: Typer) -> None:
 
 
 def search(
+    context: Context,
     query: Annotated[str, Argument(help="Words, a name, a question or a traceback.")],
     paths: Paths = None,
     grep: Annotated[bool, Option("--grep", help="The query is a regular expression; count its matches.")] = False,
@@ -43,22 +44,11 @@ def search(
     if grep and read:
         raise BadParameter("Give --grep or --read, not both.")
     kind = "grep" if grep else "read" if read else "search"
-    _run(
-        paths,
-        as_json,
-        kind=kind,
-        query=query,
-        path=path,
-        max_tokens=max_tokens,
-        exclude=exclude,
-        diff=diff,
-        since=since,
-        until=until,
-        encoding=encoding,
-    )
+    _run(context.params, kind)
 
 
 def digest(
+    context: Context,
     paths: Paths = None,
     max_tokens: MaxTokens = 4000,
     exclude: Exclude = None,
@@ -69,16 +59,7 @@ def digest(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a layout, an outline, a log's templates or a table's columns. It needs no key, and sends nothing."""
-    _run(
-        paths,
-        as_json,
-        kind="digest",
-        max_tokens=max_tokens,
-        exclude=exclude,
-        since=since,
-        until=until,
-        encoding=encoding,
-    )
+    _run(context.params, "digest")
 
 
 def looked_up(
@@ -109,8 +90,13 @@ def looked_up(
             return with_services(find, settings)
 
 
-def _run(paths: list[str] | None, as_json: bool, **arguments: Any) -> None:
-    reply, is_digest = looked_up(paths, as_json, arguments), arguments["kind"] == "digest"
+def _run(flags: dict[str, Any], kind: str) -> None:
+    """A flag with the name of one of the tool's arguments is that argument."""
+    from gembridge.intake.arguments import LookupArguments
+
+    arguments = {"kind": kind, **{name: value for name, value in flags.items() if name in LookupArguments.model_fields}}
+    as_json, is_digest = flags["as_json"], kind == "digest"
+    reply = looked_up(list(flags["paths"] or ()), as_json, arguments)
     if as_json:
         print_json(reply)
         return

@@ -3,6 +3,7 @@
 import io
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 
 from anyio import from_thread, to_thread
@@ -49,7 +50,7 @@ async def read_inputs(
             if not (stream := inputs.fetched.get(source.name)):
                 await caller.report(Progress(READING_INPUT, f"Fetching {source.shown}"))
                 stream = await downloads.enter_async_context(fetch(settings, source))
-            sources[position] = stream
+            sources[position] = replace(stream, pages=(source.part,)) if source.part else stream
         await caller.report(Progress("planning", "Reading the input"))
         at = len(sources) if inputs.streams_at is None else inputs.streams_at
         sources[at:at] = inputs.streams
@@ -64,7 +65,10 @@ async def read_inputs(
         # A walk cannot be interrupted, and changes nothing.
         listing = await to_thread.run_sync(listed, abandon_on_cancel=True)
         corpus = await read_listing(services, listing, caller.report)
-    return await narrowed(services, corpus, given, caller.report)
+    corpus = await narrowed(services, corpus, given, caller.report)
+    if inputs.session:
+        return await to_thread.run_sync(inputs.session.with_piped, services.corpus.texts, corpus)
+    return corpus
 
 
 def fetch(settings: Settings, url: Source) -> AbstractAsyncContextManager[Stream]:

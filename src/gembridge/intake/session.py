@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from gembridge.analysis.earlier import Earlier, Turn
 from gembridge.analysis.ending import first_named
 from gembridge.corpus import manifest
-from gembridge.corpus.documents import Corpus, content_of
+from gembridge.corpus.documents import Corpus, change_of, content_of
 from gembridge.corpus.texts import Texts
 from gembridge.errors import UsageError
 from gembridge.intake.sending import Subject
@@ -49,8 +49,9 @@ class Session:
         if not (self.piped and self.is_input):
             return corpus
         kept = manifest.load(texts, self.piped.manifest).documents if texts.touch(self.piped.manifest) else ()
-        taken = set(corpus.labels)
-        others = Corpus(tuple(document for document in kept if document.label not in taken), ())
+        # A file does not take the place of its diff.
+        taken = {(document.label, not change_of(document)) for document in corpus.documents}
+        others = Corpus(tuple(one for one in kept if (one.label, not change_of(one)) not in taken), ())
         if kept and all(map(texts.touch, others.sizes)):
             return others.followed_by(corpus)
         if not corpus.documents:

@@ -78,6 +78,15 @@ class Nesting:
     compressions: int = 0
 
 
+def unopened(item: Input, nesting: Nesting) -> Skipped:
+    what = "the file that it is attached to" if nesting.containers else "it"
+    return Skipped(item.label, f"archive in a folder: name {what} by path or glob to read it", kind="archive")
+
+
+def ended_early(item: Input, problem: str) -> Skipped:
+    return Skipped(item.label, f"the rest of it: it is {problem}, and was read as far as it goes", lost=True)
+
+
 @dataclass(frozen=True)
 class Container:
     item: Input

@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeVarTuple
 from gembridge.screening import Screener
 from gembridge.screening.terminal import as_shown
 from gembridge.settings.config import MIB, InputLimits
-from gembridge.sources.containers import Allowance, Container, Nesting
+from gembridge.sources.containers import Allowance, Container, Nesting, ended_early, unopened
 from gembridge.sources.documents import Document, Skipped, TextDocument
 from gembridge.sources.formats.compression import Unpacked
 from gembridge.sources.formats.diffs import LARGEST_BYTES, is_diff
@@ -113,7 +113,7 @@ class Extractor:
         # No further than its size just now is read: a log may be growing.
         size = None if isinstance(file, Unpacked) else max(file.seek(0, io.SEEK_END), len(head))
         if kind == "tar" and not nesting.opens_archives:
-            yield _unopened(item, nesting)
+            yield unopened(item, nesting)
         elif size and size - start > self._max_file:
             raise too_large(size, self._max_file)
         elif kind == "text" or start:
@@ -155,7 +155,7 @@ class Extractor:
                 raise content.damage from error
             raise
         if content.problem and not is_said:
-            yield _ended_early(item, content.problem)
+            yield ended_early(item, content.problem)
 
     def _archive(self, item: Input, packed: BinaryIO, kind: FileKind, nesting: Nesting) -> Iterator[Parsed]:
         # Inside an archive, whatever is unpacked has been counted already.
@@ -164,11 +164,11 @@ class Extractor:
             if members is None:
                 yield from self._document(item, file, kind, file.seek(0, io.SEEK_END))
             elif not nesting.opens_archives:
-                yield _unopened(item, nesting)
+                yield unopened(item, nesting)
             else:
                 yield from self._members(item, members, nesting, "walked")
                 if isinstance(members, Tar) and members.problem:
-                    yield _ended_early(item, members.problem)
+                    yield ended_early(item, members.problem)
 
     def _members(
         self, item: Input, members: Iterable[Member], nesting: Nesting, reach: Reach
@@ -276,15 +276,6 @@ class Extractor:
     def _secrets_in(self, item: Input, pieces: Iterable[bytes]) -> int:
         parts = self._parser.text_screener(item, self._workers).streamed(pieces)
         return sum(part.withheld if isinstance(part, Skipped) else part.redactions for part in parts)
-
-
-def _unopened(item: Input, nesting: Nesting) -> Skipped:
-    what = "the file that it is attached to" if nesting.containers else "it"
-    return Skipped(item.label, f"archive in a folder: name {what} by path or glob to read it", kind="archive")
-
-
-def _ended_early(item: Input, problem: str) -> Skipped:
-    return Skipped(item.label, f"the rest of it: it is {problem}, and was read as far as it goes", lost=True)
 
 
 def _is_quick(loaded: tuple[object, ...]) -> bool:

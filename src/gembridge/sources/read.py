@@ -20,6 +20,7 @@ from gembridge.sources.locate.exclude import Exclude, summary_of
 from gembridge.sources.locate.files import open_regular
 from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.listing import list_files, too_many_files, with_image_matched
+from gembridge.sources.locate.parts import Part
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable, real_path
 from gembridge.sources.locate.walk import is_in_repository
@@ -44,6 +45,8 @@ class Stream:
     documents: "Callable[[Stream, ReadPolicy, Workers], Iterator[Document | Skipped]] | None" = None
     # Tells its content from any other, if that is known without reading it.
     digest: str | None = None
+    # Of a PDF, if not all are wanted.
+    pages: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,6 +214,7 @@ def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
         policy.images_only,
         secrets=stream.secrets,
         digest=stream.digest,
+        pages=stream.pages,
     )
     if stream.documents:
         return replace(item, documents=partial(stream.documents, replace(stream, label=label, origin=origin), policy))

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 
-from gembridge.corpus.documents import Corpus
+from gembridge.corpus.documents import Corpus, change_of
 from gembridge.corpus.logs.recognise import is_log
 from gembridge.corpus.passages import Passage
 from gembridge.corpus.search.indexes import Index, Indexable, Indexes
-from gembridge.corpus.search.languages import PROSE, language_of
+from gembridge.corpus.search.languages import PLAIN, PROSE, language_of
 from gembridge.corpus.workers import ReaderCrashed, WorkerPool
 from gembridge.progress import READING_INPUT, Progress, counted
 from gembridge.sources.documents import DIFF_KINDS, MediaDocument
@@ -49,6 +49,8 @@ class CorpusIndexes:
                 self.unindexed.append(number)
                 continue
             language = PROSE if isinstance(document, MediaDocument) else language_of(document.label)
+            # A diff has parts of definitions, in two versions.
+            language = PLAIN if change_of(document) else language
             landmarks = tuple(
                 (one.line, one.kind, str(one.name)) for one in document.landmarks if one.kind not in _UNNAMED
             )

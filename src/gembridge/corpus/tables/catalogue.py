@@ -38,7 +38,7 @@ def catalogue_of(corpus: Corpus, texts: Texts) -> Catalogue:
 
 
 def _tables_of(corpus: Corpus, texts: Texts, *, has_logs: bool) -> tuple[Table, ...]:
-    documents = (one for one in corpus.documents if isinstance(one, TextDocument))
+    documents = (one for one in corpus.documents if isinstance(one, TextDocument) and not one.change)
     found = [one for _, parts in groupby(documents, lambda one: one.label) for one in _tables_in(list(parts), texts)]
     reserved = [LINES] if has_logs else []
     # Each table that shares its name moves on to a longer one, until none does.

@@ -112,7 +112,7 @@ def _names(header: Sequence[bytes]) -> tuple[str, ...]:
         return tuple(names)
     if not (names := [name for name in after(b"+++ ", b"--- ") if name != "/dev/null"]):
         # The same name twice, which may hold blanks.
-        both = header[0].removeprefix(b"diff --git ")
+        both = header[0].removeprefix(b"diff --git ").rstrip(b" ")
         names = [_unquoted(both[len(both) // 2 + 1 :])]
     has_prefixes = all(map(_PREFIX.match, names)) and len(set(names)) == len(names)
     return tuple(dict.fromkeys(name[2:] if has_prefixes else name for name in names))
@@ -120,7 +120,7 @@ def _names(header: Sequence[bytes]) -> tuple[str, ...]:
 
 def _unquoted(written: bytes) -> str:
     """Without the time that may follow it."""
-    name = written.partition(b"\t")[0]
+    name = written.partition(b"\t")[0].rstrip(b" ")
     if name.startswith(b'"') and name.endswith(b'"'):
         name = _ESCAPE.sub(lambda one: bytes([int(one[1], 8)]) if one[1] else _ESCAPES.get(one[2], one[2]), name[1:-1])
     return name.decode(errors="replace")

@@ -15,7 +15,7 @@ from gembridge.sources.git.comparing import Edit, edits_between
 from gembridge.sources.git.revisions import Comparison
 from gembridge.sources.git.rules import Rules, is_rule_file
 from gembridge.sources.git.running import Git
-from gembridge.sources.git.versions import LINK, SUBMODULE, Changed, Version, changed_files, load
+from gembridge.sources.git.versions import LINK, SUBMODULE, Changed, Version, changed_files, is_only_touched, load
 from gembridge.sources.locate.exclude import summary_of
 from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.globs import Glob
@@ -56,6 +56,7 @@ class ChangeReader:
 
     def read(self, comparison: Comparison) -> list[FileDiff | Skipped]:
         everything = changed_files(self._git, comparison)
+        everything = [one for one in everything if not is_only_touched(self._git.folder, one)]
         starts = {number: start for number, one in enumerate(everything) if (start := self._start(one.versions[0]))}
         exclude = self._policy.exclude
         found = {number: self._found(everything[number].versions[0], start) for number, start in starts.items()}
@@ -156,7 +157,6 @@ def _lines(version: Version, decoded: tuple[bytes, EncodingDoubt | None] | None)
 
 
 def _is_unchanged(one: Changed) -> bool:
-    """Git lists a file on disk as soon as its time differs."""
     old, new = one.old, one.new
     if not (old and new) or new.problem or new.mode == SUBMODULE or old.size > LARGEST_BYTES:
         return False

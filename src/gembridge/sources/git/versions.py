@@ -1,10 +1,14 @@
 """The files that differ between two states of a repository, and their content in each. It blocks."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from anyio import from_thread
 
 from gembridge.errors import UsageError
 from gembridge.settings.config import MIB
@@ -62,6 +66,21 @@ def changed_files(git: Git, comparison: Comparison) -> list[Changed]:
         changed.setdefault(path, Changed(None, None)).new = Version(path, mode, None)
     # Git accepts a tree with such names, but would never check it out.
     return [changed[path] for path in sorted(changed) if {"", ".", "..", ".git"}.isdisjoint(path.split("/"))]
+
+
+def is_only_touched(top: Path, changed: Changed) -> bool:
+    """Git lists a file on disk as soon as its time differs, as all do in a copy of a repository."""
+    old, new = changed.old, changed.new
+    if not (old and old.blob and new) or new.blob or new.mode != old.mode:
+        return False
+    from_thread.check_cancelled()
+    with suppress(OSError), open_regular(top / new.path) as file:
+        header = b"blob %d\0" % os.fstat(file.fileno()).st_size
+        hashed = hashlib.new("sha1" if len(old.blob) == 40 else "sha256", header, usedforsecurity=False)
+        while piece := file.read(MIB):
+            hashed.update(piece)
+        return hashed.hexdigest() == old.blob
+    return False
 
 
 def _version(path: str, mode: str, blob: str) -> Version | None:

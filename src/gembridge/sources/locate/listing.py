@@ -50,6 +50,12 @@ def list_files(
             found[file.real] = _either(found[file.real], file) if file.real in found else file
             if len(found) > max_files:
                 raise too_many_files(max_files)
+        # An ignored file that would be dropped anyway is no loss.
+        expansion.ignored.entries = [
+            entry
+            for entry in expansion.ignored.entries
+            if entry.is_dir() or not is_dropped(Found(entry.path, expansion.anchor, "walked"), expansion.start)
+        ]
         ignored.append(expansion.ignored)
     named = {folder for one in ignored for folder in one.named_folders}
     summaries = []
@@ -157,16 +163,16 @@ class _Expansion:
         self.start = real_path(self._glob.folder if self._glob else Path(source.name))
         if roots and source.kind != "file":
             roots.check(self.start)
-        self._anchor = anchor_of(self.start, roots, cwd)
+        self.anchor = anchor_of(self.start, roots, cwd)
         self._bounds = roots or Roots((self.start,), cwd)
-        self.ignored = Ignored(Found(str(self.start), self._anchor, "walked", source=position))
+        self.ignored = Ignored(Found(str(self.start), self.anchor, "walked", source=position))
 
     def files(self) -> Iterator[Found]:
         if self._source.kind == "file":
             status = self.start.stat() if os.path.isfile(self.start) else None
             alias = Path(self._source.alias) if self._source.alias else None
             parts = (self._source.part,) if self._source.part else ()
-            yield Found(str(self.start), self._anchor, "named", status, alias, parts=parts)
+            yield Found(str(self.start), self.anchor, "named", status, alias, parts=parts)
             return
         for file in self._matches(self._glob) if self._glob else self._folder(str(self.start)):
             self.ignored.gave_files = True
@@ -196,16 +202,16 @@ class _Expansion:
                 yield file
         if is_empty:
             problem = "no files" if os.access(folder, os.R_OK | os.X_OK) else "permission denied"
-            yield Found(folder, self._anchor, "walked", problem=problem, lost=True)
+            yield Found(folder, self.anchor, "walked", problem=problem, lost=True)
 
     def _top(self) -> Path | None:
         """The anchor, if it is a project's folder. A .gitignore in the home, as for dotfiles, may hide everything."""
-        is_project = self._bounds.holding(self._anchor) or self._anchor == self._bounds.project_dir
-        return self._anchor if is_project and not Path(os.path.expanduser("~")).is_relative_to(self._anchor) else None
+        is_project = self._bounds.holding(self.anchor) or self.anchor == self._bounds.project_dir
+        return self.anchor if is_project and not Path(os.path.expanduser("~")).is_relative_to(self.anchor) else None
 
     def _entry(self, entry: os.DirEntry[str], reach: Reach) -> Found | None:
         """None for a folder that can be entered."""
-        path, anchor, target = entry.path, self._anchor, None
+        path, anchor, target = entry.path, self.anchor, None
         try:
             if entry.is_symlink():
                 target = real_path(Path(path))

@@ -68,7 +68,7 @@ def show_url(url: str) -> str:
     return scrub(printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.partition(';')[0]}"))
 
 
-def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
+def _resolve(given: str, base: Path, roots: Roots | None, *, may_be_part: bool = True) -> Source:
     # Pasted paths come with blanks and quotes around them.
     name = given.strip()
     name = quoted[2] if (quoted := _QUOTED.fullmatch(name)) else name
@@ -90,9 +90,9 @@ def _resolve(given: str, base: Path, roots: Roots | None) -> Source:
         raise UsageError("bad_path", "A path is too long, or has several lines.", fix)
     spellings = [base / os.path.expanduser(spelling) for spelling in _spellings(name)]
     path = next(filter(os.path.lexists, spellings), None) or _lookalike(name, spellings, roots)
-    if not os.path.lexists(path) and (split := split_part(name)):
-        source = _resolve(split[0], base, roots)
-        if source.kind != "file" or source.part:
+    if may_be_part and not os.path.lexists(path) and (split := split_part(name)):
+        source = _resolve(split[0], base, roots, may_be_part=False)
+        if source.kind != "file":
             raise bad_range(name, "a range can follow only one file's name", "Name each file, or leave the range out.")
         require_order(name, split[1])
         return replace(source, part=split[1])
@@ -131,6 +131,9 @@ def _url(url: str, scheme: str) -> Source:
         valid = False
     if not valid:
         raise UsageError("bad_url", "A URL has no valid host or port.", "Check its spelling.")
+    if (split := split_part(url)) and split[1].unit == "page":
+        require_order(show_url(url), split[1])
+        return Source("url", url, show_url(url), part=split[1])
     return Source("url", url, show_url(url))
 
 
