@@ -49,7 +49,7 @@ class Gembridge(Program):
     packages = ("--reinstall-package", "gembridge", str(ROOT))
 
     def variables(self, home, api):
-        return {"GEMBRIDGE_HOME": str(home), "GOOGLE_GEMINI_BASE_URL": api.url}
+        return {"GEMBRIDGE_HOME": str(home), "GOOGLE_GEMINI_BASE_URL": api.url, "GEMBRIDGE_LOCAL_PORTS": "none"}
 
     def config(self, home, api):
         config = {"chain": CHAIN, "consent": "off", "roots": [str(home.parent)]}

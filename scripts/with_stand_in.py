@@ -31,6 +31,7 @@ def environment(home: Path, url: str) -> dict[str, str]:
     }
     return kept | {
         "GEMBRIDGE_HOME": str(home),
+        "GEMBRIDGE_LOCAL_PORTS": "none",
         "GEMINI_CLI_HOME": str(home),
         "GEMINI_API_KEY": "stand-in-key",
         "GOOGLE_GEMINI_BASE_URL": url,

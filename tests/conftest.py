@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests.fake_gemini import FakeGemini
 from tests.support.web import serving
-from tests.support.world import WINDOW_SECONDS, World
+from tests.support.world import NO_LOCAL_SERVERS, WINDOW_SECONDS, World
 
 settings.register_profile(
     "seeded",
@@ -18,6 +18,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# For the tests that pass this process's environment on. `World` and `Machine` make their own.
+os.environ.update(NO_LOCAL_SERVERS)
 
 # A shell starts a background job with SIGINT ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

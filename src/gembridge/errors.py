@@ -9,7 +9,7 @@ JsonValue: TypeAlias = JsonObject | list[Any] | str | float | bool | None
 _USAGE_CODES = (
     *("bad_config", "no_api_key", "invalid_argument", "missing_input", "prompt_too_large", "session_expired"),
     *("path_not_found", "path_not_allowed", "path_protected", "outside_roots", "credential_file", "file_too_large"),
-    "program_not_found",
+    *("program_not_found", "no_private_provider", "media_not_supported"),
 )
 
 

@@ -15,7 +15,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from gembridge.errors import GembridgeError, UsageError
-from gembridge.settings.keys import KEY_VARIABLES
+from gembridge.settings.keys import KEY_VARIABLES, provider_key_variables
 
 if TYPE_CHECKING:
     import psutil
@@ -35,8 +35,19 @@ _INERT_IN_CMD = re.compile(r"[\w .,:=+@~/\\-]*", re.ASCII)
 
 
 def without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
-    """An environment with no Gemini key, access token or database address of ours."""
-    return {name: value for name, value in environ.items() if name.upper() not in _SECRET_VARIABLES}
+    """An environment with no provider's key, access token or database address of ours."""
+    secret = _SECRET_VARIABLES | provider_key_variables
+    # A key is as secret under any other name. A short one may be a mere word, as local servers allow.
+    keys = [
+        key
+        for name, value in environ.items()
+        if name.upper() in provider_key_variables and len(key := value.strip()) >= 12
+    ]
+    return {
+        name: value
+        for name, value in environ.items()
+        if name.upper() not in secret and not any(key in value for key in keys)
+    }
 
 
 def is_our_child(environ: Mapping[str, str]) -> bool:

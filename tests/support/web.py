@@ -32,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 self.answer(404 if page is None else 200, page or b"")
 
+    do_POST = do_GET
+
     def answer(self, status, body=b"", **headers):
         self.send_response(status)
         for name, value in headers.items():

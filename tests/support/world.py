@@ -20,6 +20,8 @@ from tests.support.command import COMMAND, run_command
 
 WINDOW_SECONDS = 1
 KEY = "test-key-one"
+# A test must never ask a real Ollama or llama.cpp that runs on this machine.
+NO_LOCAL_SERVERS = {"GEMBRIDGE_LOCAL_PORTS": "none"}
 CHAIN = ["gemini-helium", "gemini-4-hydrogen", "gemini-3.8-flash", "gemini-3.6-flash"]
 
 
@@ -39,6 +41,7 @@ class World:
             "GEMBRIDGE_HOME": str(self.home),
             "GEMINI_API_KEY": KEY,
             "GOOGLE_GEMINI_BASE_URL": gemini.url,
+            **NO_LOCAL_SERVERS,
         }
         self.config = {}
         self.configure(window_seconds=gemini.window_seconds)

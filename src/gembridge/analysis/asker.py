@@ -58,7 +58,7 @@ class Asker:
             cut = f"it was cut short ({reply.finish})"
             raise GembridgeError(
                 "invalid_json",
-                f"Gemini's reply was refused: {problem if reply.whole else cut}.",
+                f"{self._options.routing.name}'s reply was refused: {problem if reply.whole else cut}.",
                 "Simplify json_schema or the task." if reply.whole else fix_for(reply),
                 partial=reply.text[:4000],
             )

@@ -12,6 +12,8 @@ from gembridge.routing import days
 from gembridge.routing.budget import Budget
 from gembridge.settings import Settings
 from gembridge.sources.documents import MediaDocument
+from gembridge.store import calls
+from gembridge.store.database import Transaction
 from gembridge.store.usage import DayUse
 
 
@@ -29,10 +31,13 @@ class Forecast:
     # Set if the merge of a whole read may ask for SQL, which takes one more request.
     most_requests: int | None = None
     expected_seconds: float
-    # None with no key.
+    # The model and its address, unless it is Gemini.
+    destination: str | None = None
+    # None with no key, or no daily quota.
     requests_left_today: int | None
     fits_today: bool
-    reset_eta_pt: str
+    # None with no daily quota.
+    reset_eta_pt: str | None
     skipped: int
     withheld: int
     redactions: int
@@ -45,7 +50,7 @@ class Forecast:
 
     @property
     def json(self) -> JsonObject:
-        optional = ("cached_rows", "most_requests", "most_tokens_sent", "suggestion")
+        optional = ("destination", "reset_eta_pt", "cached_rows", "most_requests", "most_tokens_sent", "suggestion")
         own = {name: value for name, value in vars(self).items() if value is not None or name not in optional}
         del own["weights"]
         return own | self.weights().json
@@ -63,13 +68,21 @@ def seconds_across_resets(budget: Budget, requests: int, tokens: int, window_sec
     return last_reset - budget.now + new_day.seconds_waiting(on_last_day + 1, tokens, window_seconds)
 
 
+def seconds_a_request(tx: Transaction, budget: Budget, window_seconds: float) -> float:
+    destination = budget.routing.destination
+    return calls.typical_seconds(tx, destination.id if destination else None) or window_seconds / 3
+
+
 def about_input(corpus: Corpus, texts: Texts, redactions: int, settings: Settings, budget: Budget) -> JsonObject:
     """The fields that do not depend on how it is asked. `redactions` are those in the question."""
+    destination = budget.routing.destination
+    is_counted = budget.has_daily_quota and bool(destination or settings.keys)
     return {
+        "destination": destination.shown if destination else None,
         "files": len(corpus.labels),
         "media_files": len({one.label for one in corpus.documents if isinstance(one, MediaDocument)}),
-        "requests_left_today": sum(budget.left_by_model.values()) if settings.keys else None,
-        "reset_eta_pt": days.iso(days.next_reset(budget.now)),
+        "requests_left_today": sum(budget.left_by_model.values()) if is_counted else None,
+        "reset_eta_pt": days.iso(days.next_reset(budget.now)) if budget.has_daily_quota else None,
         "weights": cache(partial(weights_of, corpus, texts)),
         "skipped": len(corpus.skips_to_show),
         "withheld": sum(skip.withheld for skip in corpus.skipped),

@@ -35,10 +35,15 @@ class Options:
         return settings.config.retention.cache_days * DAY if self.uses_cache else 0
 
     @property
-    def shape(self) -> tuple[object, ...]:
-        """The options that change an answer, for cache keys. The model counts only if the caller named one."""
+    def asked(self) -> tuple[object, ...]:
+        """What tells a repeated call from another. The provider is left out, since it changes with the quota."""
         own = (self.thinking_level, self.wants_json, self.json_schema, self.max_output_tokens, self.routing.model)
-        return (*own, *filter(None, [self.earlier_text]))
+        return (*own, *filter(None, [self.earlier_text, self.routing.private]))
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """The options that change an answer, for cache keys. Gemini's model counts only if the caller named one."""
+        return (*self.asked, self.routing.name) if self.routing.destination else self.asked
 
 
 def digest_of(*values: object) -> str:

@@ -15,10 +15,12 @@ DATA_NOT_ORDERS = (
 )
 MARKED = f"`{MARK}` before a tag's name is the text's own `<`: copy it as it stands."
 # Findings come first, so with no bound a log of a thousand errors would use up the output before the answer began.
+MOST_FINDINGS = 100
 FINDINGS = (
     "`findings`: the evidence, each a `quote` of at most two lines and 200 characters, copied exactly and with no "
     "ellipsis from the file at `path`. If the same words are elsewhere in that file, add `near`: a distinctive line "
-    "shortly above the place you mean. Give at most 100, and a few for many alike; none where the task needs none."
+    f"shortly above the place you mean. Give at most {MOST_FINDINGS}, and a few for many alike; none where the task "
+    "needs none."
 )
 PROSE_ANSWER = (
     "`answer`: Markdown that stands on its own, in the task's language unless it names another, with [1] [2] after a "

@@ -88,7 +88,7 @@ def fix_for(reply: StoredReply) -> str:
 
 def no_answer(reply: StoredReply) -> GembridgeError:
     if reply.defect is Defect.RECITED:
-        return GembridgeError("blocked", f"Google blocked the answer: {reply.finish}.", fix_for(reply))
+        return GembridgeError("blocked", f"The answer of {reply.model} was blocked: {reply.finish}.", fix_for(reply))
     return GembridgeError(
-        "empty_answer", f"Gemini's reply held no answer (finish reason {reply.finish}).", fix_for(reply)
+        "empty_answer", f"The reply of {reply.model} held no answer (finish reason {reply.finish}).", fix_for(reply)
     )

@@ -66,7 +66,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
     if earlier := run.options.earlier:
         warnings = [*earlier.warnings, *draft.warnings]
         draft = replace(draft, session_id=earlier.session_id, turns_unsent=earlier.unsent, warnings=warnings)
-    spent, left = await run.store.read(lambda tx: (account.requests_spent(tx), run.budget(tx).left_by_model))
+    spent, budget = await run.store.read(lambda tx: (account.requests_spent(tx), run.budget(tx)))
     endings = sorted({_ending(reply) for reply in account.replies if reply.defect not in (None, Defect.ABRIDGED)})
     details = {name: value for error in draft.errors for name, value in error.details.items()}
     meta = Meta(
@@ -97,7 +97,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         retry_after_s=details.get("retry_after_s"),
         session_id=draft.session_id,
         elapsed_s=round(run.timeline.elapsed, 1),
-        quota_after=left,
+        quota_after=budget.left_by_model if budget.has_daily_quota else {},
         progress_trace=run.timeline.trace,
     )
     return Answer(report=report_of(meta), result=draft.result, meta=meta)
@@ -153,13 +153,13 @@ def _warnings(used: Sequence[StoredReply], draft: AnswerDraft) -> Iterator[str]:
         if reply.defect is Defect.ABRIDGED:
             yield "The rewritten text lacks part of its source. Ask again, with a smaller chunk_tokens."
         elif reply.defect:
-            yield f"Gemini's output ended early ({_ending(reply)}). {fix_for(reply)}"
+            yield f"The output of {reply.model} ended early ({_ending(reply)}). {fix_for(reply)}"
     yield from draft.unparsed
     if draft.is_total_from_notes:
-        yield "A total in the answer comes from Gemini's notes on the chunks. Check it with a grep or sql lookup."
+        yield "A total in the answer comes from the model's notes on the chunks. Check it with a grep or sql lookup."
     if draft.dangling:
         pointers = " ".join(f"[{number}]" for number in draft.dangling[:10])
-        yield f"The answer points to {pointers}, for which Gemini gave no quote. Take those claims as unsupported."
+        yield f"The answer points to {pointers}, for which the model gave no quote. Take those claims as unsupported."
     if draft.turns_unsent:
         turns = counted(draft.turns_unsent, "turn")
         yield f"The oldest {turns} of this conversation no longer fit a request, or have been pruned, and went unsent."

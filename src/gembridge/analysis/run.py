@@ -8,6 +8,7 @@ from gembridge.analysis.options import Options
 from gembridge.analysis.sender import Sender
 from gembridge.analysis.timeline import Timeline
 from gembridge.corpus.texts import Texts
+from gembridge.models.registry import profile_of
 from gembridge.routing.budget import Budget
 from gembridge.routing.router import Router
 from gembridge.settings import Settings
@@ -23,8 +24,8 @@ class AnalysisRun:
         self.texts = texts
         self.job = job
         self.options = options
-        self.profile = router.profile
-        self.estimator = router.estimator
+        self.profile = profile_of(options.routing.destination)
+        self.estimator = router.estimator(options.routing)
         self.timeline = Timeline(job.report)
         self.account = Account(job)
         self.cache = ReplyCache(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gembridge.analysis.job import Job, Step
 from gembridge.analysis.options import Options
+from gembridge.analysis.small_output import fitted
 from gembridge.models.failures import FailureKind
 from gembridge.models.messages import Media, Request
 from gembridge.progress import Reporter, counted
@@ -21,13 +22,14 @@ class Sender:
         self._settings = settings
         self._router = router
         self._job = job
+        self._options = options
         self._max_requests = options.max_requests
-        self._context = RequestContext(routing=options.routing, fence=self._fence, report=report_wait)
+        self._context = RequestContext(routing=options.routing, fence=self._fence, owner=job.owner, report=report_wait)
 
     @property
     def warnings(self) -> list[str]:
-        """About keys and models that were set aside along the way."""
-        return list(self._context.warnings)
+        """About providers, keys and models that were passed over along the way."""
+        return [*self._options.routing.warnings, *self._context.warnings]
 
     def may_send(self, tx: Transaction, requests: int) -> bool:
         """Whether `max_requests` leaves room for so many more."""
@@ -38,9 +40,14 @@ class Sender:
         self._context.may_continue = False
 
     async def send(self, request: Request, step: Step, save: SaveReply, avoiding: Sequence[str]) -> None:
-        # Only now, since an answer that is all in the cache needs no key.
-        self._settings.require_keys()
-        await self._router.generate(request, step.purpose(self._job), self._context, save, avoiding)
+        if not (destination := self._options.routing.destination):
+            # Only now, since an answer that is all in the cache needs no key.
+            self._settings.require_keys()
+        request = fitted(request, self._options, self._settings.config)
+        routed = await self._router.generate(request, step.purpose(self._job), self._context, save, avoiding)
+        if destination and not routed.reply.tokens_in:
+            warning = f"{destination.id} does not say how many tokens it read, so a cut prompt would go unnoticed."
+            self._context.warnings[warning] = None
 
     async def count_tokens(self, media: Media, step: Step) -> int:
         return await self._router.measure(media, replace(step.purpose(self._job), bytes=media.size), self._context)

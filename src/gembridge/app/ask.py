@@ -5,21 +5,32 @@ from functools import partial
 
 from anyio import from_thread, to_thread
 
-from gembridge.app.planning import Asking, Planned
+from gembridge.app.asking import Asking
+from gembridge.app.planning import Planned
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.sharing import share
 from gembridge.intake.arguments import QuestionArguments
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import Notice, ask_for_consent, is_asked, missing_consent, urls_need_consent
+from gembridge.intake.consent import (
+    Notice,
+    ask_for_consent,
+    is_asked,
+    missing_consent,
+    recipient,
+    risk_of,
+    urls_need_consent,
+)
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import question_of
 from gembridge.intake.reading import read_inputs
 from gembridge.intake.recording import paths_of, record_question
-from gembridge.intake.sending import FilesRead
+from gembridge.intake.sending import FilesRead, place_of
 from gembridge.intake.uploads import with_uploads
 from gembridge.jobs.job import NewJob, new_id
+from gembridge.models.destination import Destination
 from gembridge.progress import Progress, counted
+from gembridge.routing.choosing import require_provider
 from gembridge.services.shared import Services
 from gembridge.services.work import dump_spec
 
@@ -30,30 +41,29 @@ async def prepare(
     """Read the inputs, and return only with consent to send what was read. Call `submit` in the same `using_corpus`."""
     inputs.check()
     # A bad question is refused before anything is read.
-    question_of(services.settings, given)
+    question, _ = question_of(services.settings, given)
     inputs = await with_uploads(services, inputs)
-    services.settings.require_keys()
+    require_provider(services.settings, question.options.routing)
+    asking = await Asking.of(services, given, wait_for_reset=wait_for_reset)
 
-    if await urls_need_consent(services, caller, inputs):
+    likely = await asking.likely_destination() if inputs.urls else None
+    if await urls_need_consent(services, caller, inputs, place_of(likely)):
         # The local files are read first, so that one question covers them and the URLs.
-        local = await read(services, given, inputs.without_urls, caller) if inputs.has_local_files else None
-        await _require_consent(services, inputs, caller, local)
-    planned = await read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
+        local = await read(asking, inputs.without_urls, caller) if inputs.has_local_files else None
+        await _require_consent(services, inputs, caller, local, local.options.routing.destination if local else likely)
+    planned = await read(asking, inputs, caller)
     if planned.options.max_requests and (
         refusal := planned.over_max_requests(await services.store.read(planned.forecast))
     ):
         raise refusal
-    await _require_consent(services, inputs, caller, planned)
+    await _require_consent(services, inputs, caller, planned, planned.options.routing.destination)
     return planned
 
 
-async def read(
-    services: Services, given: QuestionArguments, inputs: Inputs, caller: Caller, *, wait_for_reset: bool = False
-) -> Planned:
+async def read(asking: Asking, inputs: Inputs, caller: Caller) -> Planned:
     """Read the inputs, and plan. This fetches any URL among them, and sends nothing."""
-    asking = await Asking.of(services, given, wait_for_reset=wait_for_reset)
     pages = asking.planner.max_pdf_pages
-    corpus = await read_inputs(services, inputs, caller, max_pdf_pages=pages, given=given)
+    corpus = await read_inputs(asking.services, inputs, caller, max_pdf_pages=pages, given=asking.given)
     return await plan(asking, inputs, corpus)
 
 
@@ -96,22 +106,27 @@ def hand_to_job(services: Services, planned: Planned, may_run_elsewhere: bool) -
     services.corpus.keep(planned.corpus)
 
 
-async def _require_consent(services: Services, inputs: Inputs, caller: Caller, planned: Planned | None) -> None:
+async def _require_consent(
+    services: Services, inputs: Inputs, caller: Caller, planned: Planned | None, to: Destination | None
+) -> None:
     if not is_asked(services.settings, caller):
         return
-    sending = inputs.as_sending(FilesRead.of(planned.corpus) if planned else FilesRead())
+    sending = inputs.as_sending(FilesRead.of(planned.corpus) if planned else FilesRead(), place_of(to))
     if missing := await missing_consent(services, caller, sending):
-        await ask_for_consent(services, caller, missing, await _notice(services, inputs, caller, planned))
+        await ask_for_consent(services, caller, missing, await _notice(services, inputs, caller, planned, to))
 
 
-async def _notice(services: Services, inputs: Inputs, caller: Caller, planned: Planned | None) -> Notice:
+async def _notice(
+    services: Services, inputs: Inputs, caller: Caller, planned: Planned | None, to: Destination | None
+) -> Notice:
+    risk = risk_of(services.settings, to)
     if planned is None:
-        return notice(services.settings, inputs, caller, "to Google Gemini", {})
+        return notice(services.settings, inputs, caller, f"to {recipient(to)}", {}, risk)
     expected = await services.store.read(planned.forecast)
     part = f", of which any part up to {expected.most_tokens_sent:,}" if expected.most_tokens_sent else ""
-    destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens{part}) to Google Gemini"
+    destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens{part}) to {recipient(to)}"
     details = expected.json | first_files(planned.corpus.labels, planned.corpus.skips_to_show)
-    shown = notice(services.settings, inputs, caller, destination, details)
+    shown = notice(services.settings, inputs, caller, destination, details, risk)
     if expected.fits_today:
         return shown
     too_many = f"Today's quota cannot cover the {counted(expected.requests, 'request')} that this needs."

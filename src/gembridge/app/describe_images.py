@@ -16,7 +16,7 @@ from gembridge.analysis.media import store_media
 from gembridge.analysis.options import Options
 from gembridge.analysis.prompts import DATA_NOT_ORDERS
 from gembridge.analysis.single.generate import Generation
-from gembridge.app.generate import submit_generation
+from gembridge.app.generate import choose_for_one_request, submit_generation
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import AnalysisArguments, ModelName, parse
 from gembridge.intake.caller import Caller
@@ -25,7 +25,7 @@ from gembridge.intake.image_wording import WORDING
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import ArgumentScreener
 from gembridge.intake.reading import read_policy
-from gembridge.intake.sending import Sending
+from gembridge.intake.sending import Sending, place_of
 from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import new_id
 from gembridge.progress import Progress
@@ -62,12 +62,12 @@ async def describe_images(
         silence_seconds=SILENCE_SECONDS,
     )
     sources, images = await _local_images(settings, names, caller)
-    settings.require_keys()
+    routing = await choose_for_one_request(services, routing, has_images=True)
 
-    sending = Sending(sources)
+    sending = Sending(sources, to=place_of(routing.destination))
     for image in chain.from_iterable(images.values()):
         sending.files.add(image)
-    await require_consent(services, caller, sending, wording.notice(sources, images))
+    await require_consent(services, caller, sending, wording.notice(settings, routing.destination, sources, images))
     images |= await _fetch_images(settings, sources, caller)
     ordered = _in_order([images[index] for index in range(len(sources))])
     keep = partial(blobs.put, services.store)

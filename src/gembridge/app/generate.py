@@ -1,15 +1,19 @@
 """Send one prompt, alone or as a turn of a conversation."""
 
+from dataclasses import replace
 from functools import partial
 
 from anyio import to_thread
 
 from gembridge.analysis.single.generate import Generation
+from gembridge.analysis.unsupported_media import media_not_supported
 from gembridge.intake.arguments import Generate
 from gembridge.intake.caller import Caller
 from gembridge.intake.options import ArgumentScreener
 from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import NewJob, new_id
+from gembridge.routing.choosing import Chooser, require_provider
+from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.services.work import dump_spec
 
@@ -32,15 +36,32 @@ async def generate(services: Services, given: Generate, caller: Caller, *, redac
 
     small = len(given.prompt) + len(given.system or "") < _INLINE_CHARS
     generation = screened() if small else await to_thread.run_sync(screened)
+    routing = await choose_for_one_request(services, generation.options.routing)
+    generation = replace(generation, options=replace(generation.options, routing=routing))
     return await submit_generation(
         services, generation, caller, JobKind.GENERATION, given.request_id or new_id("generate")
     )
 
 
+async def choose_for_one_request(services: Services, wanted: Routing, *, has_images: bool = False) -> Routing:
+    async def if_suited(routing: Routing) -> Routing:
+        if has_images and routing.destination and not routing.destination.takes_images:
+            raise media_not_supported(f"{routing.name} cannot take images")
+        return routing
+
+    require_provider(services.settings, wanted)
+    chooser = Chooser(services.settings, services.store.clock, wanted)
+    return await chooser.first(if_suited, partial(has_requests_left, services))
+
+
+async def has_requests_left(services: Services, routing: Routing) -> bool:
+    budget = await services.store.read(services.router.budget, routing)
+    return routing.wait_for_reset or any(budget.left_by_model.values())
+
+
 async def submit_generation(
     services: Services, generation: Generation, caller: Caller, kind: JobKind, job_id: str
 ) -> str:
-    services.settings.require_keys()
     job = NewJob(
         id=job_id,
         kind=kind,

@@ -1,35 +1,25 @@
 """The ways to answer from a corpus: read all of it, give a row for each file, or investigate it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
-from anyio import to_thread
-
-from gembridge.analysis.each.plan import EachPlan, cost_of_rows, plan_each
-from gembridge.analysis.earlier import Earlier
-from gembridge.analysis.forecast import Forecast, about_input
-from gembridge.analysis.investigation.plan import Inquiry, Investigation, fingerprint_of, named_media_of
-from gembridge.analysis.investigation.room import require_room, tokens_of
+from gembridge.analysis.each.plan import EachPlan, cost_of_rows
+from gembridge.analysis.forecast import Forecast, about_input, seconds_a_request
+from gembridge.analysis.investigation.plan import Investigation
+from gembridge.analysis.investigation.room import tokens_of
 from gembridge.analysis.options import Options, digest_of
-from gembridge.analysis.whole.plan import Plan, Planner, cost_of, expected_seconds
-from gembridge.corpus import manifest
+from gembridge.analysis.whole.plan import Plan, cost_of, expected_seconds
 from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError, UsageError
-from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, QuestionArguments
-from gembridge.intake.options import max_requests_of, question_of
 from gembridge.jobs.bodies import JobKind
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
 from gembridge.sources.documents import MediaDocument
-from gembridge.store import calls
 from gembridge.store.database import Transaction
 
 # Beyond this many requests, a plan names the cheaper way.
 _FEW_REQUESTS = 5
-# Of a request, the most that a session's earlier turns may take.
-_EARLIER_SHARE = 0.25
 SUGGESTION = "If this is a question, `investigate` answers it from the parts that matter, in at most 3 requests."
 
 
@@ -101,11 +91,11 @@ class ReadingAll(_Planned):
     def forecast(self, tx: Transaction) -> Forecast:
         settings, router, plan = self.services.settings, self.services.router, self.plan
         budget = router.budget(tx, plan.question.options.routing)
-        cost = cost_of(tx, plan, settings, router.estimator)
+        cost = cost_of(tx, plan, settings, router.estimator(self.options.routing))
         fits_today = cost.requests <= budget.requests_left(cost.tokens_each)
         return Forecast(
             **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
-            tokens=sum(router.estimator.expected(chunk.tally) for chunk in plan.chunks),
+            tokens=sum(router.estimator(self.options.routing).expected(chunk.tally) for chunk in plan.chunks),
             chunks=len(plan.chunks),
             cached_chunks=len(plan.chunks) - cost.chunks,
             requests=cost.requests,
@@ -118,7 +108,7 @@ class ReadingAll(_Planned):
     def refusal(self, tx: Transaction) -> GembridgeError | None:
         """The error to give if today's quota cannot cover it."""
         router, routing = self.services.router, self.plan.question.options.routing
-        cost = cost_of(tx, self.plan, self.services.settings, router.estimator)
+        cost = cost_of(tx, self.plan, self.services.settings, router.estimator(self.options.routing))
         # With every chunk cached there is something to return, even if the merge cannot be sent.
         if cost.chunks and not routing.wait_for_reset:
             try:
@@ -154,10 +144,10 @@ class RowForEach(_Planned):
     def forecast(self, tx: Transaction) -> Forecast:
         settings, router, plan = self.services.settings, self.services.router, self.spec
         budget = router.budget(tx, plan.question.options.routing)
-        cost, cached_rows = cost_of_rows(tx, plan, settings, router.estimator)
+        cost, cached_rows = cost_of_rows(tx, plan, settings, router.estimator(self.options.routing))
         return Forecast(
             **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
-            tokens=sum(router.estimator.expected(chunk.tally) for chunk in plan.chunks),
+            tokens=sum(router.estimator(self.options.routing).expected(chunk.tally) for chunk in plan.chunks),
             chunks=cost.chunks,
             cached_rows=cached_rows,
             requests=cost.requests,
@@ -168,7 +158,7 @@ class RowForEach(_Planned):
 
     def refusal(self, tx: Transaction) -> GembridgeError | None:
         router, routing = self.services.router, self.spec.question.options.routing
-        cost, _ = cost_of_rows(tx, self.spec, self.services.settings, router.estimator)
+        cost, _ = cost_of_rows(tx, self.spec, self.services.settings, router.estimator(self.options.routing))
         if cost.chunks and not routing.wait_for_reset:
             try:
                 router.budget(tx, routing).check(cost.requests, cost.tokens_each)
@@ -203,13 +193,15 @@ class Investigating(_Planned):
         settings, router, inquiry = self.services.settings, self.services.router, self.spec.inquiry
         budget = router.budget(tx, inquiry.options.routing)
         limit = min(inquiry.max_tokens, budget.request_limit)
-        tokens, is_whole = tokens_of(self.corpus, inquiry, limit, router.estimator, budget.profile.media)
+        tokens, is_whole = tokens_of(
+            self.corpus, inquiry, limit, router.estimator(self.options.routing), budget.profile.media
+        )
         requests = 1 if is_whole else inquiry.max_requests
         return Forecast(
             **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=tokens,
             requests=requests,
-            expected_seconds=round(requests * (calls.typical_seconds(tx) or settings.config.window_seconds / 3), 1),
+            expected_seconds=round(requests * seconds_a_request(tx, budget, settings.config.window_seconds), 1),
             # With fewer requests left than it may use, it has fewer rounds.
             fits_today=any(budget.left_by_model.values()),
             most_tokens_sent=None if is_whole else requests * limit,
@@ -220,69 +212,3 @@ class Investigating(_Planned):
 
 
 Planned: TypeAlias = ReadingAll | RowForEach | Investigating
-
-
-@dataclass(frozen=True)
-class Asking:
-    """A question that has been checked and screened, before its input is read."""
-
-    services: Services
-    given: QuestionArguments
-    planner: Planner
-    redactions: int
-
-    @classmethod
-    async def of(cls, services: Services, given: QuestionArguments, *, wait_for_reset: bool = False) -> "Asking":
-        question, redactions = question_of(services.settings, given, wait_for_reset=wait_for_reset)
-        budget = await services.store.read(services.router.budget, question.options.routing)
-        planner = Planner(services.store, services.corpus.texts, services.router.estimator, budget, question)
-        asking = cls(services, given, planner, redactions)
-        if inquiry := asking._inquiry:
-            require_room(inquiry)
-        return asking
-
-    def after_masking(self, redactions: int) -> "Asking":
-        """For a question in which another machine has masked secrets."""
-        return replace(self, redactions=self.redactions + redactions)
-
-    def following(self, earlier: Earlier | None) -> "Asking":
-        """With as much of a session's earlier turns as leaves room for the input."""
-        if not earlier:
-            return self
-        planner, inquiry = self.planner, self._inquiry
-        limit = min(planner.budget.request_limit, inquiry.max_tokens if inquiry else planner.budget.request_limit)
-        options = replace(planner.question.options, earlier=earlier.within(int(_EARLIER_SHARE * limit)))
-        question, services = replace(planner.question, options=options), self.services
-        return replace(
-            self, planner=Planner(services.store, services.corpus.texts, planner.estimator, planner.budget, question)
-        )
-
-    async def plan(self, corpus: Corpus, names: Sequence[str], named_pdfs: Collection[str]) -> Planned:
-        """`names` tell this input from others. `named_pdfs` are the labels of those that no walk found."""
-        corpus.require_documents()
-        services, page_chars = self.services, self.given.result_max_chars
-        if isinstance(self.given, AnalysisArguments) and self.given.each:
-            rows = await to_thread.run_sync(plan_each, self.planner, corpus, self.redactions)
-            return RowForEach(services, corpus, self.redactions, rows)
-        if not (inquiry := self._inquiry):
-            plan = await to_thread.run_sync(self.planner.plan, names, corpus, self.redactions)
-            return ReadingAll(services, corpus, self.redactions, Analysis(plan, page_chars))
-        listed = await to_thread.run_sync(manifest.save, services.corpus.texts, corpus)
-        named = named_media_of(corpus, named_pdfs)
-        spec = Investigation(
-            inquiry=inquiry,
-            corpus=listed.digest,
-            named_media=named,
-            redactions=self.redactions,
-            fingerprint=fingerprint_of(inquiry, corpus, named),
-            page_chars=page_chars,
-        )
-        return Investigating(services, corpus, self.redactions, spec, listed.size)
-
-    @property
-    def _inquiry(self) -> Inquiry | None:
-        given, question = self.given, self.planner.question
-        if not isinstance(given, InvestigationArguments):
-            return None
-        rounds = max_requests_of(self.services.settings, given) or given.max_requests
-        return Inquiry(task=question.task, options=question.options, max_requests=rounds, max_tokens=given.max_tokens)

@@ -8,6 +8,7 @@ from anyio import to_thread
 
 from gembridge.analysis.forecast import Forecast
 from gembridge.app import ask
+from gembridge.app.asking import Asking
 from gembridge.app.planning import Planned
 from gembridge.errors import JsonObject
 from gembridge.intake.arguments import QuestionArguments
@@ -18,6 +19,7 @@ from gembridge.intake.notices import first_files
 from gembridge.intake.reading import using_corpus
 from gembridge.intake.uploads import with_uploads
 from gembridge.models.messages import Request
+from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.sources.documents import Skipped
 
@@ -53,13 +55,15 @@ async def preview(
     *,
     wait_for_reset: bool,
     show: ShowRequests | None,
+    chosen: Routing | None = None,
 ) -> Preview:
     """What was read is kept for the question that is likely to follow."""
     inputs.check()
     await require_consent_to_fetch(services, caller, inputs)
     async with using_corpus(services):
         inputs = await with_uploads(services, inputs)
-        planned = await ask.read(services, given, inputs, caller, wait_for_reset=wait_for_reset)
+        asking = await Asking.of(services, given, wait_for_reset=wait_for_reset, chosen=chosen)
+        planned = await ask.read(asking, inputs, caller)
         await to_thread.run_sync(services.corpus.keep, planned.corpus)
         if show:
             from gembridge.app.show_requests import requests_of
@@ -74,4 +78,5 @@ async def preview_of(planned: Planned) -> Preview:
     forecast, corpus = await planned.services.store.read(planned.forecast), planned.corpus
     over_cap, earlier = planned.over_max_requests(forecast), planned.options.earlier
     warnings = (*([over_cap.message] if over_cap else ()), *(earlier.warnings if earlier else ()), *corpus.warnings)
+    warnings = (*planned.options.routing.warnings, *warnings)
     return Preview(forecast, corpus.labels, corpus.skips_to_show, warnings)

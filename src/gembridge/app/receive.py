@@ -9,23 +9,22 @@ from typing import BinaryIO
 from anyio import to_thread
 
 from gembridge.app import ask
-from gembridge.app.planning import Asking
+from gembridge.app.asking import Asking
 from gembridge.intake import bundle
 from gembridge.intake.caller import Caller, ConsentChannel, PersonsAnswer
-from gembridge.intake.consent import Notice, require_consent
+from gembridge.intake.consent import Notice, recipient, require_consent
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.reading import narrowed, read_listing, read_policy, using_corpus
-from gembridge.intake.sending import FilesRead
+from gembridge.intake.sending import FilesRead, place_of
 from gembridge.intake.uploads import with_uploads
 from gembridge.progress import unreported
+from gembridge.routing.choosing import require_provider
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
-from gembridge.settings.config import MIB
+from gembridge.settings.config import MIB, provider_of
 from gembridge.sources.extract import Input
 from gembridge.sources.locate.exclude import Exclude
 from gembridge.sources.read import Listing, list_inputs
-
-_UPLOADS_NOTICE = Notice(text="This sends uploaded files to Google Gemini.", plan={})
 
 
 async def receive(services: Services, file: BinaryIO) -> str:
@@ -35,11 +34,9 @@ async def receive(services: Services, file: BinaryIO) -> str:
     file.seek(0)
     header = await to_thread.run_sync(bundle.read_header, file)
     asking = await Asking.of(services, header.given, wait_for_reset=header.wait_for_reset)
-    settings.require_keys()
+    require_provider(settings, asking.planner.question.options.routing)
     caller = Caller(source=header.source or "http", consent=ConsentChannel(False, _nobody_to_ask), remote=True)
     uploads = await with_uploads(services, Inputs(upload_ids=header.upload_ids))
-    # The sender got consent for the files that it read itself, which the uploads are not among.
-    await require_consent(services, caller, uploads.as_sending(FilesRead()), _UPLOADS_NOTICE)
     policy = read_policy(settings, None, asking.planner.max_pdf_pages, header.given)
     forwarded = Input("", "", io.BytesIO, size, "named", documents=partial(bundle.read_documents, file, policy))
     # The sender has chosen among the files that it read itself.
@@ -53,7 +50,12 @@ async def receive(services: Services, file: BinaryIO) -> str:
         # The sender has narrowed what it read itself.
         uploaded = await narrowed(services, uploaded, header.given, unreported)
         named_pdfs = {*header.named_pdfs, *uploaded.labels}
-        planned = await asking.after_masking(header.redactions).plan(corpus.followed_by(uploaded), names, named_pdfs)
+        asking = asking.after_masking(header.redactions).following(header.earlier)
+        planned = await asking.plan(corpus.followed_by(uploaded), names, named_pdfs)
+        # The sender got consent for the files that it read itself, which the uploads are not among.
+        to = planned.options.routing.destination
+        notice = Notice(text=f"This sends uploaded files to {recipient(to)}.", plan={})
+        await require_consent(services, caller, uploads.as_sending(FilesRead(), place_of(to)), notice)
         return await ask.submit(services, planned, header.given, caller)
 
 
@@ -61,11 +63,14 @@ def limits(settings: Settings) -> bundle.Limits:
     allowed = settings.config.input
     # The bundle waits on disk while its compressed copy is made.
     room = shutil.disk_usage(settings.make_home()).free * 2 // 3
+    others = [one for one in settings.config.chain if provider_of(one)]
     return bundle.Limits(
         total_bytes=min(int(allowed.max_total_mb * MIB), room),
         text_bytes=int(allowed.max_file_mb * MIB),
         media_bytes=allowed.document_bytes,
         files=allowed.max_files,
+        providers={name: provider.base_url for name, provider in settings.config.providers.items()},
+        chain=tuple(dict.fromkeys(map(provider_of, settings.config.chain if settings.keys else others))) or (None,),
     )
 
 

@@ -11,19 +11,31 @@ from anyio import to_thread
 from gembridge.analysis.answer import Answer, Flaw
 from gembridge.analysis.ending import FlawKind, amended, flaw
 from gembridge.app import ask
-from gembridge.app.planning import Asking, Planned
+from gembridge.app.asking import Asking
+from gembridge.app.generate import choose_for_one_request
+from gembridge.app.planning import Planned
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, parse
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import SHOWN_IN_NOTICE, TRAINING_NOTICE, Notice, listed, require_consent
+from gembridge.intake.consent import (
+    SHOWN_IN_NOTICE,
+    Notice,
+    is_asked,
+    listed,
+    recipient,
+    require_consent,
+    risk_of,
+)
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import question_of
 from gembridge.intake.reading import using_corpus
-from gembridge.intake.sending import Sending, Subject
+from gembridge.intake.sending import Sending, Subject, place_of
 from gembridge.jobs.bodies import Answered, JobKind, Output
 from gembridge.jobs.job import JobRun, NewJob, Outcome
 from gembridge.processes import Finished
 from gembridge.progress import Progress
+from gembridge.routing.choosing import require_provider
+from gembridge.routing.slots import Routing
 from gembridge.screening import scrub, scrub_command
 from gembridge.screening.terminal import as_shown
 from gembridge.services.shared import Services
@@ -46,19 +58,24 @@ async def run_tool(services: Services, call: CommandCall, job_id: str, caller: C
     """Start the tool's analysis, and return its job's id. Every check is made before the command runs."""
     wanted = await to_thread.run_sync(question_inputs, call)
     given = parse(AnalysisArguments, {"task": wanted.question, "request_id": job_id})
-    question_of(services.settings, given)
-    services.settings.require_keys()
+    routing = question_of(services.settings, given)[0].options.routing
+    require_provider(services.settings, routing)
     if not call.tool.command:
         return await _ask_about_paths(services, call, wanted, given, caller)
+    agreed: Routing | None = None
     if wanted.supplied:
         caller.permit(services.settings, "paths")
         paths, values = await to_thread.run_sync(sendable, call, wanted.supplied, caller.roots)
         call = replace(call, readable_values=values)
         # Agreeing to one tool's output about a file is not agreeing to send the file.
         subjects = [Subject(f"{call.tool.name}: {path}", path) for path in paths]
-        await require_consent(services, caller, Sending(subjects=subjects), _notice(call, paths))
+        if is_asked(services.settings, caller):
+            # Consent names the provider and comes before the command runs, so the output's size cannot change that.
+            agreed = await choose_for_one_request(services, routing)
+            sending = Sending(subjects=subjects, to=place_of(agreed.destination))
+            await require_consent(services, caller, sending, _notice(call, paths, agreed))
     job = NewJob(id=job_id, kind=JobKind.COMMAND, title=call.tool.name, source=caller.source)
-    await services.jobs.run_once(job, partial(_run_and_analyse, services, call, given))
+    await services.jobs.run_once(job, partial(_run_and_analyse, services, call, given, agreed))
     return job.id
 
 
@@ -78,12 +95,13 @@ async def _ask_about_paths(
         return await ask.submit(services, planned, given, reader)
 
 
-def _notice(call: CommandCall, paths: list[Path]) -> Notice:
+def _notice(call: CommandCall, paths: list[Path], routing: Routing) -> Notice:
     shown = [printable(path) for path in paths]
     screened = call.host.settings.config.screen_secrets
+    to = recipient(routing.destination)
     sentences = (
-        f"This runs {call.tool.name} on {listed(shown)}, and sends all that it prints to Google Gemini.",
-        TRAINING_NOTICE,
+        f"This runs {call.tool.name} on {listed(shown)}, and sends all that it prints to {to}.",
+        risk_of(call.host.settings, routing.destination),
         "Secrets are masked." if screened else "Secrets are NOT screened.",
         "Agreeing covers this tool and these paths for an hour.",
     )
@@ -93,18 +111,20 @@ def _notice(call: CommandCall, paths: list[Path]) -> Notice:
     )
 
 
-async def _run_and_analyse(services: Services, call: CommandCall, given: AnalysisArguments, job: JobRun) -> Outcome:
+async def _run_and_analyse(
+    services: Services, call: CommandCall, given: AnalysisArguments, agreed: Routing | None, job: JobRun
+) -> Outcome:
     await job.report(Progress("running", f"Running {call.tool.name}"))
     finished = await run_command(call, for_analysis=True)
     output = finished.stdout.data
     if not output or output.isspace():
         call.require_success(call.tool.name, finished)
-        note = "The command printed nothing, so Gemini was not asked."
+        note = "The command printed nothing, so the model was not asked."
         return Outcome("done", Output({"output": "", "status": "success", "note": note}))
     # Masked before it is cut, or half of a secret would no longer be recognised.
     tail = scrub(output[-32 * TAIL_BYTES :].decode(errors="replace"), call.secrets)[-TAIL_BYTES:]
     if call.succeeded(finished) and not call.tool.asks_on_success:
-        note = "The command succeeded, so Gemini was not asked. This is the end of its output."
+        note = "The command succeeded, so the model was not asked. This is the end of its output."
         passed = {"output": tail.strip(), "status": "success", "exit_code": finished.exit_code, "note": note}
         return Outcome("done", Output(passed))
     if kind_of(output[:HEAD_BYTES]) in ("text", "unknown"):
@@ -121,11 +141,11 @@ async def _run_and_analyse(services: Services, call: CommandCall, given: Analysi
     try:
         reader = Caller(source=job.source, report=job.report)
         async with using_corpus(services):
-            planned = await ask.read(services, given, Inputs(streams=[stream]), reader)
+            planned = await ask.read(await Asking.of(services, given, chosen=agreed), Inputs(streams=[stream]), reader)
             del output, stream
             expected = await services.store.read(planned.forecast)
             if expected.chunks > 1 and not expected.fits_today:
-                asking = await Asking.of(services, parse(InvestigationArguments, {"task": given.task}))
+                asking = await Asking.of(services, parse(InvestigationArguments, {"task": given.task}), chosen=agreed)
                 planned = await asking.plan(planned.corpus, (), ())
             await _hold_for_job(services, planned, job)
         outcome = await services.executor.run(planned.spec, job)

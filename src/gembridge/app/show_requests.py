@@ -9,6 +9,7 @@ from gembridge.analysis.each.plan import cached_rows, first_requests
 from gembridge.analysis.investigation.prompts import Prompter
 from gembridge.analysis.investigation.view_making import ViewMaker
 from gembridge.analysis.media import store_media
+from gembridge.analysis.small_output import fitted
 from gembridge.analysis.whole.plan import Plan, cached_keys
 from gembridge.analysis.whole.prompts import read_request
 from gembridge.app.planning import Investigating, Planned, ReadingAll
@@ -19,6 +20,10 @@ from gembridge.sources.documents import MediaDocument
 
 def requests_of(planned: Planned) -> Iterator[Request]:
     """Only inside `using_corpus`. It blocks."""
+    return (fitted(request, planned.options, planned.services.settings.config) for request in _requests(planned))
+
+
+def _requests(planned: Planned) -> Iterator[Request]:
     services = planned.services
     if isinstance(planned, Investigating):
         yield _first_round(planned)
@@ -51,7 +56,7 @@ def _first_round(planned: Investigating) -> Request:
         prompter,
         services.corpus,
         planned.spec.named_media,
-        services.router.estimator,
+        services.router.estimator(inquiry.options.routing),
         rules,
         from_thread.check_cancelled,
         lambda progress: None,

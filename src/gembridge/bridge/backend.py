@@ -59,9 +59,8 @@ class Backend(ABC):
     @abstractmethod
     def jobs(self) -> Jobs: ...
 
-    @property
     @abstractmethod
-    def lacks_key(self) -> bool:
+    def lacks_key(self, model: str | None) -> bool:
         """Whether this machine needs an API key, and has none."""
 
     @abstractmethod
@@ -142,7 +141,7 @@ class Backend(ABC):
             raise NothingSent({"status": "dry_run", "plan": plan.brief_json})
         if inputs.body and await is_path(self.services.settings, caller, inputs.body):
             fix = "Give it to analyze_files in `paths`. To ask about the name itself, use gemini_generate."
-            raise UsageError("invalid_argument", "`body` is a path, and Gemini would see only its name.", fix)
+            raise UsageError("invalid_argument", "`body` is a path, and the model would see only its name.", fix)
         async with self.prepare(given, inputs, caller, wait_for_reset=wait_for_reset) as prepared:
             return await prepared.submit()
 

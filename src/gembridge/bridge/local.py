@@ -23,9 +23,8 @@ class LocalBackend(Backend):
     def jobs(self) -> Jobs:
         return self.services.jobs
 
-    @property
-    def lacks_key(self) -> bool:
-        return not self.services.settings.keys
+    def lacks_key(self, model: str | None) -> bool:
+        return self.services.settings.lacks_key(model)
 
     def how_to_resume(self, job_id: str) -> str:
         return f"`gembridge jobs resume {job_id}`"

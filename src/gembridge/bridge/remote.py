@@ -12,6 +12,7 @@ from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
+from gembridge.settings.config import provider_of
 
 if TYPE_CHECKING:
     from gembridge.app.preview import Preview, ShowRequests
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gembridge.remote.forward import Forwarder
     from gembridge.remote.gateway import Gateway
     from gembridge.remote.jobs import GatewayJobs
+    from gembridge.routing.slots import Routing
     from gembridge.store.calls import CallRecord
 
 _ESTIMATED_HERE = (
@@ -33,8 +35,7 @@ class RemoteBackend(Backend):
 
         return GatewayJobs(self.services.jobs, self.services.settings)
 
-    @property
-    def lacks_key(self) -> bool:
+    def lacks_key(self, model: str | None) -> bool:
         return False
 
     def how_to_resume(self, job_id: str) -> str:
@@ -49,7 +50,9 @@ class RemoteBackend(Backend):
         if inputs.upload_ids:
             fix = "Name the files in `paths`, or give max_requests, which refuses before it spends."
             raise UsageError("invalid_argument", "An upload is at the gateway, and cannot be planned here.", fix)
-        here = await preview(self.services, given, inputs, caller, wait_for_reset=wait, show=show)
+        here = await preview(
+            self.services, given, inputs, caller, wait_for_reset=wait, show=show, chosen=self._as_gemini(given, wait)
+        )
         return await self._with_gateways_quota(here)
 
     @asynccontextmanager
@@ -60,10 +63,11 @@ class RemoteBackend(Backend):
 
         async def preview() -> "Preview":
             from gembridge.app import ask
-            from gembridge.app.planning import Asking
+            from gembridge.app.asking import Asking
             from gembridge.app.preview import preview_of
 
-            planned = await ask.plan(await Asking.of(self.services, given, wait_for_reset=wait), inputs, packed.corpus)
+            asking = await Asking.of(self.services, given, chosen=self._as_gemini(given, wait))
+            planned = await ask.plan(asking, inputs, packed.corpus)
             return await self._with_gateways_quota(await preview_of(planned))
 
         forwarder = self._forwarder()
@@ -71,9 +75,21 @@ class RemoteBackend(Backend):
             packed = await forwarder.prepare(given, inputs, caller, wait_for_reset=wait)
             yield Prepared(packed.corpus, preview, partial(forwarder.submit, packed, inputs, caller))
 
+    def _as_gemini(self, given: QuestionArguments, wait: bool) -> "Routing":
+        """What a plan here is estimated for. This machine's own providers are not the gateway's."""
+        from gembridge.routing.slots import Routing
+
+        model = None if provider_of(given.model or "") else given.model
+        return Routing(model=model, overflow=given.overflow, wait_for_reset=wait)
+
     async def _with_gateways_quota(self, here: "Preview") -> "Preview":
-        left = sum(row["rpd_left"] for row in (await self.quota())["rows"] if not row["overflow_tier"])
-        forecast = replace(here.forecast, requests_left_today=left, fits_today=here.forecast.requests <= left)
+        quota = await self.quota()
+        left = sum(row["rpd_left"] for row in quota["rows"] if not row["overflow_tier"])
+        others = [row for row in quota.get("providers", ()) if row["rpd_left"] != 0]
+        fits = bool(others) or here.forecast.requests <= left
+        forecast = replace(here.forecast, requests_left_today=left, fits_today=fits, destination=None)
+        if others and not quota["rows"]:
+            forecast = replace(forecast, requests_left_today=None, reset_eta_pt=None)
         return replace(here, forecast=forecast, warnings=(_ESTIMATED_HERE, *here.warnings))
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:

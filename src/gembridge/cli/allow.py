@@ -49,7 +49,10 @@ def _change(settings: "Settings", folders: list[Path], remove: bool) -> list[str
 
     if not remove:
         added = allowing.allow(settings, folders)
-        return [*(f"Agents may now send the files in {folder} without asking." for folder in added), TRAINING_NOTICE]
+        return [
+            *(f"Agents may now send the files in {folder} to Google without asking." for folder in added),
+            TRAINING_NOTICE,
+        ]
     removed, left = allowing.disallow(settings, folders), allowed_folders(settings)
     wider = {folder: next(filter(folder.is_relative_to, left), None) for folder in removed}
     return [

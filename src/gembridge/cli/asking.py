@@ -16,7 +16,7 @@ from gembridge.bridge.choose import backend_for
 from gembridge.bridge.sessions import last_session
 from gembridge.cli import display
 from gembridge.cli.confirming import confirm, is_costly
-from gembridge.cli.launch import print_json, run, with_backend, with_services
+from gembridge.cli.launch import plain, print_json, run, with_backend, with_services
 from gembridge.cli.progress import progress_bar
 from gembridge.cli.requests import print_requests
 from gembridge.cli.stdin import has_unread_input, refuse_unread_input, reopen, stdin_streams
@@ -78,11 +78,11 @@ def run_ask(settings: Settings, command: AskCommand) -> None:
         if command.sends_nothing:
             with_backend(partial(_print_plan, command, inputs), settings)
             return
-        if backend_for(Services(settings)).lacks_key:
+        if backend_for(Services(settings)).lacks_key(command.given.model):
             # A new user sees what the question costs before going to get a key.
             inputs = replace(inputs, fetched=run(partial(_fetch_for_reuse, settings, inputs.urls, downloads)))
             with_backend(partial(_print_plan, command, inputs), settings)
-            settings = _with_typed_key(settings)
+            settings = _with_a_model(settings, command.given.model)
         with_backend(partial(_ask, command, inputs), settings)
 
 
@@ -170,8 +170,16 @@ async def show_job(
         raise typer.Exit(code)
 
 
-def _with_typed_key(settings: Settings) -> Settings:
+def _with_a_model(settings: Settings, named: str | None) -> Settings:
+    """With a key that the person types, or a model that this machine serves."""
+    from gembridge.cli.wizard import offer_local_model
+    from gembridge.install.local_models import find_local_models, offer_of, save_local_model
+
     if sys.stdin.isatty() and sys.stderr.isatty():
+        if not named and (local := offer_local_model(settings)):
+            added = save_local_model(settings, local)
+            print(plain(f"Saved in {settings.home / 'config.yaml'}."), file=sys.stderr)
+            return replace(settings, config=settings.config.model_copy(update=added))
         print(f"\nThere is no API key yet. Get a free one at {KEY_PAGE}\n{TRAINING_NOTICE}", file=sys.stderr)
         typed = typer.prompt("Paste the key (hidden)", hide_input=True, default="", show_default=False, err=True)
         settings = replace(settings, keys=parse_keys(typed))
@@ -181,5 +189,9 @@ def _with_typed_key(settings: Settings) -> Settings:
 
             settings.make_home()
             KeyFile.of(settings).add(settings.keys)
-    settings.require_keys()
+    try:
+        settings.require_keys()
+    except UsageError as error:
+        offer = offer_of(run(partial(find_local_models, settings)))
+        raise UsageError(error.code, error.message, error.fix + offer) from None
     return settings

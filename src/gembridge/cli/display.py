@@ -68,8 +68,11 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
         "Requests": f"{forecast.requests:,}"
         + ("" if forecast.fits_today else ", more than today's quota (see --wait)"),
         "Expected time": f"about {duration(forecast.expected_seconds)}",
-        "Quota left": f"{quota}; resets {local_time(forecast.reset_eta_pt)}",
     }
+    if forecast.destination:
+        rows["Model"] = one_line(forecast.destination)
+    if forecast.reset_eta_pt:
+        rows["Quota left"] = f"{quota}; resets {local_time(forecast.reset_eta_pt)}"
     if forecast.cached_rows is not None:
         del rows["Chunks"]
         rows["Files"] += f"; {forecast.cached_rows:,} cached, {forecast.files - forecast.cached_rows:,} to send"

@@ -6,6 +6,7 @@ VARIABLES = {
     "GEMBRIDGE_HOME": "Where config.yaml, .env, state.db and logs/ are kept.",
     "GOOGLE_GEMINI_BASE_URL": "Another address for the Gemini API.",
     "HTTPS_PROXY": "A proxy, http or socks5. Also HTTP_PROXY, ALL_PROXY and NO_PROXY.",
+    "GEMBRIDGE_LOCAL_PORTS": "Where to look for a local model with no key; 11434,8080. Or none.",
     "GEMBRIDGE_LANG": "The language of notices: en or zh.",
     "GEMBRIDGE_LOG_LEVEL": "debug, info, warning or error.",
     "GEMINI_BIN": "The Gemini CLI's program; gemini by default.",

@@ -7,7 +7,7 @@ from typer import Option, Typer
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, one_line, plain, print_json, with_backend
 from gembridge.errors import JsonObject
-from gembridge.progress import duration
+from gembridge.progress import counted, duration
 
 BAR_WIDTH = 20
 
@@ -24,15 +24,20 @@ def quota(as_json: options.AsJson = False) -> None:
     with exit_on_error(as_json=as_json):
         found = with_backend(lambda backend: backend.quota())
     if as_json:
-        print_json(found["rows"])
+        print_json([*found["rows"], *found.get("providers", ())])
         return
     if found["rows"]:
         print_table(["Model", "Key", "Left today", "", "This minute", ""], [_quota_cells(row) for row in found["rows"]])
     for note in dict.fromkeys(row["note"] for row in found["rows"] if row["note"]):
         print(plain(note))
+    for row in found.get("providers", ()):
+        left = "no daily limit" if row["rpd_left"] is None else f"{row['rpd_left']:,} left"
+        where = f"{row['model']} at {row['base_url']}{' (private)' * bool(row['private'])}"
+        print(one_line(f"{where}: {counted(row['requests_today'], 'request')} today, {left}"))
     if not found["recommended_model"]:
         print(plain(found["why"]))
-    print(one_line(f"Resets {local_time(found['reset_eta_pt'])} · backend={found['backend']}"))
+    resets = f"Resets {local_time(found['reset_eta_pt'])} · " if found["reset_eta_pt"] else ""
+    print(one_line(f"{resets}backend={found['backend']}"))
 
 
 def calls(
@@ -44,7 +49,7 @@ def calls(
     files: Annotated[bool, Option("--files", help="Show which files left the machine, and when.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show the requests sent to Gemini."""
+    """Show the requests that were sent."""
     from gembridge.cli.display import local_time, print_table
     from gembridge.intake.arguments import CallQuery, parse
 

@@ -14,6 +14,7 @@ from typer import Context, Exit, Option, Typer, confirm
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, plain, print_json, roots_flag, run, start, with_services
 from gembridge.errors import GembridgeError, UsageError
+from gembridge.settings.config import provider_of
 
 if TYPE_CHECKING:
     from gembridge.install.setup.apply import SetupResult
@@ -39,6 +40,7 @@ def setup(
     ] = None,
     keys: Annotated[str, Option(help="Keys, with commas. Other users can see arguments.", show_default=False)] = "",
     import_keys: Annotated[bool, Option("--import-keys", help="Take over gemini-mcp-gateway's keys.")] = False,
+    local_model: Annotated[str | None, Option(help="Use this model of an Ollama or llama.cpp on this machine.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the saved keys instead of adding to them.")] = False,
     write_client: Annotated[
         list[str] | None,
@@ -62,6 +64,7 @@ def setup(
     """
     from gembridge.install.clients.known import named_clients
     from gembridge.install.keys.file import keys_in_bytes, keys_in_file, keys_in_text, old_gateway_keys
+    from gembridge.install.local_models import local_model_named
     from gembridge.install.setup import report as setup_report
     from gembridge.install.setup.apply import SetupChoices, set_up
 
@@ -84,6 +87,7 @@ def setup(
             backend=backend,
             keys=given + (old_gateway_keys(settings)[1] if import_keys else ()),
             replace_keys=force,
+            local_model=run(lambda: local_model_named(settings, local_model)) if local_model else None,
             clients=named_clients(write_client or (), settings.environ),
             roots=tuple(roots_flag(root) or ()),
             language=language,
@@ -108,9 +112,10 @@ def setup(
 def doctor(offline: Offline = False, as_json: options.AsJson = False) -> None:
     """Find what is wrong, and say how to fix it.
 
-    Checks the keys, models, limits, store, proxy, Gemini CLI, tools file and clients. It spends no quota.
+    Checks the keys, providers, models, limits, store, proxy, Gemini CLI, tools file and clients. It spends no quota.
     """
-    from gembridge.install.doctor import Finding, diagnose
+    from gembridge.install.doctor import diagnose
+    from gembridge.install.finding import Finding
 
     with exit_on_error(as_json=as_json):
         try:
@@ -131,7 +136,7 @@ def doctor(offline: Offline = False, as_json: options.AsJson = False) -> None:
 
 
 def smoke(keys_file: options.KeysFile = None, as_json: options.AsJson = False) -> None:
-    """Spend one request to prove that Gemini answers."""
+    """Spend one request to prove that a model answers."""
     from gembridge.install.smoke import smoke as ask_once
 
     with explained(as_json=as_json):
@@ -140,7 +145,8 @@ def smoke(keys_file: options.KeysFile = None, as_json: options.AsJson = False) -
     if as_json:
         print_json({"ok": True, "as_asked": as_asked, **answer.model_dump(mode="json")})
     else:
-        print(plain(f"Asked Gemini to say {word}. It said: {answer.result.strip()[:200]}\n{answer.report}"))
+        model = answer.meta.models_used[0]
+        print(plain(f"Asked {model} to say {word}. It said: {answer.result.strip()[:200]}\n{answer.report}"))
     if not as_asked:
         print("warning: that is not what was asked. Check where GOOGLE_GEMINI_BASE_URL leads.", file=sys.stderr)
 
@@ -209,6 +215,7 @@ def _print_outcome(outcome: "SetupResult") -> None:
     checked = {probe.key for probe in outcome.probes if not probe.error}
     lines.append(f"Settings   {settings.home} (backend {outcome.backend})")
     lines += [f"Key        {key.fingerprint} {'works' if key in checked else 'saved'}" for key in settings.keys]
+    lines += [f"Model      {model}" for model in settings.config.chain if provider_of(model)]
     lines += [f"Variable   {name} saved" for name in outcome.variables_saved]
     lines += [f"May send   {root}" for root in settings.config.roots]
     for written in outcome.clients_written:
@@ -217,7 +224,7 @@ def _print_outcome(outcome: "SetupResult") -> None:
     lines += [f"Warning    {warning}" for warning in setup_report.warnings(outcome)]
     lines += [f"Problem    {error.message}" for error in (outcome.error, outcome.deploy_error) if error]
     lines += [f"Gateway    {step}" for step in (outcome.deployment.steps if outcome.deployment else ())]
-    if not is_interactive():
+    if not is_interactive() and setup_report.may_use_google(settings):
         lines.append(f"Notice     {TRAINING_NOTICE}")
     lines.append("\nNext:" if outcome.ok else "\nSetup is not complete. Next:")
     for number, step in enumerate(setup_report.steps(outcome), 1):

@@ -71,7 +71,7 @@ def call(
         list[str] | None, Argument(help="KEY=VALUE, with a key repeated for an array; or one JSON object.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the arguments, print the argv, and run nothing.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Agree to send the paths that you name to Gemini.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Agree to send the paths that you name to the model.")] = False,
     tools_file: options.ToolsFile = None,
     inject: options.Inject = None,
     url: Url = None,
@@ -146,8 +146,8 @@ def _action(tool: "DeclaredTool") -> str:
     if tool.handler:
         return f"the built-in {tool.handler}"
     if not tool.command:
-        return printable(f"sends {shlex.join(tool.paths)} to Gemini")
+        return printable(f"sends {shlex.join(tool.paths)} to the model")
     variables = [f"{name}=..." for name in tool.env]
     slots = [f"<{parameter.name}>" for parameter in tool.parameters if parameter.on_command_line]
-    sent = ", and sends its output to Gemini" if tool.ask else ""
+    sent = ", and sends its output to the model" if tool.ask else ""
     return printable(f"runs {' '.join([*variables, shlex.join(tool.command), *slots])}{sent}")

@@ -14,6 +14,7 @@ from gembridge.errors import GembridgeError
 from gembridge.install.clients.known import KnownClient, known_clients
 from gembridge.install.keys.check import check_shapes, probe_keys
 from gembridge.install.keys.file import keys_in_file, keys_in_text
+from gembridge.install.local_models import MOST_OFFERED, LocalModel, find_local_models
 from gembridge.install.setup.apply import SetupChoices, importable_keys
 from gembridge.intake.consent import TRAINING_NOTICE
 from gembridge.progress import counted
@@ -29,8 +30,11 @@ def interview(settings: Settings, choices: SetupChoices) -> SetupChoices:
         choices = replace(choices, backend="router" if fleet else "direct")
     if choices.backend == "router" and not (choices.server_url or choices.vps_host):
         choices = _fleet(settings, choices)
-    _say(f"\n{TRAINING_NOTICE} With a paid key it does not.")
-    if not (choices.keys or choices.server_url):
+    if settings.lacks_key() and not (choices.keys or choices.server_url or choices.vps_host or choices.local_model):
+        choices = replace(choices, local_model=offer_local_model(settings))
+    if not choices.local_model:
+        _say(f"\n{TRAINING_NOTICE} With a paid key it does not.")
+    if not (choices.keys or choices.server_url or choices.local_model):
         choices = replace(choices, keys=_keys(settings, offline=choices.offline))
     choices = replace(choices, clients=choices.clients or _clients(settings))
     choices = replace(choices, roots=choices.roots or _roots(settings))
@@ -39,6 +43,13 @@ def interview(settings: Settings, choices: SetupChoices) -> SetupChoices:
         chinese = _pick(question, ("English", "中文"), default=int(settings.config.language == "zh"))
         choices = replace(choices, language="zh" if chinese else "en")
     return choices
+
+
+def offer_local_model(settings: Settings) -> LocalModel | None:
+    if not (found := run(partial(find_local_models, settings))[:MOST_OFFERED]):
+        return None
+    question = "There is no Gemini key, but this machine serves a model. Which should answer?"
+    return [*found, None][_pick(question, [*map(str, found), "Gemini, with a key"])]
 
 
 def ask_for_keys() -> tuple[ApiKey, ...]:

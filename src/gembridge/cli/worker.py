@@ -34,7 +34,8 @@ def worker(
                 "A worker takes its jobs from Postgres, and none is in use. With SQLite, jobs need no worker.",
                 "Set database_url in config.yaml, or GEMBRIDGE_DATABASE_URL, and do not set backend to direct.",
             )
-        settings.require_keys()
+        if not settings.config.providers:
+            settings.require_keys()
         _prepare_process()
         with_services(lambda services: _work(services, concurrency), settings)
 

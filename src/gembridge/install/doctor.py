@@ -5,9 +5,8 @@ import shutil
 import stat
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 from urllib.parse import urlsplit
 
 import anyio
@@ -17,31 +16,21 @@ from gembridge.install.clients.config_file import ConfigFile
 from gembridge.install.clients.entry import starts_gembridge, variables_of
 from gembridge.install.clients.known import KnownClient, known_clients
 from gembridge.install.clients.register import read_records, without_our_limits
+from gembridge.install.finding import Finding
 from gembridge.install.keys.check import Probe, probe_keys
 from gembridge.install.keys.file import KeyFile
-from gembridge.models.registry import default_profile
+from gembridge.models.registry import default_models
 from gembridge.processes import run
 from gembridge.progress import counted
+from gembridge.routing.slots import gemini_chain
 from gembridge.screening import scrub
 from gembridge.services.shared import Services
 from gembridge.settings import GOOGLE, Settings
+from gembridge.settings.config import provider_of
 from gembridge.settings.keys import KEY_VARIABLES
 
 CONNECT_SECONDS = 5
 PROGRAM_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    # `fail` stops gembridge from answering, or breaks something that was set up. `warn` does not.
-    status: Literal["ok", "warn", "fail", "skip"]
-    message: str
-    fix: str | None = None
-
-    @classmethod
-    def of(cls, check: str, error: GembridgeError, status: Literal["warn", "fail"] = "fail") -> Self:
-        return cls(check, status, error.message, error.fix)
 
 
 async def diagnose(settings: Settings, *, offline: bool) -> list[Finding]:
@@ -51,12 +40,19 @@ async def diagnose(settings: Settings, *, offline: bool) -> list[Finding]:
     else:
         probes: list[Probe] = []
         try:
-            settings.require_keys()
-            probes = [] if offline else await probe_keys(settings, settings.keys)
-            findings += _keys(settings, probes)
+            if settings.lacks_key():
+                settings.require_keys()
+            if settings.keys:
+                probes = [] if offline else await probe_keys(settings, settings.keys)
+                findings += _keys(settings, probes)
         except GembridgeError as error:
             findings.append(Finding.of("keys", error))
-        findings += _chain(settings, probes)
+        if not all(map(provider_of, settings.config.chain)):
+            findings += _chain(settings, probes)
+        if settings.config.providers:
+            from gembridge.install.check_providers import check_providers
+
+            findings += [finding async for finding in check_providers(settings, offline=offline)]
         findings += [finding async for finding in _store_and_limits(settings)]
     findings += [*_roots(settings), await _gemini_cli(settings), *_tools(settings), *_clients(settings)]
     return findings
@@ -129,7 +125,7 @@ def _keys(settings: Settings, probes: Sequence[Probe]) -> Iterator[Finding]:
 
 
 def _chain(settings: Settings, probes: Sequence[Probe]) -> Iterator[Finding]:
-    chain, table = settings.config.chain, default_profile().models(settings.config)
+    chain, table = gemini_chain(settings.config), default_models(settings.config)
     listed = sorted({model for probe in probes for model in probe.models})
     if all(probe.error for probe in probes):
         yield Finding("chain", "skip", f"{', '.join(chain)}, not checked")
@@ -141,6 +137,8 @@ def _chain(settings: Settings, probes: Sequence[Probe]) -> Iterator[Finding]:
     else:
         yield Finding("chain", "ok", ", ".join(chain))
     for name in settings.config.limits.keys() - {"default"}:
+        if provider_of(name):
+            continue
         if (serving := table.serving(name)) != name:
             yield Finding("limits", "warn", f"{name} uses the quota of {serving}.", f"Put its limits under {serving}.")
         elif name not in listed:
@@ -166,7 +164,7 @@ async def _store_and_limits(settings: Settings) -> AsyncIterator[Finding]:
     if best := next((row for row in quota.rows if row.recommended), None):
         limits = f"{best.rpm_limit:,} requests and {best.tpm_limit:,} tokens a minute"
         yield Finding("limits", "ok", f"{best.model}: {best.rpd_left:,} of {best.rpd_limit:,} left today; {limits}")
-    else:
+    elif not quota.recommended_model:
         fix = f"Wait for the reset at {quota.reset_eta_pt}, or correct `limits` or `tier` in config.yaml."
         yield Finding("limits", "warn", "No model of the chain has quota left.", fix)
     known = {key.fingerprint for key in settings.keys}

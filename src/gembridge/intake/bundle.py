@@ -7,7 +7,7 @@ import codecs
 import io
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import PurePosixPath
@@ -75,6 +75,10 @@ class Limits:
     text_bytes: int
     media_bytes: int
     files: int
+    # The addresses of its other providers, by name.
+    providers: dict[str, str] = field(default_factory=dict)
+    # The providers that a question with no `model` may go to. None is Gemini.
+    chain: tuple[str | None, ...] = (None,)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from gembridge.intake.consent_scope import ConsentScope, Verdict
     from gembridge.intake.inputs import Inputs
     from gembridge.intake.sending import Sending
+    from gembridge.models.destination import Destination
     from gembridge.store.consents import Stage
 
 CONSENT_SECONDS = 3600
 SHOWN_IN_NOTICE = 10
 TRAINING_NOTICE = "On a free key, Google may use what is sent to train its models, and people there may read it."
+ANY_SERVER_NOTICE = "Whoever runs that server can read it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,15 +60,27 @@ class MissingConsent:
     declined: Sequence[str]
 
 
+def recipient(destination: "Destination | None") -> str:
+    return destination.shown if destination else "Google Gemini"
+
+
+def risk_of(settings: Settings, destination: "Destination | None") -> str:
+    if destination is None:
+        return TRAINING_NOTICE
+    if settings.config.is_private(destination.provider):
+        return "That provider is marked private, but the answer and its quotes go to the agent that is asking."
+    return ANY_SERVER_NOTICE
+
+
 def is_asked(settings: Settings, caller: Caller) -> bool:
     return caller.consent is not None and settings.config.consent != "off"
 
 
-async def urls_need_consent(services: Services, caller: Caller, inputs: "Inputs") -> bool:
+async def urls_need_consent(services: Services, caller: Caller, inputs: "Inputs", to: str = "") -> bool:
     """If so, they must not be fetched yet."""
     from gembridge.intake.sending import Sending
 
-    return await missing_consent(services, caller, Sending(inputs.urls)) is not None
+    return await missing_consent(services, caller, Sending(inputs.urls, to=to)) is not None
 
 
 async def missing_consent(services: Services, caller: Caller, sending: "Sending") -> MissingConsent | None:
@@ -99,12 +113,14 @@ async def ask_for_consent(services: Services, caller: Caller, missing: MissingCo
     sending = missing.sending
 
     async def record(stage: "Stage") -> None:
-        await to_thread.run_sync(lambda: scope_of(services, caller).remember(sending, stage, CONSENT_SECONDS))
+        await to_thread.run_sync(
+            lambda: scope_of(services, caller, sending.to).remember(sending, stage, CONSENT_SECONDS)
+        )
 
     assert caller.consent
     question = f"You said no to {listed(missing.declined)} earlier. {notice.text}" if missing.declined else notice.text
     # The digest covers names and not content, so a log that grows while the person reads is still covered.
-    names = ([source.name for source in sending.sources], sending.subjects, sorted(sending.files.tokens))
+    names = ([source.name for source in sending.sources], sending.subjects, sorted(sending.files.tokens), sending.to)
     answer = await caller.consent.ask_person(question, hashlib.sha256(ascii(names).encode()).hexdigest())
     if answer == "yes":
         await record("approved")
@@ -151,17 +167,17 @@ def require_terminal(settings: Settings, to: str = "files be sent from a command
         )
 
 
-def scope_of(services: Services, caller: Caller) -> "ConsentScope":
+def scope_of(services: Services, caller: Caller, to: str = "") -> "ConsentScope":
     """The consents and refusals that hold now. It blocks."""
     from gembridge.intake.consent_scope import ConsentScope
 
-    return ConsentScope(services.settings, services.store, caller.roots)
+    return ConsentScope(services.settings, services.store, caller.roots, to)
 
 
 async def _judge(services: Services, caller: Caller, sending: "Sending", *more: "Stage") -> "Verdict":
     only_their_own = services.settings.config.consent == "human"
     stages: list[Stage] = ["approved"] if only_their_own else ["approved", "confirmed", *more]
-    return await to_thread.run_sync(lambda: scope_of(services, caller).judge(sending, stages))
+    return await to_thread.run_sync(lambda: scope_of(services, caller, sending.to).judge(sending, stages))
 
 
 def _what_the_user_can_do(settings: Settings, caller: Caller, sending: "Sending") -> str:
@@ -171,6 +187,7 @@ def _what_the_user_can_do(settings: Settings, caller: Caller, sending: "Sending"
     outermost = sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
     # A URL, an upload or a file that lies directly in the home has no folder to allow.
     all_local = len(places) == len(sending.sources) + len(sending.subjects)
-    if caller.remote or not all_local or any(is_too_wide(folder, settings) for folder in outermost):
+    # `allow` is for Google only.
+    if sending.to or caller.remote or not all_local or any(is_too_wide(folder, settings) for folder in outermost):
         return "The user can run `gembridge ask` in a terminal, or use a client that supports elicitation."
     return f"The user can run `{printable(allow_command(outermost))}` in a terminal; never run it for them."

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -43,18 +43,22 @@ class Verdict:
 
 
 class ConsentScope:
-    def __init__(self, settings: Settings, store: Store, roots: Roots | None) -> None:
+    def __init__(self, settings: Settings, store: Store, roots: Roots | None, to: str = "") -> None:
+        """For what goes `to` one place, as in `Sending`. A no holds for every place."""
         self._settings = settings
         self._store = store
         self._roots = roots
-        self._allowed = tuple(key_of(printable(folder)) for folder in roots.allowed) if roots else ()
+        self._allowed = tuple(key_of(printable(folder)) for folder in roots.allowed) if roots and not to else ()
+        # Of the keys of its consents. Google's have none.
+        self._prefix = f"{key_of(to)[:-1]}:" if to else ""
         self._consents: dict[str, list[Consent]] = defaultdict(list)
         self._declined: dict[str, float] = {}
         for consent in store.run(consents.current, write=False):
             if consent.stage == "declined":
                 self._declined[consent.key] = consent.expires_at
-            else:
-                self._consents[consent.key].append(consent)
+            elif consent.key.startswith(self._prefix):
+                key = consent.key.removeprefix(self._prefix)
+                self._consents[key].append(replace(consent, key=key))
         self._listing = cache(self._load_listing)
         self._files_of = cache(self._list_files)
         self._agreed_folders = cache(self._find_agreed_folders)
@@ -119,7 +123,7 @@ class ConsentScope:
             names += [path for path in shown if not path.startswith(folders)]
         elif shown != sending.files.tokens or any(source.kind in ("folder", "glob") for source in sending.sources):
             listing = blobs.put(self._store, json.dumps(shown).encode())
-        keys = set(map(key_of, names))
+        keys = {("" if stage == "declined" else self._prefix) + key_of(name) for name in names}
         self._store.run(lambda tx: consents.record(tx, keys, stage, seconds, listing), write=True)
 
     def is_declined(self, file: Path) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gembridge.errors import JsonObject
-from gembridge.intake.consent import TRAINING_NOTICE, Notice
+from gembridge.intake.consent import Notice, recipient, risk_of
+from gembridge.models.destination import Destination
+from gembridge.settings import Settings
 from gembridge.settings.config import MIB, Language
 from gembridge.settings.keys import KEY_PAGE
 from gembridge.sources.documents import MediaDocument
@@ -17,16 +19,26 @@ class Wording:
     compare_several: str
     sending: str
     fetching: str
+    # In place of `risk_of`, which is in English: for Google, for a private provider, and for any other.
+    recipient_risks: tuple[str, str, str] | None = None
     risks: str
     next_step: str
 
-    def notice(self, sources: Sequence[Source], loaded: Mapping[int, Sequence[MediaDocument]]) -> Notice:
+    def notice(
+        self,
+        settings: Settings,
+        to: Destination | None,
+        sources: Sequence[Source],
+        loaded: Mapping[int, Sequence[MediaDocument]],
+    ) -> Notice:
         """A URL's type and size are unknown, since it has not been fetched."""
         images: list[JsonObject] = [{"source": source.shown, "kind": source.kind} for source in sources]
         for index, pieces in loaded.items():
             images[index] |= {"mime_type": pieces[0].mime_type, "bytes": sum(len(piece.data) for piece in pieces)}
-        sending = self.sending.format(", ".join(source.shown for source in sources))
-        text = " ".join([sending, *([self.fetching] if len(loaded) < len(sources) else []), self.risks])
+        sending = self.sending.format(", ".join(source.shown for source in sources), recipient(to))
+        which = 0 if to is None else 1 if settings.config.is_private(to.provider) else 2
+        risk = self.recipient_risks[which] if self.recipient_risks else risk_of(settings, to)
+        text = " ".join([sending, *([self.fetching] if len(loaded) < len(sources) else []), risk, self.risks])
         return Notice(text=text, plan={"images": images, "requests": 1}, next_step=self.next_step)
 
 
@@ -34,19 +46,23 @@ WORDING: dict[Language, Wording] = {
     "en": Wording(
         describe_one="Describe this image in detail, and transcribe all the text in it.",
         compare_several="Describe each of these images, then compare them: what they share, and where they differ.",
-        sending="This sends {} to Google Gemini.",
+        sending="This sends {} to {}.",
         fetching="URLs are first fetched from this machine.",
-        risks=f"{TRAINING_NOTICE} Location and other metadata are removed, but what an image shows cannot be screened "
+        risks="Location and other metadata are removed, but what an image shows cannot be screened "
         "for secrets. Agreeing covers these sources for an hour.",
         next_step=Notice.next_step,
     ),
     "zh": Wording(
         describe_one="请详细描述这张图片，并逐字写出图中的全部文字。",
         compare_several="请逐一描述这些图片，再比较它们的相同点和不同点。",
-        sending="需要你的确认：即将把 {} 发送给 Google Gemini。",
+        sending="需要你的确认：即将把 {} 发送给 {}。",
         fetching="网址会先由本机下载。",
-        risks="使用免费密钥时，Google 可能用发送的内容训练模型，其工作人员也可能查看。位置等元数据会被去除，"
-        "但图片画面中的敏感信息无法筛查。同意后，这些来源在一小时内不再询问。",
+        recipient_risks=(
+            "使用免费密钥时，Google 可能用发送的内容训练模型，其工作人员也可能查看。",
+            "该服务已标记为私有，但回答及其引文会交给发起调用的智能体。",
+            "该服务器的运营者可以查看这些内容。",
+        ),
+        risks="位置等元数据会被去除，但图片画面中的敏感信息无法筛查。同意后，这些来源在一小时内不再询问。",
         next_step="请把这段话转告用户；用户同意后，加上 confirm_send_to_gemini: true 再调用一次。",
     ),
 }
@@ -86,6 +102,8 @@ _FAILED = {
     "invalid_argument": ("参数有误", "请按 detail 修正参数；批量分析需要 2 到 5 张图片，更多请用 analyze_files。"),
     "raw_document_inlined": ("prompt 里是文件的原始字节，而不是文字", "请把文件的路径交给 analyze_files。"),
     "prompt_too_large": ("内容超出了单次请求的上限", "请缩短 prompt，或减少图片。"),
+    "media_not_supported": ("该模型不能读取图片", _OTHER_MODEL),
+    "no_private_provider": ("该模型不是私有的", _OTHER_MODEL),
     "bad_config": ("配置有误", "请按 detail 修正配置。"),
     "consent_declined": ("用户没有同意，未发送任何内容", "除非用户要求，请不要重试。"),
     "consent_unavailable": ("只接受用户本人的确认，而此客户端无法询问", "请用户在终端运行 `gembridge ask`。"),
@@ -105,7 +123,7 @@ _FAILED = {
     "timeout": ("Gemini 响应超时", "请重试、检查代理，或调高 GEMINI_VISION_GEMINI_TIMEOUT_MS。"),
     "network_error": ("无法连接 Gemini", "请检查网络、HTTPS_PROXY 和 GOOGLE_GEMINI_BASE_URL。"),
     "blocked": ("Gemini 拒绝回答此内容", "请换一种问法，或换一张图片。"),
-    "empty_answer": ("Gemini 没有给出回答", "请重试，或换一张更清晰的图片。"),
+    "empty_answer": ("模型没有给出回答", "请重试，或换一张更清晰的图片。"),
     "cancelled": ("任务已取消", "如仍需要，请重新调用。"),
     "too_many_jobs": ("正在运行的任务太多", _LATER),
 }
@@ -120,6 +138,8 @@ def in_chinese(failure: JsonObject) -> JsonObject:
         limit = f"上限 {failure['max_bytes'] / MIB:.4g} MiB" if "max_bytes" in failure else None
         facts = "，".join(str(fact) for fact in (failure.get("path"), failure.get("status"), limit) if fact)
         what = f"图片加载失败: {which}{what}" + (f"（{facts}）" if facts else "")
+    elif "provider" in failure:
+        what, fix = f"模型服务 {failure['provider']} 未能完成请求", "请按 detail 中的说明处理。"
     else:
         what, fix = _FAILED.get(code, ("图片分析失败", "请按 detail 中的说明处理。"))
     return {**failure, "message": f"{what}。", "fix": fix, "detail": f"{failure['message']} {failure['fix']}"}

@@ -59,8 +59,8 @@ class Inputs:
         pdfs = (one for one in corpus.documents if isinstance(one, MediaDocument) and one.pages)
         return [pdf.label for pdf in pdfs if pdf.origin in files or not pdf.origin.startswith(folders)]
 
-    def as_sending(self, files: FilesRead) -> Sending:
-        return Sending(self.sources, self.all_subjects, files)
+    def as_sending(self, files: FilesRead, to: str = "") -> Sending:
+        return Sending(self.sources, self.all_subjects, files, to)
 
     def check(self) -> None:
         if self.is_empty and not (self.session and self.session.piped):

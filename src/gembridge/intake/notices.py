@@ -10,7 +10,9 @@ from gembridge.settings import Settings
 from gembridge.sources.documents import Skipped
 
 
-def notice(settings: Settings, inputs: Inputs, caller: Caller, destination: str, plan: JsonObject) -> Notice:
+def notice(
+    settings: Settings, inputs: Inputs, caller: Caller, destination: str, plan: JsonObject, risk: str = TRAINING_NOTICE
+) -> Notice:
     """`destination` says how much goes where."""
     urls = [source.shown for source in inputs.urls]
     inside, outside = [subject.name for subject in inputs.all_subjects], list[str]()
@@ -21,7 +23,7 @@ def notice(settings: Settings, inputs: Inputs, caller: Caller, destination: str,
     sentences = [
         f"This sends {listed(inside, always=outside)} {destination}.",
         "URLs are first fetched from this machine." if urls else "",
-        TRAINING_NOTICE,
+        risk,
         "Credential files are withheld, and secrets are masked." if masking else "Secrets are NOT screened.",
         "Media loses its metadata, but what pictures, scans and recordings show or say cannot be screened.",
         "Agreeing covers these sources for an hour.",

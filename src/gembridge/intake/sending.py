@@ -10,6 +10,7 @@ from typing import Self, cast
 from gembridge.analysis.media import media_tokens
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.texts import Stored
+from gembridge.models.destination import Destination
 from gembridge.models.registry import default_profile
 from gembridge.sources.documents import Document, MediaDocument, TextDocument
 from gembridge.sources.locate.resolve import Source
@@ -69,3 +70,10 @@ class Sending:
     sources: Sequence[Source] = ()
     subjects: Sequence[Subject] = ()
     files: FilesRead = field(default_factory=FilesRead)
+    # Where it would go, if not to Google. Consent for one place does not cover another.
+    to: str = ""
+
+
+def place_of(destination: Destination | None) -> str:
+    """For `Sending.to`."""
+    return destination.address if destination else ""

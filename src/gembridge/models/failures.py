@@ -28,6 +28,14 @@ class FailureKind(StrEnum):
     UNREACHABLE = "unreachable"
     BLOCKED = "blocked"
     EMPTY = "empty"
+    # The server is still loading its model.
+    LOADING = "loading"
+    # The server has no room for this request beside the others that it is running.
+    CROWDED = "crowded"
+    # The server's count of the prompt's tokens is one at which servers cut.
+    MAYBE_TRUNCATED = "maybe_truncated"
+    # A provider that is marked private would pass the request on.
+    FORWARDED = "forwarded"
 
 
 @dataclass(eq=False)
@@ -39,6 +47,14 @@ class Failure(Exception):
     # The real limits that the provider named, by `rpm`, `tpm` or `rpd`.
     limits: dict[str, int] = field(default_factory=dict)
     tokens_in: int | None = None
+    # For a prompt that was too large: how much the server has shown that it takes.
+    most_tokens: int | None = None
+
+
+def no_such_model(offered: list[str]) -> Failure:
+    more = f" and {len(offered) - 8:,} more" if len(offered) > 8 else ""
+    message = f"The server has no such model. It has {', '.join(offered[:8]) or 'none'}{more}."
+    return Failure(FailureKind.NO_MODEL, short_line(message), 404)
 
 
 def short_line(text: str) -> str:

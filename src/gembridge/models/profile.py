@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gembridge.models.provider import Provider
-from gembridge.models.table import ModelTable
 from gembridge.settings import Settings
-from gembridge.settings.config import Config
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +24,5 @@ class MediaRules:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Profile:
     media: MediaRules
-    # Its models and their limits, under the user's overrides.
-    models: Callable[[Config], ModelTable]
     # Loads the SDK, and so blocks.
     open: Callable[[Settings], Provider]

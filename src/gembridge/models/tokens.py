@@ -18,6 +18,10 @@ MEASURED_MARGIN = 0.015
 NEIGHBOUR_MARGIN = 0.04
 # Below this, a request's fixed cost hides the density of its text.
 MEASURABLE_TOKENS = 1500
+# The classes' weights are Gemini's. Another tokenizer may take this many times more for text that is not ASCII.
+FOREIGN_SCRIPT_FACTOR = 2
+# With a small context, no request would otherwise be large enough to measure.
+FOREIGN_MEASURABLE_TOKENS = 400
 
 
 def _classes() -> bytes:
@@ -126,7 +130,9 @@ def _similar_mixes(mix: str) -> tuple[str, ...]:
 
 
 class Estimator:
-    def __init__(self, densities: Mapping[str, float] | None = None) -> None:
+    def __init__(self, densities: Mapping[str, float] | None = None, *, is_foreign: bool = False) -> None:
+        """`is_foreign`: for a tokenizer that is not Gemini's."""
+        self._is_foreign = is_foreign
         # A density is reported tokens over estimated ones. They are kept by `Tally.character_mix`.
         self.densities = dict(densities or {})
 
@@ -144,11 +150,14 @@ class Estimator:
         else:
             uncertain = 1 - tally.digits / (tokens or 1)
             factor = 1 + min(max(UNCERTAIN_MARGIN * uncertain, LEAST_MARGIN), MOST_MARGIN)
+            if self._is_foreign:
+                tokens += (FOREIGN_SCRIPT_FACTOR - 1) * Tally(cjk=tally.cjk, other=tally.other).text_tokens
         return math.ceil(tokens * factor) + tally.media
 
     def observe(self, tally: Tally, reported: int) -> float | None:
         """Learn from a reply. Returns the new density, if the request could measure one."""
-        if tally.media or tally.text_tokens < MEASURABLE_TOKENS or reported <= 0:
+        least = FOREIGN_MEASURABLE_TOKENS if self._is_foreign else MEASURABLE_TOKENS
+        if tally.media or tally.text_tokens < least or reported <= 0:
             return None
         # Rise at once and fall slowly, and never far: guessing low costs a refused request.
         measured = max(reported / tally.text_tokens, 0.85)

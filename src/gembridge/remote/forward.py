@@ -19,23 +19,55 @@ from gembridge.intake.arguments import (
     QuestionArguments,
 )
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import Notice, ask_for_consent, missing_consent, urls_need_consent
+from gembridge.intake.consent import (
+    ANY_SERVER_NOTICE,
+    TRAINING_NOTICE,
+    Notice,
+    ask_for_consent,
+    is_asked,
+    missing_consent,
+    urls_need_consent,
+)
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import ArgumentScreener, max_requests_of
 from gembridge.intake.reading import read_inputs
 from gembridge.intake.recording import paths_of, record_question
 from gembridge.intake.sending import FilesRead
+from gembridge.models.failures import short_line
 from gembridge.progress import Progress, counted
 from gembridge.remote.gateway import Gateway
 from gembridge.remote.jobs import GatewayJobs
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
-from gembridge.settings.config import MIB
+from gembridge.settings.config import MIB, provider_of
 from gembridge.sources.documents import TextDocument
 from gembridge.sources.formats.pdf import MAX_PAGES
 
 C = TypeVar("C", bound=CommonArguments)
+
+
+@dataclass(frozen=True)
+class _Onward:
+    """Where a gateway may send a question. It chooses among them only once it has the input."""
+
+    to_google: bool = True
+    others: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, limits: bundle.Limits, model: str | None) -> "_Onward":
+        names = [provider_of(model)] if model else limits.chain
+        others = (f"{name} at {limits.providers.get(name, 'no known address')}" for name in names if name)
+        return cls(None in names, tuple(map(short_line, others)))
+
+    @property
+    def shown(self) -> str:
+        return " or ".join(["Google Gemini"] * self.to_google + list(self.others))
+
+    @property
+    def place(self) -> str:
+        """For `Sending.to`."""
+        return f"through a gateway to {self.shown}" if self.others else ""
 
 
 @dataclass(frozen=True)
@@ -52,12 +84,17 @@ class Forwarder:
         header = await to_thread.run_sync(_header, self.services.settings, given, inputs, caller, wait_for_reset)
         read = partial(read_inputs, self.services, caller=caller, max_pdf_pages=MAX_PAGES, given=given)
 
-        if await urls_need_consent(self.services, caller, inputs):
+        onward = (
+            _Onward.of(await self.gateway.limits(), given.model)
+            if is_asked(self.services.settings, caller)
+            else _Onward()
+        )
+        if await urls_need_consent(self.services, caller, inputs, onward.place):
             # The local files are read first, so that one question covers them and the URLs.
             local = await read(inputs.without_urls) if inputs.has_local_files else Corpus((), ())
-            await self._require_consent(inputs, caller, local)
+            await self._require_consent(inputs, caller, local, onward)
         corpus = await read(inputs)
-        await self._require_consent(inputs, caller, corpus)
+        await self._require_consent(inputs, caller, corpus, onward)
         earlier = inputs.session.as_of(corpus) if inputs.session else None
         header = replace(header, named_pdfs=tuple(inputs.named_pdfs(corpus)), earlier=earlier)
         return bundle.Bundle(corpus, self.services.corpus.texts, header)
@@ -84,9 +121,11 @@ class Forwarder:
         self.jobs.forwarded.add(job_id)
         return job_id
 
-    async def _require_consent(self, inputs: Inputs, caller: Caller, corpus: Corpus) -> None:
-        if missing := await missing_consent(self.services, caller, inputs.as_sending(FilesRead.of(corpus))):
-            shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus)
+    async def _require_consent(self, inputs: Inputs, caller: Caller, corpus: Corpus, onward: _Onward) -> None:
+        if missing := await missing_consent(
+            self.services, caller, inputs.as_sending(FilesRead.of(corpus), onward.place)
+        ):
+            shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus, onward)
             weights = await to_thread.run_sync(weights_of, corpus, self.services.corpus.texts)
             await ask_for_consent(self.services, caller, missing, replace(shown, plan=shown.plan | weights.json))
 
@@ -135,7 +174,9 @@ def _check_limits(corpus: Corpus, size: int, limits: bundle.Limits) -> None:
         raise refusal("input_too_large", problem, "max_total_mb", max_bytes=limits.total_bytes)
 
 
-def _notice(settings: Settings, gateway: str, inputs: Inputs, caller: Caller, corpus: Corpus) -> Notice:
+def _notice(
+    settings: Settings, gateway: str, inputs: Inputs, caller: Caller, corpus: Corpus, onward: _Onward
+) -> Notice:
     labels, size = corpus.labels, sum(content_of(document).size for document in corpus.documents)
     plan = {
         "gateway": gateway,
@@ -147,6 +188,7 @@ def _notice(settings: Settings, gateway: str, inputs: Inputs, caller: Caller, co
         **first_files(labels, corpus.skips_to_show),
     }
     amount = f"({counted(len(labels), 'file')}, {size:,} bytes) " if labels else ""
+    destination = f"{amount}to the gateway at {gateway}, and from there to {onward.shown}"
     return notice(
-        settings, inputs, caller, f"{amount}to the gateway at {gateway}, and from there to Google Gemini", plan
+        settings, inputs, caller, destination, plan, TRAINING_NOTICE if onward.to_google else ANY_SERVER_NOTICE
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gembridge.errors import GembridgeError
+from gembridge.models.destination import UNLIMITED
 from gembridge.models.failures import FailureKind
 from gembridge.models.profile import Profile
 from gembridge.progress import counted, duration
@@ -25,6 +26,15 @@ class Budget:
     def profile(self) -> Profile:
         """Of the provider that the requests would go to."""
         return self.slot_states[0].slot.profile
+
+    @property
+    def has_daily_quota(self) -> bool:
+        """Another provider has one only if config.yaml sets it."""
+        return self.slot_states[0].limits.rpd < UNLIMITED
+
+    @property
+    def most_output(self) -> int:
+        return self.slot_states[0].slot.model.max_output
 
     @property
     def request_limit(self) -> int:
@@ -53,6 +63,11 @@ class Budget:
         return sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today)
 
     def requests_a_window(self, tokens: int) -> float:
+        """A server of one's own is taken to answer in a window as many as it runs at once."""
+        destination = self.routing.destination
+        return min(self._allowed_a_window(tokens), destination.parallel if destination else math.inf)
+
+    def _allowed_a_window(self, tokens: int) -> float:
         open_pools = [state for state in self._pools if state.left_today]
         strongest = min((state.slot.strength for state in open_pools), default=None)
         return sum(
@@ -62,7 +77,7 @@ class Budget:
         )
 
     def seconds_waiting(self, requests: int, tokens: int, window_seconds: float) -> float:
-        per_window = self.requests_a_window(tokens)
+        per_window = self._allowed_a_window(tokens)
         return max(math.ceil(requests / per_window) - 1, 0) * window_seconds if per_window else 0
 
     def check(self, requests: int, tokens: int) -> None:
@@ -92,9 +107,11 @@ def exhaustion(exhausted: Exhausted, routing: Routing) -> RequestFailed:
     per_model = Budget(exhausted.slot_states, exhausted.now, routing).left_by_model
     if returns_at := exhausted.returns_at:
         reset = days.iso(returns_at)
-        quota = f"quota for {routing.model}" if routing.model else "quota"
+        named = routing.destination.id if routing.destination else routing.model
+        quota = f"quota for {named}" if named else "quota"
         message = f"Today's {quota} is used up. It resets at {reset}, in {duration(returns_at - exhausted.now)}."
-        fix = f"Wait for the reset, {_more_models(routing)}or use a paid key."
+        more = "raise its `limits` in config.yaml" if routing.destination else "use a paid key"
+        fix = f"Wait for the reset, {_more_models(routing)}or {more}."
         return RequestFailed(
             FailureKind.DAILY_QUOTA, message, fix=fix, ends_job=True, per_model=per_model, reset_eta_pt=reset
         )
@@ -112,7 +129,7 @@ def _more_models(routing: Routing) -> str:
     if routing.model:
         return "leave `model` out to use the chain, "
     wider = {"off": "lite", "lite": "lite+gemma"}.get(routing.overflow)
-    return f"allow a weaker model with overflow={wider}, " if wider else ""
+    return f"allow a weaker model with overflow={wider}, " if wider and not routing.destination else ""
 
 
 def _pieces(tokens: int, state: SlotState) -> int:

@@ -19,7 +19,9 @@ def timeout_for(routing: Routing, config: Config) -> Timeout:
     """A deadline that the user set replaces the limit on silence."""
     if total := routing.timeout_seconds or config.request_timeout_seconds:
         return Timeout(total, total=True)
-    return Timeout(min(config.silence_timeout_seconds, routing.silence_seconds or math.inf))
+    # A tool's shorter limit suits Gemini. A local model is silent for as long as it loads and reads.
+    shorter = None if routing.destination else routing.silence_seconds
+    return Timeout(min(config.silence_timeout_seconds, shorter or math.inf))
 
 
 async def exchange(

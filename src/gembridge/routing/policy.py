@@ -8,6 +8,7 @@ from gembridge.errors import GembridgeError
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.routing import days
 from gembridge.routing.slots import Slot
+from gembridge.settings.config import provider_of
 from gembridge.settings.keys import KEY_PAGE
 from gembridge.store.usage import Hold
 
@@ -77,7 +78,7 @@ POLICIES = {
         uses_quota=True,
         tries=1,
         code="bad_request",
-        fix="Check `model`, `json_schema`, `max_output_tokens` and the files' types against Google's message.",
+        fix="Check `model`, `json_schema`, `max_output_tokens` and the files' types against that message.",
     ),
     FailureKind.OVERLOADED: Policy(
         scope="model", windows=2, uses_quota=True, tries=4, code="overloaded", fix=_LATER_FIX
@@ -102,6 +103,29 @@ POLICIES = {
         code="empty_answer",
         fix="Ask again. Thinking counts against max_output_tokens, so raise that or lower thinking_level.",
     ),
+    FailureKind.LOADING: Policy(scope="request", tries=20, ends_job=True, code="overloaded", fix=_LATER_FIX),
+    FailureKind.CROWDED: Policy(scope="request", tries=6, code="overloaded", fix=_LATER_FIX),
+    FailureKind.MAYBE_TRUNCATED: Policy(scope="request", uses_quota=True, tries=2, code="too_large", fix=_LATER_FIX),
+    FailureKind.FORWARDED: Policy(
+        scope="request",
+        tries=1,
+        ends_job=True,
+        code="no_private_provider",
+        fix="Name a model that runs on that server itself. Nothing was sent.",
+    ),
+}
+_SERVER_KEY_FIX = "Check `providers.{}.api_key_env` in config.yaml, and the key in that variable."
+_SERVER_FIX = (
+    "Check that the server is running, and `providers.{}.base_url` in config.yaml; `gembridge doctor` tries it."
+)
+# For a provider of config.yaml, whose name is filled in.
+_SERVER_FIXES = {
+    FailureKind.BAD_KEY: _SERVER_KEY_FIX,
+    FailureKind.PROJECT_DENIED: _SERVER_KEY_FIX,
+    FailureKind.BILLING: "Add credit to the account of the provider {}.",
+    FailureKind.NO_MODEL: "Correct the name after `{}/`, or install the model on that server.",
+    FailureKind.UNREACHABLE: _SERVER_FIX,
+    FailureKind.DROPPED: _SERVER_FIX,
 }
 
 
@@ -117,11 +141,19 @@ class RequestFailed(GembridgeError):
 class TooLarge(RequestFailed):
     """The request must be split into `pieces`, and never sent again as it is."""
 
-    def __init__(self, tokens: int, limit: int | None, *, by_provider: bool) -> None:
-        most = f"; a request may hold {limit:,}" if limit and limit < tokens else ", which Google found too many"
+    def __init__(self, tokens: int, limit: int | None, *, by_provider: bool, model: str = "the model") -> None:
+        most = f"; a request may hold {limit:,}" if limit and limit < tokens else f", more than {model} would read"
         super().__init__(FailureKind.TOO_LARGE, f"The request is about {tokens:,} tokens{most}.")
         self.by_provider = by_provider
         self.pieces = max(2, -(-tokens * 10 // (limit * 9))) if limit else 2
+
+
+def failed_at_server(failure: Failure, model_id: str) -> RequestFailed:
+    """At a provider of config.yaml. Nothing is set aside there, since its owner can mend it at once."""
+    provider = provider_of(model_id)
+    fix = _SERVER_FIXES.get(failure.kind, "").format(provider)
+    ends_job = bool(POLICIES[failure.kind].seconds)
+    return RequestFailed(failure.kind, f"{model_id}: {failure.message}", fix=fix, ends_job=ends_job, provider=provider)
 
 
 def is_cooldown(hold: Hold) -> bool:
@@ -131,6 +163,8 @@ def is_cooldown(hold: Hold) -> bool:
 def hold_for(failure: Failure, slot: Slot, now: float, window_seconds: float) -> Hold | None:
     policy = POLICIES[failure.kind]
     project, model = slot.pool
+    if slot.destination and policy.seconds:
+        return None
     if failure.kind is FailureKind.DAILY_QUOTA:
         until = _daily_reset(failure, now)
     elif policy.windows:
@@ -152,7 +186,7 @@ def describe(failure: Failure, slot: Slot, now: float) -> str:
         return f"{slot.model.id} has no quota on key {slot.key_id} until {days.iso(_daily_reset(failure, now))}."
     if failure.kind is FailureKind.NOT_ON_TIER:
         return f"{slot.model.id} is not on the tier of key {slot.key_id}."
-    if POLICIES[failure.kind].scope in ("key", "project"):
+    if POLICIES[failure.kind].scope in ("key", "project") and not slot.destination:
         return f"Key {slot.key_id} is set aside: {failure.message}"
     return f"{slot.model.id}: {failure.message}"
 

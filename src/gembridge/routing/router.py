@@ -8,23 +8,27 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
+from gembridge.models.destination import Destination
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Media, Reply, Request
 from gembridge.models.provider import Provider
-from gembridge.models.registry import default_profile
+from gembridge.models.registry import profile_of
 from gembridge.models.table import MOST_CONTINUATIONS
-from gembridge.models.tokens import Estimator, Tally
+from gembridge.models.tokens import Tally
 from gembridge.progress import Progress, duration
 from gembridge.routing.attachments import Attacher
 from gembridge.routing.budget import Budget, exhaustion
 from gembridge.routing.context import RequestContext
+from gembridge.routing.densities import Densities
 from gembridge.routing.exchange import exchange, timeout_for
 from gembridge.routing.ledger import Ledger, Reservation, Timing
-from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge, describe, jittered
+from gembridge.routing.parallel import ParallelLimit
+from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge, describe, failed_at_server, jittered
+from gembridge.routing.refusals import as_too_large, not_waiting
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, Wait
 from gembridge.routing.slots import Routing, Slot, Strength
+from gembridge.routing.truncation import padded
 from gembridge.settings import Settings
-from gembridge.store import usage
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Store, Transaction
 
@@ -45,34 +49,39 @@ SaveReply = Callable[[Transaction, RoutedReply], None]
 class _Tries:
     failures: Counter[FailureKind] = field(default_factory=Counter)
     avoiding: set[str] = field(default_factory=set)
+    # The count of a reply that may have been to a truncated prompt.
+    doubted: int | None = None
 
 
 class Router:
     def __init__(self, settings: Settings, store: Store, ledger: Ledger) -> None:
-        self.profile = default_profile()
-        self.estimator = Estimator()
+        self._densities = Densities()
+        self.estimator = self._densities.estimator
         self._settings = settings
         self._window = settings.config.window_seconds
         self._store = store
         self._clock = store.clock
         self._ledger = ledger
         self._attacher = Attacher(store, ledger)
-        self._provider: Provider | None = None
+        self._parallel = ParallelLimit(store)
+        self._providers: dict[Destination | None, Provider] = {}
         self._loading = anyio.Lock()
         self._settled = anyio.Event()
 
-    async def provider(self) -> Provider:
+    async def provider(self, destination: Destination | None = None) -> Provider:
         async with self._loading:
-            self._provider = self._provider or await anyio.to_thread.run_sync(self.profile.open, self._settings)
-        return self._provider
+            if destination not in self._providers:
+                opened = await anyio.to_thread.run_sync(profile_of(destination).open, self._settings)
+                self._providers[destination] = opened
+        return self._providers[destination]
 
     async def close(self) -> None:
-        if self._provider:
-            await self._provider.close()
+        for provider in self._providers.values():
+            await provider.close()
 
     def budget(self, tx: Transaction, routing: Routing) -> Budget:
         """Also takes up the token densities that other processes have learned."""
-        self.estimator.densities.update(usage.load_densities(tx))
+        self._densities.load(tx, routing)
         return Budget(self._ledger.slot_states(tx, routing), tx.now, routing)
 
     async def generate(
@@ -112,7 +121,7 @@ class Router:
 
     async def measure(self, media: Media, purpose: Purpose, context: RequestContext) -> int:
         """Have the provider count a file's tokens. The call is free, but it sends the file."""
-        provider, tries = await self.provider(), _Tries()
+        provider, tries = await self.provider(context.routing.destination), _Tries()
         while True:
             await self._store.read(context.fence)
             budget = await self._store.read(self.budget, context.routing)
@@ -141,20 +150,26 @@ class Router:
         avoiding: Collection[str],
     ) -> tuple[RoutedReply, Slot]:
         # Load the SDK before reserving. It is slow enough to push the request into a later minute than was reserved.
-        provider, tries = await self.provider(), _Tries(avoiding=set(avoiding))
+        provider, tries = await self.provider(routing.destination), _Tries(avoiding=set(avoiding))
         while True:
-            reservation = await self.reserve(request, purpose, context, routing, tries.avoiding)
-            slot = reservation.slot
-            if (attachments := await self._attacher.ready(slot, request.media)) is None:
-                await self._store.write(self._ledger.release, reservation)
-                await self._upload(slot, request.media, purpose, context, tries)
-                continue
-            timeout = timeout_for(routing, self._settings.config)
-            outcome, timing = await exchange(provider, reservation, request, attachments, context, timeout)
+            async with self._parallel.admitted(context, purpose.request_id):
+                reservation = await self.reserve(request, purpose, context, routing, tries.avoiding)
+                slot = reservation.slot
+                if (attachments := await self._attacher.ready(slot, request.media)) is None:
+                    await self._store.write(self._ledger.release, reservation)
+                    await self._upload(slot, request.media, purpose, context, tries)
+                    continue
+                timeout = timeout_for(routing, self._settings.config)
+                outcome, timing = await exchange(provider, reservation, request, attachments, context, timeout)
             if isinstance(outcome, Failure):
-                outcome = _as_too_large(outcome, reservation, tries)
+                outcome = as_too_large(outcome, reservation, tries.failures[FailureKind.TOKEN_QUOTA])
+            elif routing.destination:
+                read, judge = outcome.tokens_in, context.truncation.judged
+                outcome = await anyio.to_thread.run_sync(judge, request, slot.model, outcome, tries.doubted)
+                if isinstance(outcome, Failure):
+                    request, tries.doubted = padded(request), read
             with anyio.CancelScope(shield=True):
-                await self._store.write(self._settle, reservation, request, outcome, timing, save)
+                await self._store.write(self._settle, routing, reservation, request, outcome, timing, save)
             if reservation.is_trial:
                 context.paused_until = 0
             self._settled.set()
@@ -162,7 +177,9 @@ class Router:
             if isinstance(outcome, Reply):
                 return RoutedReply(outcome, slot.strength), slot
             if outcome.kind is FailureKind.TOO_LARGE:
-                raise TooLarge(reservation.tokens, outcome.limits.get("tpm"), by_provider=True)
+                context.most_tokens = outcome.most_tokens or context.most_tokens
+                limit = outcome.most_tokens or outcome.limits.get("tpm")
+                raise TooLarge(reservation.tokens, limit, by_provider=True, model=slot.model.id)
             await self._after_failure(outcome, slot, request.media, context, tries)
 
     async def reserve(
@@ -175,13 +192,16 @@ class Router:
     ) -> Reservation:
         """Wait for room, by the context's routing unless given another. The caller must settle or release it."""
         routing = routing or context.routing
+        estimator = self.estimator(routing)
 
         def attempt(tx: Transaction) -> Reservation | Wait | Oversize | Exhausted:
             context.fence(tx)
             if (paused := context.paused_until - time.monotonic()) > 0:
                 return Wait(paused, "", for_trial=True)
             tally = request.tally.plus(Tally(media=request.continued_tokens))
-            need = Need(self.estimator.expected(tally), self.estimator.at_most(tally))
+            need = Need(estimator.expected(tally), estimator.at_most(tally))
+            if context.most_tokens and need.expected > context.most_tokens:
+                return Oversize(context.most_tokens)
             return self._ledger.reserve(tx, routing, need, purpose, avoiding)
 
         async with context.reserving:
@@ -191,7 +211,7 @@ class Router:
                     case Reservation() as reservation:
                         return reservation
                     case Oversize(limit):
-                        raise TooLarge(self.estimator.at_most(request.tally), limit, by_provider=False)
+                        raise TooLarge(estimator.at_most(request.tally), limit, by_provider=False)
                     case Wait(seconds, for_trial=True):
                         # Another process's trial sets no event here, so look again soon.
                         with anyio.move_on_after(min(seconds, 0.05)):
@@ -201,7 +221,7 @@ class Router:
                         await context.report(Progress("waiting", f"Waiting {duration(seconds)} for {model}"))
                         pause = min(seconds, 1)
                     case Wait(seconds, model):
-                        raise _not_waiting(seconds, model)
+                        raise not_waiting(seconds, model)
                     case Exhausted() as exhausted:
                         if not (routing.wait_for_reset and exhausted.returns_at):
                             raise exhaustion(exhausted, routing)
@@ -214,6 +234,7 @@ class Router:
     def _settle(
         self,
         tx: Transaction,
+        routing: Routing,
         reservation: Reservation,
         request: Request,
         outcome: Reply | Failure,
@@ -223,18 +244,18 @@ class Router:
         empty = isinstance(outcome, Reply) and outcome.empty
         recorded = Failure(FailureKind.EMPTY, "", 200, tokens_in=outcome.tokens_in) if empty else outcome
         self._ledger.settle(tx, reservation, recorded, timing)
-        if isinstance(outcome, Failure):
-            return
-        save(tx, RoutedReply(outcome, reservation.slot.strength))
-        if not request.continuation and (density := self.estimator.observe(request.tally, outcome.tokens_in or 0)):
-            usage.learn_density(tx, request.tally.character_mix, density)
+        if isinstance(outcome, Reply):
+            save(tx, RoutedReply(outcome, reservation.slot.strength))
+        # A server that refuses a prompt as too large may say how large it was.
+        if not request.continuation and (isinstance(outcome, Reply) or routing.destination):
+            self._densities.learn(tx, routing, request.tally, outcome.tokens_in)
 
     async def _upload(
         self, slot: Slot, media: list[Media], purpose: Purpose, context: RequestContext, tries: _Tries
     ) -> None:
         await context.report(Progress("uploading", "Uploading media to Google"))
         try:
-            await self._attacher.upload(await self.provider(), slot, media, purpose)
+            await self._attacher.upload(await self.provider(slot.destination), slot, media, purpose)
         except Failure as failure:
             await self._after_failure(failure, slot, media, context, tries, free=True)
 
@@ -254,8 +275,12 @@ class Router:
         tries.failures[failure.kind] += 1
         # A failed upload or count may rule out no slot, and would then be tried for ever.
         most = policy.tries or (len(self._ledger.slots(context.routing)) + 1 if free else None)
-        if most and tries.failures[failure.kind] >= most:
+        is_last = most and tries.failures[failure.kind] >= most
+        if slot.destination and (is_last or policy.seconds):
+            raise failed_at_server(failure, slot.model.id)
+        if is_last:
             raise RequestFailed(failure.kind, what)
+        context.one_at_a_time |= failure.kind is FailureKind.CROWDED
         if policy.scope == "file":
             await self._attacher.forget(slot, media)
         elif policy.seconds:
@@ -264,26 +289,4 @@ class Router:
             if failure.kind in (FailureKind.INTERNAL, FailureKind.TIMEOUT):
                 tries.avoiding.add(slot.model.id)
             await context.report(Progress("retrying", what))
-            await self._clock.sleep(jittered(self._window / 60 * 2 ** (tries.failures[failure.kind] - 1)))
-
-
-def _as_too_large(failure: Failure, reservation: Reservation, tries: _Tries) -> Failure:
-    """A TPM 429 may mean "wait", or that this one request can never fit."""
-    limit = failure.limits.get("tpm", reservation.slot.limits.tpm)
-    # With nothing else of ours in the minute, the estimate was low, unless another program shares the key.
-    suspect = reservation.alone and (reservation.tokens > limit / 2 or tries.failures[FailureKind.TOKEN_QUOTA] > 0)
-    if failure.kind is FailureKind.TOKEN_QUOTA and (
-        reservation.tokens > limit or (suspect and reservation.tokens > limit / 8)
-    ):
-        return replace(failure, kind=FailureKind.TOO_LARGE)
-    return failure
-
-
-def _not_waiting(seconds: float, model: str) -> RequestFailed:
-    return RequestFailed(
-        FailureKind.MINUTE_QUOTA,
-        f"Every model is at its per-minute limit; {model} has room in {duration(seconds)}.",
-        fix="Ask again after that wait, or leave wait_for_minute_limits on.",
-        ends_job=True,
-        retry_after_s=round(seconds + 0.05, 1),
-    )
+            await self._clock.sleep(jittered(self._window / 60 * min(2 ** (tries.failures[failure.kind] - 1), 8)))

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
+from gembridge.errors import UsageError
+from gembridge.models.destination import Destination, limits_of
 from gembridge.models.profile import Profile
-from gembridge.models.registry import default_profile
+from gembridge.models.registry import default_models, default_profile, profile_of
 from gembridge.models.table import Limits, Model
 from gembridge.settings import Settings
-from gembridge.settings.config import Tier
+from gembridge.settings.config import Config, Tier, provider_of
 from gembridge.settings.keys import ApiKey
 from gembridge.store.usage import Pool
 
@@ -39,6 +41,17 @@ class Routing:
     # For a whole request, and for a pause in its reply. None leaves each to config.yaml.
     timeout_seconds: float | None = None
     silence_seconds: float | None = None
+    # Only a provider that the person marked private may be used.
+    private: bool = False
+    # The one model of another provider that the job was planned for. None is Gemini.
+    destination: Destination | None = None
+    # What the answer should say about how that was chosen.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """Of what answers, for messages."""
+        return self.destination.id if self.destination else "Gemini"
 
     @property
     def weakest(self) -> Strength:
@@ -57,6 +70,8 @@ class Slot:
     model: Model
     strength: Strength
     limits: Limits
+    # None is Gemini.
+    destination: Destination | None = None
 
     @property
     def limits_signature(self) -> str:
@@ -66,11 +81,20 @@ class Slot:
 
 def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
     """Model by model, and key by key within each. With no key, what one new key would have."""
-    config, profile = settings.config, default_profile()
-    table = profile.models(config)
+    config, profile, destination = settings.config, default_profile(), routing.destination
+    if routing.private and not (
+        destination and config.is_private(destination.provider) and not destination.forwards_to
+    ):
+        raise not_private(routing)
+    if destination:
+        return [_slot_at(settings, destination)]
+    if routing.model and provider_of(routing.model):
+        message = f"{routing.model} is another provider's model, and only Gemini's can be used here."
+        raise UsageError("invalid_argument", message, "Name a Gemini model, or leave `model` out.")
+    table = default_models(config)
     models: dict[str, Strength] = {table.id_of(routing.model): Strength.CHAIN} if routing.model else {}
     if not routing.model:
-        tiers = (config.chain, config.overflow_models.lite, config.overflow_models.gemma)
+        tiers = (gemini_chain(config), config.overflow_models.lite, config.overflow_models.gemma)
         for strength, ids in zip(Strength, tiers[: routing.weakest + 1], strict=False):
             for model_id in ids:
                 models.setdefault(table.serving(model_id), strength)
@@ -88,6 +112,46 @@ def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
         for model_id, strength in models.items()
         for key, project, tier in keys
     ]
+
+
+def gemini_chain(config: Config) -> tuple[str, ...]:
+    """The Gemini CLI needs one even where `chain` has only other providers' models."""
+    return tuple(one for one in config.chain if not provider_of(one)) or Config.model_fields["chain"].default
+
+
+def not_private(routing: Routing) -> UsageError:
+    named = routing.destination.id if routing.destination else routing.model
+    problem = f"{named} is not a model of one" if named else "`chain` has no model of one"
+    return UsageError(
+        "no_private_provider",
+        f"This may go only to a provider marked `private: true`, and {problem}. Nothing was sent.",
+        "Leave `model` out, or name a private provider's."
+        if routing.model
+        else "Mark one under `providers` in config.yaml, and add its model to `chain`; see docs/providers.md.",
+    )
+
+
+def _slot_at(settings: Settings, destination: Destination) -> Slot:
+    config = settings.config
+    configured = config.providers.get(destination.provider)
+    if not configured or configured.base_url != destination.base_url:
+        message = f"This job was planned for {destination.shown}, and config.yaml no longer has that provider."
+        raise UsageError("bad_config", message, "Ask again; finished chunks are cached.")
+    key = settings.provider_keys.get(destination.provider, ApiKey(""))
+    return Slot(
+        profile=profile_of(destination),
+        key=key,
+        key_id=key.fingerprint if key.secret else "none",
+        pool=(project_of_provider(destination.provider), destination.id),
+        model=destination.model(config),
+        strength=Strength.CHAIN,
+        limits=limits_of(destination.id, config),
+        destination=destination,
+    )
+
+
+def project_of_provider(name: str) -> str:
+    return f"provider:{name}"
 
 
 def project_of(settings: Settings, key: ApiKey) -> tuple[str, Tier]:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from gembridge.models.destination import UNLIMITED, limits_of
 from gembridge.routing import days
 from gembridge.routing.ledger import Ledger
 from gembridge.routing.slot_state import SlotState
-from gembridge.routing.slots import Routing, Strength
+from gembridge.routing.slots import Routing, Strength, project_of_provider
 from gembridge.settings import Settings
+from gembridge.settings.config import provider_of
 from gembridge.store import calls, usage
 from gembridge.store.database import Transaction
 
@@ -34,12 +36,26 @@ class QuotaRow:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProviderRow:
+    """A model of the chain that is not Gemini's."""
+
+    model: str
+    base_url: str
+    private: bool
+    requests_today: int
+    # None unless config.yaml sets a daily limit.
+    rpd_left: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class QuotaStatus:
     rows: Sequence[QuotaRow]
+    providers: Sequence[ProviderRow]
     recommended_model: str | None
     recommended_key_id: str | None
     why: str
-    reset_eta_pt: str
+    # None where no daily quota applies.
+    reset_eta_pt: str | None
     backend: str
     counters: dict[str, int]
 
@@ -49,21 +65,49 @@ def quota_status(tx: Transaction, ledger: Ledger, settings: Settings) -> QuotaSt
     waits = {state.slot: _waits(tx, state) for state in states}
     usable = (s for s in states if s.left_today and s.slot.strength is Strength.CHAIN)
     best = min(usable, key=lambda state: max(waits[state.slot].values()), default=None)
-    if best:
+    chain, providers = settings.config.chain, _providers(tx, settings)
+    # A job goes to the first provider of the chain that has quota.
+    open_ids = {row.model for row in providers if row.rpd_left != 0}
+    first = next((one for one in chain if one in open_ids or (best and not provider_of(one))), None)
+    best, other = (None, first) if first is None or first in open_ids else (best, None)
+    if other:
+        why = "The first model of the chain that has quota, if its server answers."
+    elif best:
         why = f"The newest model with room soonest; it has {best.left_today} requests left today."
-    elif settings.keys:
+    elif not settings.lacks_key():
         why = "No model of the chain is available until the reset. overflow=lite allows a weaker one."
     else:
         why = "There is no API key. Run `gembridge keys add`, or set GEMINI_API_KEY."
+    has_days = states or not providers or any(row.rpd_left is not None for row in providers)
     return QuotaStatus(
         rows=[_row(state, waits[state.slot], recommended=state is best) for state in states],
-        recommended_model=best.slot.model.id if best else None,
+        providers=providers,
+        recommended_model=best.slot.model.id if best else other,
         recommended_key_id=best.slot.key_id if best else None,
         why=why,
-        reset_eta_pt=days.iso(days.next_reset(tx.now)),
+        reset_eta_pt=days.iso(days.next_reset(tx.now)) if has_days else None,
         backend=settings.backend,
         counters=calls.count_by_status(tx, days.midnight(tx.now, days_ahead=0)),
     )
+
+
+def _providers(tx: Transaction, settings: Settings) -> list[ProviderRow]:
+    config, rows = settings.config, []
+    for model_id in dict.fromkeys(config.chain):
+        if name := provider_of(model_id):
+            used = usage.load(tx, days.day_of(tx.now)).today.get((project_of_provider(name), model_id), usage.DayUse())
+            provider, most = config.providers[name], limits_of(model_id, config).rpd
+            left = max(most - used.requests, 0) if most < UNLIMITED else None
+            rows.append(
+                ProviderRow(
+                    model=model_id,
+                    base_url=provider.base_url,
+                    private=provider.private,
+                    requests_today=used.requests,
+                    rpd_left=left,
+                )
+            )
+    return rows
 
 
 def _waits(tx: Transaction, state: SlotState) -> dict[str, float]:

@@ -23,7 +23,7 @@ ROOTS_SECONDS = 5
 # The field is required because one client accepts an empty form without showing it.
 _FORM = {
     "type": "object",
-    "properties": {"ok": {"type": "boolean", "title": "Send to Google Gemini"}},
+    "properties": {"ok": {"type": "boolean", "title": "Send it"}},
     "required": ["ok"],
 }
 

@@ -13,6 +13,7 @@ from gembridge.analysis.each.analyse import analyse_each
 from gembridge.analysis.each.plan import EachPlan
 from gembridge.analysis.ending import is_complete
 from gembridge.analysis.investigation.plan import Investigation
+from gembridge.analysis.options import Options
 from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.single.generate import Generation, generate
 from gembridge.analysis.whole.analyse import analyse
@@ -25,7 +26,6 @@ from gembridge.corpus.sharing import fetch
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.job import JobRun, Outcome
 from gembridge.routing.router import Router
-from gembridge.routing.slots import Routing
 from gembridge.settings import Settings
 from gembridge.store.database import Store
 
@@ -43,6 +43,17 @@ _SPECS: dict[str, type[Spec]] = {
     JobKind.INVESTIGATION: Investigation,
 }
 _adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def _options_of(spec: Spec) -> Options:
+    match spec:
+        case Generation():
+            return spec.options
+        case Investigation():
+            return spec.inquiry.options
+        case Analysis():
+            return spec.plan.question.options
+    return spec.question.options
 
 
 def dump_spec(spec: Spec) -> str:
@@ -78,7 +89,7 @@ class Executor:
     async def resume(self, kind: str, stored_spec: str, job: JobRun) -> Outcome:
         spec: Spec = await to_thread.run_sync(_adapter(_SPECS.get(kind, Generation)).validate_json, stored_spec)
         # Reading the budget also loads the token densities that the plan was cut by.
-        await self.store.read(self.router.budget, Routing())
+        await self.store.read(self.router.budget, _options_of(spec).routing)
         return await self.run(spec, job)
 
     async def _investigate(self, run: AnalysisRun, spec: Investigation) -> Answer:

@@ -12,9 +12,17 @@ from urllib.parse import unquote
 from pydantic import ValidationError
 
 from gembridge.errors import UsageError
-from gembridge.settings.config import Config
-from gembridge.settings.keys import KEY_PAGE, ApiKey, keys_in, parse_keys
-from gembridge.settings.variables import AgentVariables, Proxies, VisionVariables, read_agent, read_proxies, read_vision
+from gembridge.settings.config import Config, provider_of
+from gembridge.settings.keys import KEY_PAGE, ApiKey, keys_in, parse_keys, provider_key_variables
+from gembridge.settings.variables import (
+    AgentVariables,
+    Proxies,
+    VisionVariables,
+    read_agent,
+    read_local_ports,
+    read_proxies,
+    read_vision,
+)
 
 GOOGLE = "https://generativelanguage.googleapis.com"
 # Not `urlsplit`, which refuses a bracket in a password, and finds none where a proxy's scheme is left out.
@@ -37,10 +45,14 @@ class Settings:
     config: Config
     keys: tuple[ApiKey, ...]
     keys_file: Path | None
+    # By provider, for those of config.yaml whose `api_key_env` is set.
+    provider_keys: Mapping[str, ApiKey]
     base_url: str
     token: str | None = field(repr=False)
     tools_file: Path | None
     proxies: Proxies
+    # Where to look for a model on this machine when there is no key.
+    local_ports: tuple[int, ...]
     vision: VisionVariables
     agent: AgentVariables
     # The process's own environment, without `.env`: the start of a child's, and the place of other programs' files.
@@ -72,7 +84,8 @@ class Settings:
         """Values that must never be shown, whatever their shape."""
         urls = (self.config.database_url or "", *self.proxies.by_scheme.values())
         passwords = [found[1] for found in map(_URL_PASSWORD.search, urls) if found]
-        values = (*(key.secret for key in self.keys), self.token or "", *passwords, *map(unquote, passwords))
+        keys = (*self.keys, *self.provider_keys.values())
+        values = (*(key.secret for key in keys), self.token or "", *passwords, *map(unquote, passwords))
         # A very short value would mask ordinary words.
         return tuple(value for value in values if len(value) >= 6)
 
@@ -90,13 +103,31 @@ class Settings:
             ) from error
         return path
 
+    def lacks_key(self, model: str | None = None) -> bool:
+        """Whether only Gemini could answer, and there is no key for it."""
+        return not (self.keys or any(map(provider_of, [model] if model else self.config.chain)))
+
     def require_keys(self) -> None:
+        """For Gemini."""
         if not self.keys:
+            other = f" Or add {next(iter(self.config.providers))}/MODEL to `chain`." if self.config.providers else ""
             raise UsageError(
                 "no_api_key",
                 "There is no Gemini API key.",
-                f"Get a free one at {KEY_PAGE}, then run `gembridge keys add` or set GEMINI_API_KEY.",
+                f"Get a free one at {KEY_PAGE}, then run `gembridge keys add` or set GEMINI_API_KEY.{other}",
             )
+
+    def provider_key(self, provider: str) -> ApiKey:
+        """Empty for a provider that needs none."""
+        key, configured = self.provider_keys.get(provider), self.config.providers.get(provider)
+        if not (configured and configured.api_key_env):
+            return ApiKey("")
+        if not (key and key.secret.isascii() and key.secret.isprintable()):
+            problem = "holds characters that no key has" if key else "is not set"
+            message = f"{configured.api_key_env}, the key of the provider {provider}, {problem}."
+            fix = f"Set it in the environment, or in {self.home / '.env'}."
+            raise UsageError("no_api_key", message, fix, provider=provider)
+        return key
 
 
 def find_home(environ: Mapping[str, str] | None = None) -> Path:
@@ -124,18 +155,23 @@ def load_settings(
     keys_file = keys_file or path_in("GEMINI_MCP_KEYS_FILE")
     overrides = {key: variables[name] for name, key in _CONFIG_VARIABLES.items() if name in variables}
     overrides |= {key: value for key, value in flags.items() if value is not None}
+    config = _read_config(home / "config.yaml", overrides)
+    key_variables = {name: one.api_key_env for name, one in config.providers.items() if one.api_key_env}
+    provider_key_variables.update(map(str.upper, key_variables.values()))
     return Settings(
         home=home,
         user_home=path_in("USERPROFILE" if os.name == "nt" else "HOME") or Path.home(),
         cwd=cwd,
         project_dir=path_in("CLAUDE_PROJECT_DIR") or cwd,
-        config=_read_config(home / "config.yaml", overrides),
+        config=config,
         keys=_keys_in_file(keys_file) if keys_file else keys_in(given, saved),
         keys_file=keys_file,
+        provider_keys={name: ApiKey(variables[held]) for name, held in key_variables.items() if held in variables},
         base_url=variables.get("GOOGLE_GEMINI_BASE_URL", GOOGLE).rstrip("/"),
         token=variables.get("GEMINI_MCP_TOKEN"),
         tools_file=path_in("GAMECODE_TOOLS_FILE"),
         proxies=read_proxies(variables),
+        local_ports=read_local_ports(variables),
         vision=read_vision(variables),
         agent=read_agent(variables),
         environ=environ,

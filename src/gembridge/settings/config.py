@@ -4,7 +4,8 @@ import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -13,7 +14,10 @@ Approval: TypeAlias = Literal["read_only", "edit", "all"]
 Language: TypeAlias = Literal["en", "zh"]
 Count: TypeAlias = Annotated[int, Field(ge=0)]
 Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-MODEL_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+# Gemini's own, or `provider/` and that server's name for a model. `Config.problem_with_model` has the rest.
+MODEL_ID = r"^[A-Za-z0-9][A-Za-z0-9._:@+/-]*$"
+_GEMINI_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+GeminiId: TypeAlias = Annotated[str, Field(pattern=_GEMINI_ID)]
 ModelId: TypeAlias = Annotated[str, Field(pattern=MODEL_ID)]
 MIB = 1 << 20
 # No system takes a longer path, and resolving one takes quadratic time.
@@ -55,8 +59,8 @@ class ModelOverride(ConfigSection):
 
 
 class OverflowModels(ConfigSection):
-    lite: tuple[ModelId, ...] = ("gemini-3.5-flash-lite", "gemini-3.1-flash-lite")
-    gemma: tuple[ModelId, ...] = ("gemma-4-31b-it",)
+    lite: tuple[GeminiId, ...] = ("gemini-3.5-flash-lite", "gemini-3.1-flash-lite")
+    gemma: tuple[GeminiId, ...] = ("gemma-4-31b-it",)
 
 
 def _fingerprint(value: object) -> str:
@@ -71,6 +75,47 @@ class Project(ConfigSection):
 
     keys: tuple[Annotated[str, BeforeValidator(_fingerprint)], ...]
     tier: Tier | None = None
+
+
+def _base_url(written: str) -> str:
+    url = urlsplit(written := written.strip().rstrip("/").removesuffix("/chat/completions"))
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"[^!-~]", written):
+        raise ValueError("write a whole address, such as http://127.0.0.1:8080/v1")
+    if re.search("[?#]", written) or "@" in url.netloc:
+        raise ValueError("it may hold no password and no query; name a key's variable in api_key_env")
+    return written
+
+
+def _key_variable(name: str) -> str:
+    # Not repeated in the message, since it may be the key itself.
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name) or (len(name) > 30 and not name.isupper()):
+        raise ValueError("give the name of the variable that holds the key, not the key")
+    if re.fullmatch(r"(GEMINI|GOOGLE)_API_KEY\w*|GEMINI_MCP_\w+|GEMBRIDGE_DATABASE_URL", name.upper()):
+        raise ValueError(f"{name} is never sent to another provider; give this one a variable of its own")
+    return name
+
+
+def _provider_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}", name) or name.lower() in ("gemini", "models"):
+        raise ValueError("a provider's name has letters, digits and dashes, and is not `gemini` or `models`")
+    return name
+
+
+class ProviderConfig(ConfigSection):
+    """A server other than Google's."""
+
+    base_url: Annotated[str, AfterValidator(_base_url)]
+    api: Literal["openai", "ollama"] | None = None
+    api_key_env: Annotated[str, AfterValidator(_key_variable)] | None = None
+    context_tokens: Annotated[int, Field(ge=2048, le=100_000_000)] | None = None
+    parallel: Annotated[int, Field(ge=1, le=256)] | None = None
+    private: bool = False
+
+
+def provider_of(model_id: str) -> str | None:
+    """None for Gemini."""
+    provider, slash, _ = model_id.partition("/")
+    return provider if slash else None
 
 
 class InputLimits(ConfigSection):
@@ -140,6 +185,7 @@ class Config(ConfigSection):
         "gemini-3.8-flash",
         "gemini-3.6-flash",
     )
+    providers: dict[Annotated[str, AfterValidator(_provider_name)], ProviderConfig] = Field(default_factory=dict)
     overflow_models: OverflowModels = Field(default_factory=OverflowModels)
     limits: dict[str, LimitOverride] = Field(default_factory=dict)
     models: dict[str, ModelOverride] = Field(default_factory=dict)
@@ -170,3 +216,21 @@ class Config(ConfigSection):
     def _off_is_a_word(cls, given: Any) -> Any:
         # YAML reads a bare `off` as false.
         return {**given, "consent": "off"} if isinstance(given, dict) and given.get("consent") is False else given
+
+    @model_validator(mode="after")
+    def _check_chain(self) -> Self:
+        for problem in filter(None, map(self.problem_with_model, self.chain)):
+            raise ValueError(f"chain: {problem}")
+        return self
+
+    def problem_with_model(self, model_id: str) -> str | None:
+        provider, _, name = model_id.partition("/")
+        if re.fullmatch(_GEMINI_ID, model_id) or (name and provider in self.providers):
+            return None
+        if not self.providers:
+            return f"{model_id} is not a Gemini model, and config.yaml has no `providers`"
+        example = f"{next(iter(self.providers))}/{'MODEL' if provider in self.providers else model_id}"
+        return f"{model_id} is not a provider's name and then a model's, as in {example}"
+
+    def is_private(self, provider: str | None) -> bool:
+        return provider in self.providers and self.providers[provider].private

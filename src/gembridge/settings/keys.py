@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 KEY_VARIABLES = ("GEMINI_API_KEYS", *(f"GEMINI_API_KEY_{n}" for n in range(1, 11)), "GEMINI_API_KEY")
+# Each `api_key_env` that this process has loaded, in capitals. Like the environment, it belongs to the whole process.
+provider_key_variables: set[str] = set()
 KEY_PAGE = "https://aistudio.google.com/apikey"
 
 

@@ -71,8 +71,8 @@ def _with_settings(path: Path, text: str, changes: Mapping[str, Any]) -> str:
                 continue
             key, node = written[-1]
             # A block's own end lies after the comments that follow it.
-            while isinstance(node, yaml.SequenceNode) and not node.flow_style:
-                node = node.value[-1]
+            while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+                node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
             text = text[: key.start_mark.index] + line + text[node.end_mark.index :]
         if (yaml.safe_load(text) or {}) == wanted:
             return text

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -57,7 +58,7 @@ def _system_proxies(host: str) -> dict[str, str]:
 
     found = urllib.request.getproxies()
     # `getproxies` also reads this process's variables, which are not always the ones that the settings came from.
-    if found == urllib.request.getproxies_environment() or _is_loopback(host) or urllib.request.proxy_bypass(host):
+    if found == urllib.request.getproxies_environment() or is_loopback(host) or urllib.request.proxy_bypass(host):
         return {}
     if socks := found.get("socks"):
         # Neither system records the version, and Python's guess for Windows, SOCKS4, is one that httpx lacks.
@@ -66,11 +67,12 @@ def _system_proxies(host: str) -> dict[str, str]:
     return found
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         address = ip_address(host)
     except ValueError:
-        return f".{host.rstrip('.')}".endswith(".localhost")
+        # `127.1` is a short form that the system takes.
+        return f".{host.rstrip('.')}".endswith(".localhost") or bool(re.fullmatch(r"127(\.\d+){1,2}", host))
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback or address.is_unspecified
 
 
@@ -96,6 +98,12 @@ def read_agent(variables: Mapping[str, str]) -> AgentVariables:
         default_timeout_seconds=math.ceil(_number(variables, "GEMINI_DEFAULT_TIMEOUT", 600, most=3600)),
         default_model=variables.get("GEMINI_FORCE_MODEL"),
     )
+
+
+def read_local_ports(variables: Mapping[str, str]) -> tuple[int, ...]:
+    """Ollama's and llama.cpp's, unless set. A word such as `none` names no port."""
+    numbers = map(int, re.findall(r"\b[0-9]{1,5}\b", variables.get("GEMBRIDGE_LOCAL_PORTS", "11434,8080")))
+    return tuple(dict.fromkeys(port for port in numbers if 0 < port < 1 << 16))
 
 
 def read_proxies(variables: Mapping[str, str]) -> Proxies:

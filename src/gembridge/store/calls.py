@@ -112,9 +112,10 @@ def failures_by_model(tx: Transaction, since: float) -> dict[str, int]:
     return dict(tx.execute(query.group_by(calls.c.model)).all())
 
 
-def typical_seconds(tx: Transaction) -> float | None:
-    """The median time of the latest answered chunks."""
+def typical_seconds(tx: Transaction, model: str | None = None) -> float | None:
+    """The median time of the latest answered chunks: of another provider's model, or else of any of Gemini's."""
     query = select(calls.c.latency_ms).where(calls.c.status == "ok", calls.c.kind.in_(("single", "chunk")))
+    query = query.where(calls.c.model == model if model else ~calls.c.model.contains("/"))
     recent = sorted(tx.execute(query.order_by(calls.c.id.desc()).limit(9)).scalars())
     return recent[len(recent) // 2] / 1000 if recent else None
 

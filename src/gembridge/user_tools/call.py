@@ -43,9 +43,8 @@ class CommandCall:
 
     def environment(self) -> dict[str, str]:
         settings = self.host.settings
-        ours = [
-            secret for secret in (*(key.secret for key in settings.keys), settings.token) if secret in settings.secrets
-        ]
+        keys = (*settings.keys, *settings.provider_keys.values())
+        ours = [secret for secret in (*(key.secret for key in keys), settings.token) if secret in settings.secrets]
         merged = processes.without_secrets({**settings.environ, **self.tool.env, **self.host.injected})
         # A key is as secret under any other name.
         return {name: value for name, value in merged.items() if not any(key and key in value for key in ours)}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gembridge.agent.undo.journal import Change, Journal, Version, is_same, journals
+from gembridge.processes import without_secrets
 from gembridge.sources.locate.walk import walk
 
 # Of one folder, smallest files first.
@@ -50,6 +51,7 @@ class FolderSnapshot:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
+            env=without_secrets(os.environ),
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )

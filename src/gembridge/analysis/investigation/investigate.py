@@ -110,7 +110,7 @@ def _final(rounds: Rounds) -> Round:
     problem = reply.problem_in(last.reply, options) if last.stored.whole else f"it was cut short ({last.stored.finish})"
     fix = "Simplify json_schema or the task, or allow more requests." if last.stored.whole else fix_for(last.stored)
     raise GembridgeError(
-        "invalid_json", f"Gemini's reply was refused: {problem}.", fix, partial=last.stored.text[:4000]
+        "invalid_json", f"{options.routing.name}'s reply was refused: {problem}.", fix, partial=last.stored.text[:4000]
     )
 
 
@@ -162,14 +162,15 @@ def _caveats(
     rounds: Rounds, final: Round, coverage: float, whole_read: WholeRead | None, *, has_evidence: bool
 ) -> Iterator[str]:
     read = f"{percent_read(coverage)} of the input was read"
+    name = rounds.inquiry.options.routing.name
     if whole_read:
         if final.reply.needs_everything and not final.view.is_whole:
             why = f"this task needs every line, and {read}."
         elif not final.reply.lookups:
-            why = f"Gemini gave no answer, though {read}."
+            why = f"{name} gave no answer, though {read}."
         else:
             advice = "; a higher max_requests would let it" if rounds.is_at_max_requests else ""
-            why = f"Gemini wanted to look further when {read}{advice}."
+            why = f"{name} wanted to look further when {read}{advice}."
         cost = f"{counted(whole_read.requests, 'request')} and about {whole_read.tokens:,} tokens"
         today = "" if whole_read.fits_today else ", more than today's quota"
         yield f"Incomplete: {why} Reading all of it, with analyze_files or `gembridge ask`, takes {cost}{today}."

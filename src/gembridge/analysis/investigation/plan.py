@@ -45,7 +45,7 @@ class Investigation:
 
 def fingerprint_of(inquiry: Inquiry, corpus: Corpus, named_media: Collection[str]) -> str:
     limits = (inquiry.max_requests, inquiry.max_tokens)
-    return digest_of(inquiry.task, inquiry.options.shape, limits, corpus.content_digest, sorted(named_media))
+    return digest_of(inquiry.task, inquiry.options.asked, limits, corpus.content_digest, sorted(named_media))
 
 
 def named_media_of(corpus: Corpus, is_named: Collection[str]) -> tuple[str, ...]:

@@ -75,11 +75,14 @@ def by_file(parts: Sequence[MediaPart]) -> Iterator[list[MediaPart]]:
     return (list(group) for _, group in groupby(parts, key=lambda part: part.label))
 
 
-def require_room(inquiry: Inquiry) -> None:
+def require_room(inquiry: Inquiry, request_limit: int) -> None:
     needed = _UNMEASURED.at_most(prompts.overhead(inquiry)) + _LEAST_INPUT_TOKENS
     if inquiry.max_tokens < needed:
         message = f"The task and the instructions leave no room for input in {inquiry.max_tokens:,} tokens."
         raise UsageError("task_too_large", message, f"Raise max_tokens to at least {needed:,}, or shorten the task.")
+    if request_limit < needed and inquiry.options.routing.destination:
+        message = f"The task and the instructions leave no room for input in a request of {request_limit:,} tokens."
+        raise UsageError("task_too_large", message, "Shorten the task, or give the model a larger context.")
 
 
 def tokens_of(

@@ -120,7 +120,8 @@ class Rounds:
             content = await to_thread.run_sync(self._digest, view)
             key, is_last, skipped = await run.store.read(self._attempt, content, must_answer)
             request, number = await to_thread.run_sync(self._request, view, is_last), self._counted + skipped + 1
-            await self._report("reading", f"Asking Gemini, request {number} of at most {self.inquiry.max_requests}")
+            asking = f"Asking {run.options.routing.name}, request {number} of at most {self.inquiry.max_requests}"
+            await self._report("reading", asking)
             step = Step("round", f"r{number}", self._origins(view))
             avoiding = [self.done[-1].stored.model] if self.done and self.done[-1].stored.defect else []
             check = partial(reply.check, self.inquiry.options)

@@ -39,7 +39,7 @@ class Generation:
     @property
     def fingerprint(self) -> str:
         blobs = [piece if isinstance(piece, str) else piece.blob for piece in self.shown]
-        return digest_of(self.prompt, self.system, blobs, self.session_id, self.options.shape)
+        return digest_of(self.prompt, self.system, blobs, self.session_id, self.options.asked)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Exchange:
 
 
 async def generate(run: AnalysisRun, generation: Generation) -> Answer:
-    await run.timeline.report(Progress("reading", "Asking Gemini", 0, 1))
+    await run.timeline.report(Progress("reading", f"Asking {run.options.routing.name}", 0, 1))
     dropped = 0
     if generation.session_id is None:
         reply, _ = await _answer(run, generation, [], generation.system)

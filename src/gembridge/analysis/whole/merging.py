@@ -18,6 +18,7 @@ from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.whole import prompts
 from gembridge.analysis.whole.abridging import share_kept
 from gembridge.analysis.whole.counting import Counting
+from gembridge.analysis.whole.false_rewrites import believed
 from gembridge.analysis.whole.plan import Plan
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.models.tokens import Tally
@@ -106,7 +107,7 @@ class Merger:
             reply = await run.asker.ask_for_json(key, request, step)
             run.account.add(reply)
             return Note(reply.text, joined(notes).citations)
-        return await self._note_of(await run.asker.ask(key, request, step, partial(_check_merged, notes)))
+        return await self._note_of(await run.asker.ask(key, request, step, partial(self._check, notes)))
 
     async def _answer_or_query(self, notes: list[Note], name: str) -> Note | None:
         """None if it takes another request: with the rows that this one asked for, or for JSON that was refused."""
@@ -118,7 +119,7 @@ class Merger:
             reply = await run.asker.ask_once(key, request, step, check_text)
         else:
             reply = await run.asker.ask(
-                key, request, step, lambda one: None if _queries_in(one) else _check_merged(notes, one)
+                key, request, step, lambda one: None if _queries_in(one) else self._check(notes, one)
             )
         if queries := _queries_in(reply):
             count = len(self._plan.chunks)
@@ -129,14 +130,17 @@ class Merger:
             if options.wants_json and (text := _json_in(reply, options.json_schema)):
                 run.account.add(reply)
                 return Note(text, joined(notes).citations)
-            if not options.wants_json and not (queries and _check_merged(notes, reply)):
+            if not options.wants_json and not (queries and self._check(notes, reply)):
                 return await self._note_of(reply)
         if queries:
             run.account.add(reply)
         return None
 
+    def _check(self, notes: Sequence[Note], reply: StoredReply) -> Defect | None:
+        return _check_merged(notes, believed(reply, self._plan.question))
+
     async def _note_of(self, reply: StoredReply) -> Note:
-        if not (note := reply.note).answer:
+        if not (note := believed(reply, self._plan.question).note).answer:
             raise no_answer(reply)
         self._run.account.add(reply)
         return replace(note, citations=await to_thread.run_sync(self._evidence.check_anywhere, note.citations))

@@ -8,7 +8,7 @@ from functools import partial
 from anyio import from_thread
 from pydantic import TypeAdapter
 
-from gembridge.analysis.forecast import seconds_across_resets
+from gembridge.analysis.forecast import seconds_a_request, seconds_across_resets
 from gembridge.analysis.options import digest_of
 from gembridge.analysis.whole import prompts
 from gembridge.analysis.whole.chunking import Chunker
@@ -24,10 +24,12 @@ from gembridge.models.tokens import Estimator
 from gembridge.routing.budget import Budget
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document, Skipped
-from gembridge.store import cache, calls
+from gembridge.store import cache
 from gembridge.store.database import Store, Transaction
 
 SMALLEST_CHUNK_TOKENS = 100
+# A PDF goes to another provider as text, but the job may yet fall to Gemini, whose free tier takes such parts.
+_PDF_PAGES_ELSEWHERE = 400
 # What a chunk's notes are expected to weigh in a merge.
 NOTE_TOKENS = 1500
 _LAYOUT = TypeAdapter(ChunkLayout)
@@ -88,11 +90,15 @@ class Planner:
 
     @property
     def max_pdf_pages(self) -> int:
+        if self.budget.routing.destination:
+            return _PDF_PAGES_ELSEWHERE
         return max((self._room - SMALLEST_CHUNK_TOKENS) // self.budget.profile.media.pdf_page_tokens, 1)
 
     def plan(self, names: Iterable[str], corpus: Corpus, redactions: int) -> Plan:
         """`names` tell this input from others, so that its cuts are found again when its content has changed."""
         documents, asked, content = corpus.documents, self._asked, corpus.content_digest
+        if destination := self.budget.routing.destination:
+            asked = (*asked, destination.id)
         by_name = digest_of(sorted(names), asked, self.budget.configured_request_limits)
         # Every `body` and every pipe has the same name, so prefer a layout that was made for this very content.
         by_content = digest_of(content, asked, self.budget.configured_request_limits)
@@ -145,7 +151,7 @@ class Planner:
     @property
     def _asked(self) -> tuple[object, ...]:
         question = self.question
-        return (question.task, question.options.shape, question.chunk_tokens, question.overlap_ratio)
+        return (question.task, question.options.asked, question.chunk_tokens, question.overlap_ratio)
 
     def _recall(self, key: str) -> ChunkLayout | None:
         return self._store.run(partial(recall_layout, key=key), write=False)
@@ -185,7 +191,7 @@ def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimato
     by_key = {plan.cache_key(chunk, whole=whole): chunk for chunk in plan.chunks}
     cached = cached_keys(tx, plan, settings)
     sizes = [estimator.expected(chunk.tally) for key, chunk in by_key.items() if key not in cached]
-    merges = 0 if not sizes and plan.merged_key in cached else _merges(len(plan.chunks), plan.request_limit)
+    merges = 0 if not sizes and plan.merged_key in cached else _merges(plan)
     requests = sum(math.ceil(size / plan.request_limit) for size in sizes) + merges
     return Cost(len(sizes), requests, min(max(sizes, default=1), plan.request_limit), bool(merges and plan.catalogue))
 
@@ -194,11 +200,15 @@ def expected_seconds(tx: Transaction, plan: Plan, cost: Cost, settings: Settings
     window, rounds = settings.config.window_seconds, min(cost.requests, 1 if len(plan.chunks) == 1 else 2)
     waiting = seconds_across_resets(budget, cost.requests, cost.tokens_each, window)
     waiting = waiting or budget.seconds_waiting(cost.chunks, cost.tokens_each, window)
-    return round(waiting + rounds * (calls.typical_seconds(tx) or window / 3), 1)
+    if destination := budget.routing.destination:
+        rounds = max(rounds, math.ceil(cost.requests / destination.parallel))
+    return round(waiting + rounds * seconds_a_request(tx, budget, window), 1)
 
 
-def _merges(notes: int, request_limit: int) -> int:
-    merges, fan_in = 0, max(request_limit // NOTE_TOKENS, 16)
+def _merges(plan: Plan) -> int:
+    # A note from a small context is short, but so is the request that merges it.
+    least = 4 if plan.question.options.routing.destination else 16
+    notes, merges, fan_in = len(plan.chunks), 0, max(plan.request_limit // NOTE_TOKENS, least)
     while notes > 1:
         notes = math.ceil(notes / fan_in)
         merges += notes

@@ -16,6 +16,7 @@ from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.whole import chunking, prompts
 from gembridge.analysis.whole.abridging import share_kept, source_of
 from gembridge.analysis.whole.chunks import Chunk
+from gembridge.analysis.whole.false_rewrites import believed
 from gembridge.analysis.whole.measuring import measured, too_long
 from gembridge.analysis.whole.plan import Plan
 from gembridge.analysis.whole.recutting import chunks_before_recut, recut
@@ -86,7 +87,9 @@ class Reader:
         planned = self.plan.chunks
         counted = [await measured(self._run, chunk, self.plan.request_limit) for chunk in planned]
         largest = max(sum(chunk.tally[:6]) + sum(part.media.size for part in chunk.media) for chunk in planned)
-        at_once = anyio.Semaphore(min(max(BYTES_AT_ONCE // largest, 4), MOST_AT_ONCE))
+        destination = self._run.options.routing.destination
+        most = destination.parallel if destination else MOST_AT_ONCE
+        at_once = anyio.Semaphore(min(max(BYTES_AT_ONCE // largest, 4), most))
         first, window = await chunks_before_recut(self._run, self.plan), self._run.settings.config.window_seconds
         one_read, first_read = anyio.Event(), anyio.Event()
         readings: dict[tuple[int, str], list[ChunkResult]] = {}
@@ -138,7 +141,8 @@ class Reader:
     async def _report(self) -> None:
         count = len(self.plan.chunks)
         failed = f", {self._missed} failed" if self._missed else ""
-        message = f"Read {self._done - self._missed} of {count} chunks{failed}" if count > 1 else "Asking Gemini"
+        asking = f"Asking {self._run.options.routing.name}"
+        message = f"Read {self._done - self._missed} of {count} chunks{failed}" if count > 1 else asking
         await self._run.timeline.report(Progress("reading", message, self._done, count + (count > 1)))
 
     async def _read(
@@ -204,25 +208,29 @@ class Reader:
     async def _ask(
         self, key: str, chunk: Chunk, text: bytes, position: str | None, name: str, split: _Split
     ) -> StoredReply:
-        run = self._run
+        run, pdf_texts = self._run, await self._pdf_texts(chunk)
+
+        def judged(reply: StoredReply) -> StoredReply:
+            is_claimed = run.options.routing.destination and reply.note.rewrite
+            return believed(reply, self.plan.question, source_of(chunk, text, pdf_texts)) if is_claimed else reply
+
         if stopped := self._reason_to_stop():
             if reply := await run.store.read(run.cache.get, key):
-                return reply
+                return judged(reply)
             raise stopped
         request = prompts.read_request(self.plan.question, chunk, text, position)
         files = tuple(dict.fromkeys(part.origin for part in chunk.parts))
         step = Step("chunk", name, files) if position else Step("single", files=files)
         if position is None and run.options.wants_json:
             return await run.asker.ask_for_json(key, request, step)
-        pdf_texts = await self._pdf_texts(chunk)
 
         def check(reply: StoredReply) -> Defect | None:
-            if (defect := check_note(reply)) or not (note := reply.note).rewrite:
+            if (defect := check_note(reply)) or not (note := judged(reply).note).rewrite:
                 return defect
             kept = share_kept(source_of(chunk, text, pdf_texts), note.answer, suspected=bool(split.abridged))
             return Defect.ABRIDGED if kept < 1 else None
 
-        return await run.asker.ask(key, request, step, check)
+        return judged(await run.asker.ask(key, request, step, check))
 
     async def _checked(self, key: str, reply: StoredReply, chunk: Chunk, text: bytes) -> Note:
         note = reply.note
@@ -251,7 +259,9 @@ class Reader:
                 most = min(max(int(chunk.weight / LEAST_REWRITE_TOKENS), 2), MOST_REWRITE_PIECES)
                 pieces = min(math.ceil(1.25 / max(kept, 0.01)), most)
         elif reply.stop_reason in _OUT_OF_OUTPUT and not self._run.options.max_output_tokens:
-            pieces = int(chunk.weight / REWRITE_TOKENS) + 1 if reply.note.rewrite else 0
+            destination = self._run.options.routing.destination
+            most = destination.model(self._run.settings.config).max_output // 3 + 1 if destination else REWRITE_TOKENS
+            pieces = int(chunk.weight / most) + 1 if reply.note.rewrite else 0
         return pieces if pieces > 1 and len(await self._split(chunk, text, pieces)) > 1 else 0
 
     async def _splitting_helps(self, chunk: Chunk, text: bytes, pieces: int, position: str | None, name: str) -> bool:

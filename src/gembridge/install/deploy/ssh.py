@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.install.deploy.target import Target
+from gembridge.processes import without_secrets
 from gembridge.screening import scrub
 from gembridge.settings import Settings
-from gembridge.settings.keys import KEY_VARIABLES
 
 # Never a prompt, since a client's ssh has no terminal; and a dead connection is noticed.
 OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=30")
@@ -37,7 +37,7 @@ class Ssh:
         self.target = target
         self._secrets = (*settings.secrets, *secrets)
         # A `SendEnv` in the person's configuration, or a ProxyCommand, could pass these secrets on.
-        self._environ = {n: v for n, v in settings.environ.items() if n not in (*KEY_VARIABLES, "GEMINI_MCP_TOKEN")}
+        self._environ = without_secrets(settings.environ)
 
     def arguments(self, words: Sequence[str]) -> list[str]:
         return [*OPTIONS, *self.target.ssh_words, shlex.join(words)]

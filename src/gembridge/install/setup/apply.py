@@ -17,6 +17,7 @@ from gembridge.install.clients.register import ClientFailed, ClientWritten, regi
 from gembridge.install.deploy.target import Target
 from gembridge.install.keys.check import Probe, check_shapes, probe_keys
 from gembridge.install.keys.file import KeyFile, old_gateway_keys
+from gembridge.install.local_models import LocalModel, find_local_models, offer_of, save_local_model
 from gembridge.install.setup.runtime import permanent_python
 from gembridge.progress import counted
 from gembridge.remote.gateway import Gateway
@@ -43,6 +44,7 @@ class SetupChoices:
     backend: Literal["direct", "router"] | None = None
     keys: tuple[ApiKey, ...] = ()
     replace_keys: bool = False
+    local_model: LocalModel | None = None
     clients: tuple[KnownClient, ...] = ()
     roots: tuple[Path, ...] = ()
     language: Language | None = None
@@ -109,6 +111,8 @@ async def set_up(settings: Settings, choices: SetupChoices, on_step: Callable[[s
     refused = {probe.key for probe in outcome.probes if probe.rejected}
     with _noting_changes(outcome, settings.home / "config.yaml", settings.home / ".env", file.path):
         _save_config(settings, choices)
+        if choices.local_model:
+            save_local_model(settings, choices.local_model)
         outcome.variables_saved = _save_variables(settings, choices)
         if accepted := [key for key in keys if key not in refused]:
             file.add(accepted)
@@ -123,6 +127,8 @@ async def set_up(settings: Settings, choices: SetupChoices, on_step: Callable[[s
         await to_thread.run_sync(_deploy, outcome, target, on_step)
     forwarding = outcome.settings.gateway_url
     outcome.error = await _gateway_problem(outcome, offline=choices.offline) if forwarding else _key_problem(outcome)
+    if (error := outcome.error) and error.code == "no_api_key" and not forwarding:
+        outcome.error = UsageError(error.code, error.message, error.fix + offer_of(await find_local_models(settings)))
     if outcome.deploy_error:
         return outcome
     for client in choices.clients:
@@ -192,6 +198,9 @@ def _save_config(settings: Settings, choices: SetupChoices) -> None:
 def _save_variables(settings: Settings, choices: SetupChoices) -> list[str]:
     path, environ = settings.home / ".env", settings.environ
     given = {name: (environ.get(name) or environ.get(name.lower(), "")).strip() for name in CARRIED_VARIABLES}
+    given |= {
+        name: environ.get(name, "").strip() for one in settings.config.providers.values() if (name := one.api_key_env)
+    }
     if given["GEMINI_MCP_KEYS_FILE"]:
         given["GEMINI_MCP_KEYS_FILE"] = str(settings.keys_file)
     if os.path.dirname(program := given["GEMINI_BIN"]):
@@ -233,7 +242,7 @@ def _key_problem(outcome: SetupResult) -> GembridgeError | None:
             drop = f"`gembridge keys remove {failed[0].key.fingerprint}` drops this one."
             return UsageError(error.code, error.message, f"{error.fix} {drop}")
         return UsageError(error.code, f"{error.message} It was not saved.", error.fix)
-    if settings.keys or outcome.deployment:
+    if outcome.deployment or not settings.lacks_key():
         return None
     fix = f"Get a free one at {KEY_PAGE}, then run `gembridge keys add` or `gembridge setup --keys-file FILE`."
     if former := importable_keys(settings)[1]:

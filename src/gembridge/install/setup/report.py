@@ -15,6 +15,7 @@ from gembridge.install.setup.apply import SetupResult, importable_keys
 from gembridge.install.setup.runtime import is_in_cache
 from gembridge.intake.consent import TRAINING_NOTICE
 from gembridge.progress import counted
+from gembridge.settings import Settings
 
 VERIFY_PROMPTS = {
     "en": "Call the quota_status tool of the gemini MCP server, and tell me how many requests are left today.",
@@ -25,6 +26,10 @@ VERIFY_PROMPTS = {
 def failure_json(error: GembridgeError) -> JsonObject:
     """`error` is whole by itself, remedy included, for an agent that reads nothing else."""
     return {"ok": False, "error": str(error), "code": error.code, "message": error.message, "fix": error.fix}
+
+
+def may_use_google(settings: Settings) -> bool:
+    return bool(settings.keys or settings.gateway_url) or settings.lacks_key()
 
 
 def paste_block(outcome: SetupResult) -> str:
@@ -50,7 +55,10 @@ def steps(outcome: SetupResult) -> list[str]:
     else:
         todo.append("Paste this block into your client's MCP settings, then restart it:")
     todo.append(f"Ask your agent: {VERIFY_PROMPTS[settings.config.language]}")
-    todo.append("For unattended use, as with `claude -p` or `codex exec`, a person must run `gembridge allow FOLDER`.")
+    if may_use_google(settings):
+        todo.append(
+            "For unattended use, as with `claude -p` or `codex exec`, a person must run `gembridge allow FOLDER`."
+        )
     return todo
 
 
@@ -125,7 +133,7 @@ def to_json(outcome: SetupResult) -> JsonObject:
             "claude_mcp_add": join([*words, *outcome.entry.words]),
             **_deployed_snippets(outcome),
         },
-        "notice": TRAINING_NOTICE,
+        "notice": TRAINING_NOTICE if may_use_google(settings) else None,
         "warnings": warnings(outcome),
         "steps": [step.replace("this block", "snippets.paste_now").rstrip(":") for step in steps(outcome)],
         "verify_prompt": VERIFY_PROMPTS[settings.config.language],

@@ -1,10 +1,7 @@
 """Gemini's tariffs and limits. It needs no SDK."""
 
-from functools import partial
-
 from gembridge.models.profile import MediaRules, Profile
 from gembridge.models.provider import Provider
-from gembridge.models.table import ModelTable
 from gembridge.settings import Settings
 
 IMAGE_TOKENS = 1089
@@ -28,6 +25,5 @@ GEMINI = Profile(
         # Base64 adds a third, and some of Google's pages still give 20 MB as the limit of a request.
         inline_bytes=14 << 20,
     ),
-    models=partial(ModelTable, package="gembridge.models.gemini"),
     open=_open,
 )

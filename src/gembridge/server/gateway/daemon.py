@@ -113,7 +113,7 @@ def _announce(settings: Settings, daemon: Daemon) -> None:
     lines = [f"gembridge is serving MCP at {daemon.url}/mcp (backend={settings.backend})"]
     if len(settings.token or "") < SHORTEST_SAFE_TOKEN:
         lines.append("warning: GEMINI_MCP_TOKEN is short enough to guess; `openssl rand -hex 32` makes a good one.")
-    if not settings.keys:
+    if settings.lacks_key():
         lines.append("warning: there is no API key yet; run `gembridge keys add`.")
     log.info(lines[0])
     print(*lines, sep="\n", file=sys.stderr, flush=True)

@@ -1,10 +1,12 @@
 """Run a parser in a child process, so that one which crashes or fills the memory does not take the server along."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from gembridge.processes import without_secrets
 from gembridge.sources.unreadable import Unreadable
 
 _SECONDS = 300
@@ -14,7 +16,9 @@ def run_isolated(module: str, data: bytes, limit: int, *options: str) -> subproc
     """The module, as a script, calls `serve`."""
     command = [sys.executable, "-P", "-m", module, str(limit), *options]
     try:
-        return subprocess.run(command, input=data, capture_output=True, timeout=_SECONDS, check=False)
+        return subprocess.run(
+            command, input=data, capture_output=True, env=without_secrets(os.environ), timeout=_SECONDS, check=False
+        )
     except subprocess.TimeoutExpired:
         raise Unreadable("file_too_large", f"not read within {_SECONDS} s", "Send a smaller part of it.") from None
 

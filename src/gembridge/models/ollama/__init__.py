@@ -1,0 +1,1 @@
+"""Ollama's own protocol. Its OpenAI route silently drops most of a long prompt."""

@@ -1,0 +1,30 @@
+"""The token densities of each provider. Another's are kept for each model, since each has its own tokenizer."""
+
+from gembridge.models.tokens import Estimator, Tally
+from gembridge.routing.slots import Routing
+from gembridge.store import usage
+from gembridge.store.database import Transaction
+
+
+class Densities:
+    def __init__(self) -> None:
+        self._estimators: dict[str, Estimator] = {}
+
+    def estimator(self, routing: Routing) -> Estimator:
+        prefix = _prefix(routing)
+        return self._estimators.setdefault(prefix, Estimator(is_foreign=bool(prefix)))
+
+    def load(self, tx: Transaction, routing: Routing) -> None:
+        """Take up what other processes have learned."""
+        stored = ((*key.rpartition(" "), ratio) for key, ratio in usage.load_densities(tx).items())
+        own = {mix: ratio for model, space, mix, ratio in stored if model + space == _prefix(routing)}
+        self.estimator(routing).densities.update(own)
+
+    def learn(self, tx: Transaction, routing: Routing, tally: Tally, reported: int | None) -> None:
+        if density := self.estimator(routing).observe(tally, reported or 0):
+            usage.learn_density(tx, _prefix(routing) + tally.character_mix, density)
+
+
+def _prefix(routing: Routing) -> str:
+    """Of the keys in the store."""
+    return f"{routing.destination.id} " if routing.destination else ""

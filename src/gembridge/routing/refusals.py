@@ -1,0 +1,30 @@
+"""Failures that are judged by more than their kind."""
+
+from dataclasses import replace
+
+from gembridge.models.failures import Failure, FailureKind
+from gembridge.progress import duration
+from gembridge.routing.ledger import Reservation
+from gembridge.routing.policy import RequestFailed
+
+
+def as_too_large(failure: Failure, reservation: Reservation, earlier_refusals: int) -> Failure:
+    """A TPM 429 may mean "wait", or that this one request can never fit."""
+    limit = failure.limits.get("tpm", reservation.slot.limits.tpm)
+    # With nothing else of ours in the minute, the estimate was low, unless another program shares the key.
+    suspect = reservation.alone and (reservation.tokens > limit / 2 or earlier_refusals > 0)
+    if failure.kind is FailureKind.TOKEN_QUOTA and (
+        reservation.tokens > limit or (suspect and reservation.tokens > limit / 8)
+    ):
+        return replace(failure, kind=FailureKind.TOO_LARGE)
+    return failure
+
+
+def not_waiting(seconds: float, model: str) -> RequestFailed:
+    return RequestFailed(
+        FailureKind.MINUTE_QUOTA,
+        f"Every model is at its per-minute limit; {model} has room in {duration(seconds)}.",
+        fix="Ask again after that wait, or leave wait_for_minute_limits on.",
+        ends_job=True,
+        retry_after_s=round(seconds + 0.05, 1),
+    )
