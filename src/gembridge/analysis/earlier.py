@@ -1,10 +1,11 @@
 """The earlier questions of a session, as a follow-up's requests show them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from gembridge.analysis.answer import Citation
 from gembridge.analysis.escaping import attribute, escaped
 from gembridge.models.tokens import Estimator, Tally
+from gembridge.screening import Screener
 
 # Not what has been learned, or a repeat might keep other turns and miss the cache.
 _UNMEASURED = Estimator()
@@ -84,8 +85,19 @@ class Earlier:
             kept = [last]
         return replace(self, turns=tuple(kept), unsent=unsent)
 
-    def masked(self, mask: Callable[[str], str]) -> "Earlier":
-        """An earlier question may have been asked with screening off."""
+    def explained(self, cited: Citation) -> Citation:
+        """A quote that repeats an earlier excerpt is not invented, though this question's input lacks it."""
+        quotes = (quote for turn in self.turns for quote in turn.quotes)
+        if cited.verified is False and any(one.path == cited.path and cited.quote in one.text for one in quotes):
+            return cited.model_copy(update={"verified": None, "note": "from an earlier answer; not in the input now"})
+        return cited
+
+    def masked(self, screener: Screener) -> "Earlier":
+        """An earlier question may have been asked with screening off. It blocks."""
+
+        def mask(text: str) -> str:
+            return screener.mask_text(text)[0]
+
         turns = (
             Turn(mask(one.task), mask(one.answer), tuple(replace(q, text=mask(q.text)) for q in one.quotes))
             for one in self.turns

@@ -64,8 +64,13 @@ class AnswerDraft:
 async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
     account = run.account
     if earlier := run.options.earlier:
-        warnings = [*earlier.warnings, *draft.warnings]
-        draft = replace(draft, session_id=earlier.session_id, turns_unsent=earlier.unsent, warnings=warnings)
+        draft = replace(
+            draft,
+            citations=[earlier.explained(cited) for cited in draft.citations],
+            session_id=earlier.session_id,
+            turns_unsent=earlier.unsent,
+            warnings=[*earlier.warnings, *draft.warnings],
+        )
     spent, budget = await run.store.read(lambda tx: (account.requests_spent(tx), run.budget(tx)))
     endings = sorted({_ending(reply) for reply in account.replies if reply.defect not in (None, Defect.ABRIDGED)})
     details = {name: value for error in draft.errors for name, value in error.details.items()}

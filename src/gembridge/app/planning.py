@@ -53,7 +53,8 @@ class _Planned(ABC):
     def over_max_requests(self, forecast: Forecast) -> GembridgeError | None:
         if not (most := self.options.max_requests) or forecast.requests <= most:
             return None
-        higher = "raise max_requests"
+        by_setting = most == self.services.settings.config.max_requests
+        higher = "raise `max_requests` in config.yaml" if by_setting else "raise max_requests"
         return UsageError(
             "max_requests_exceeded",
             f"This needs {forecast.requests:,} requests, and max_requests is {most:,}. Nothing was sent.",

@@ -50,7 +50,8 @@ async def receive(services: Services, file: BinaryIO) -> str:
         # The sender has narrowed what it read itself.
         uploaded = await narrowed(services, uploaded, header.given, unreported)
         named_pdfs = {*header.named_pdfs, *uploaded.labels}
-        asking = asking.after_masking(header.redactions).following(header.earlier)
+        earlier = header.earlier and await to_thread.run_sync(header.earlier.masked, policy.screener)
+        asking = asking.after_masking(header.redactions).following(earlier)
         planned = await asking.plan(corpus.followed_by(uploaded), names, named_pdfs)
         # The sender got consent for the files that it read itself, which the uploads are not among.
         to = planned.options.routing.destination

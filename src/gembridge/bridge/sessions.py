@@ -77,12 +77,14 @@ async def as_follow_up(
     so_far = _SO_FAR.validate_json(asked[-1].inputs)
     # Before any answer is looked at, so that a caller who may not reach the files gets nothing of them.
     sources, gone = await _still_there(services, caller, so_far.paths)
+    if inputs.is_empty and gone and not (sources or so_far.piped or so_far.upload_ids):
+        raise UsageError("path_not_found", " ".join(gone), "Name the paths to ask about, beside the follow-up.")
     turns, seen, lost = await _turns(jobs, asked, caller)
     earlier = Earlier(session_id=session_id, turns=turns, unsent=lost, warnings=gone)
     screener = Screener.from_settings(services.settings)
     is_each = isinstance(given, AnalysisArguments) and given.each
     session = Session(
-        earlier=await to_thread.run_sync(earlier.masked, lambda text: screener.mask_text(text)[0]),
+        earlier=await to_thread.run_sync(earlier.masked, screener),
         sources=sources,
         piped=so_far.piped,
         # Reading every line again is what a follow-up saves.

@@ -55,7 +55,7 @@ class ArgumentScreener:
 
 def max_requests_of(settings: Settings, given: QuestionArguments) -> int | None:
     """No argument raises the setting."""
-    return min(filter(None, (given.max_requests, None)), default=None)
+    return min(filter(None, (given.max_requests, settings.config.max_requests)), default=None)
 
 
 def question_of(settings: Settings, given: QuestionArguments, *, wait_for_reset: bool = False) -> tuple[Question, int]:

@@ -206,6 +206,7 @@ class Config(ConfigSection):
     server_url: str | None = None
     server_network_is_private: bool = False
     database_url: Annotated[str | None, Field(repr=False)] = None
+    max_requests: Annotated[int, Field(ge=1)] | None = None
     max_jobs: Annotated[int, Field(ge=1)] = 200
     serve: ServeConfig = Field(default_factory=ServeConfig)
     remote: RemoteAccess = Field(default_factory=RemoteAccess)
