@@ -5,10 +5,17 @@ import io
 import os
 import sys
 
+from gembridge.cli.streams import checked_streams
+
 
 def main() -> None:
     # Imports make many objects and no garbage; the collector is switched on again once a command is ready to run.
     gc.disable()
+    with checked_streams():
+        _run()
+
+
+def _run() -> None:
     if sys.argv[1:] == ["stdio"] or (len(sys.argv) == 1 and not sys.stdin.isatty()):
         # MCP clients start the server this way, so it skips the slow import of the argument parser.
         from gembridge.cli.stdio import start_stdio

@@ -1,10 +1,12 @@
 """The reply cache as one job sees it. A job claims a key while it asks, so that another waits and does not pay too."""
 
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import anyio
 
+from gembridge.analysis.checksums import if_sound, with_checksum
 from gembridge.analysis.job import Job
 from gembridge.analysis.replies import StoredReply
 from gembridge.errors import GembridgeError
@@ -28,15 +30,14 @@ class ReplyCache:
 
     def get(self, tx: Transaction, key: str, attempt: str = "") -> StoredReply | None:
         """The shared entry, or else this run's own from that `attempt`."""
-        own_key = self._own_key(key, attempt)
-        body = cache.get(tx, key, own_key, tier=self._weakest, max_age=self._max_age, job_id=self._job.id)
-        return StoredReply.from_json(body) if body else None
+        body = self._body(tx, key, attempt)
+        return _reply_in(body) if body else None
 
     def present(self, tx: Transaction, keys: Sequence[str]) -> set[str]:
         return cache.present(tx, keys, tier=self._weakest, max_age=self._max_age)
 
     def put(self, tx: Transaction, key: str, reply: StoredReply) -> None:
-        cache.put(tx, key, reply.to_json(), tier=reply.strength, job_id=self._job.id)
+        cache.put(tx, key, with_checksum(reply.to_json()), tier=reply.strength, job_id=self._job.id)
 
     def put_for_this_run(self, tx: Transaction, key: str, reply: StoredReply, attempt: str = "") -> None:
         self.put(tx, self._own_key(key, attempt), reply)
@@ -53,7 +54,7 @@ class ReplyCache:
 
     async def get_or_claim(self, key: str, attempt: str) -> StoredReply | None:
         """None means that this job now holds the claim, and must end it by `fulfil` or `release`."""
-        found = await self._when_free(lambda tx: self.get(tx, key, attempt) or self._claim(tx, key))
+        found = await self._when_free(lambda tx: self._get_or_drop(tx, key, attempt) or self._claim(tx, key))
         return found if isinstance(found, StoredReply) else None
 
     def fulfil(self, tx: Transaction, key: str, attempt: str, reply: StoredReply) -> None:
@@ -75,6 +76,18 @@ class ReplyCache:
         finally:
             await self.release(key)
 
+    def _body(self, tx: Transaction, key: str, attempt: str) -> str | None:
+        own_key = self._own_key(key, attempt)
+        return cache.get(tx, key, own_key, tier=self._weakest, max_age=self._max_age, job_id=self._job.id)
+
+    def _get_or_drop(self, tx: Transaction, key: str, attempt: str) -> StoredReply | None:
+        """A damaged entry would hide a new one from a weaker model."""
+        if (body := self._body(tx, key, attempt)) is None:
+            return None
+        if (reply := _reply_in(body)) is None:
+            cache.forget(tx, key)
+        return reply
+
     def _claim(self, tx: Transaction, key: str) -> bool:
         return cache.claim(tx, key, self._job.id, self._job.owner)
 
@@ -87,3 +100,13 @@ class ReplyCache:
             await self._report_wait(Progress("waiting", "Waiting for another job's request"))
             await anyio.sleep(CLAIM_POLL_SECONDS)
         return outcome
+
+
+def _reply_in(body: str) -> StoredReply | None:
+    try:
+        reply = StoredReply.from_json(sound := if_sound(body) or "")
+        # Parsing is all the check that an entry with no checksum gets.
+        is_whole = sound != body or ("text" in json.loads(body) and isinstance(reply.text, str))
+    except (ValueError, TypeError):
+        return None
+    return reply if is_whole else None

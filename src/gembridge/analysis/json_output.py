@@ -1,37 +1,16 @@
-"""`output_format: json`: the caller's schema, and the check of a reply against it."""
+"""`output_format: json`: the caller's schema inside ours, and the check of a reply against it."""
 
 import json
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from gembridge.analysis.notes import unfenced
-from gembridge.errors import JsonObject, UsageError
+from gembridge.errors import JsonObject
 
 _ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
 _ANSWERS_PLACE = "#/properties/answer/anyOf/0"
 # Keywords whose values are data, and those whose keys are names.
 _DATA, _BY_NAME = ("const", "enum", "default", "examples"), ("properties", "patternProperties", "$defs", "definitions")
-
-
-def check_schema(schema: JsonObject) -> None:
-    import jsonschema
-
-    fix = 'Give a JSON Schema object whose `$ref`s point inside it, such as {"type": "object"}.'
-    try:
-        jsonschema.Draft202012Validator.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise UsageError("bad_json_schema", f"json_schema is not valid: {error.message[:200]}.", fix) from None
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-    for reference in _references(schema):
-        try:
-            resolver.lookup(reference)
-        except Unresolvable:
-            raise UsageError("bad_json_schema", f"json_schema refers to {reference[:100]!r}.", fix) from None
 
 
 def problem_with(text: str, schema: JsonObject | None) -> str | None:
@@ -49,15 +28,11 @@ def problem_with(text: str, schema: JsonObject | None) -> str | None:
     formats.checks("date-time", ValueError)(lambda one: not isinstance(one, str) or bool(datetime.fromisoformat(one)))
     # An empty registry, or the validator would fetch a `$ref` from the network.
     errors = jsonschema.Draft202012Validator(schema, registry=Registry(), format_checker=formats).iter_errors(value)
-    worst = jsonschema.exceptions.best_match(errors)
+    try:
+        worst = jsonschema.exceptions.best_match(errors)
+    except RecursionError:
+        return "it is nested too deeply to check"
     return f"it breaks the schema at {worst.json_path}: {worst.message[:200]}" if worst else None
-
-
-def _references(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict) and isinstance(schema.get("$ref"), str):
-        yield schema["$ref"]
-    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from _references(inner)
 
 
 def _refuse(constant: str) -> None:

@@ -20,7 +20,7 @@ def stdin_streams(paths: Iterable[str], limits: InputLimits) -> Iterator[list[St
     if "-" not in paths:
         yield []
         return
-    if sys.stdin is None:
+    if sys.__stdin__ is None:
         raise UsageError("missing_input", "`-` names stdin, which is closed.", "Pipe the text in, or name a file.")
     with tempfile.TemporaryFile(buffering=0) as file:
         _copy(sys.stdin.buffer, file, int(limits.max_file_mb * MIB))
@@ -50,7 +50,7 @@ def reopen(descriptor: int) -> BinaryIO:
 
 def has_unread_input(named: Iterable[str | os.PathLike[str]]) -> bool:
     """Whether bytes wait on a stdin that is none of the `named` files. It neither blocks nor takes a byte."""
-    if sys.stdin is None or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return False
     try:
         status = os.fstat(descriptor := sys.stdin.fileno())

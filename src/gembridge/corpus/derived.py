@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from gembridge.compression import zstd
 from gembridge.corpus.texts import Texts
@@ -28,17 +28,24 @@ class Derived:
         return Path(self.folder, f"{digest}-{hashlib.sha256(_code_digest() + what.encode()).hexdigest()[:16]}")
 
     def get(self, digest: str, what: str, make: Callable[[], T]) -> T:
-        path = self.path(digest, what)
-        # Only the owner can write in the home, which also holds their tools and keys.
-        with suppress(OSError, zstd.ZstdError, pickle.UnpicklingError, EOFError):
-            kept: T = pickle.loads(zstd.decompress(path.read_bytes()))
-            return kept
-        made = make()
-        packed = zstd.compress(pickle.dumps(made), options={zstd.CompressionParameter.checksum_flag: 1})
-        # With no room to keep it, it is only made again.
-        with suppress(OSError), open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(packed)
-        return made
+        if (kept := load(path := self.path(digest, what))) is None:
+            save(path, kept := make())
+        return cast(T, kept)
+
+
+def load(path: Path) -> Any:
+    """None if it is missing, damaged or half written."""
+    # Only the owner can write in the home, which also holds their tools and keys.
+    with suppress(OSError, zstd.ZstdError, pickle.UnpicklingError, EOFError):
+        return pickle.loads(zstd.decompress(path.read_bytes()))
+    return None
+
+
+def save(path: Path, value: object) -> None:
+    packed = zstd.compress(pickle.dumps(value), options={zstd.CompressionParameter.checksum_flag: 1})
+    # With no room to keep it, it is only made again.
+    with suppress(OSError), open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(packed)
 
 
 @cache

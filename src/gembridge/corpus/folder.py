@@ -16,7 +16,7 @@ from gembridge.processes import without_secrets
 from gembridge.progress import Progress
 from gembridge.settings import Settings
 from gembridge.store.corpus_index import CorpusIndex
-from gembridge.store.owners import has_died, new_owner
+from gembridge.store.owners import process_tag, tagged_has_died
 
 # These would load every file reader for a job that only needs stored text.
 if TYPE_CHECKING:
@@ -49,32 +49,39 @@ class CorpusFolder:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """No text that is read or recalled inside the block is pruned before the block ends."""
-        mark = self.path / "calls" / secrets.token_hex(8)
+        mark = self.path / "calls" / f"{process_tag()}.{secrets.token_hex(4)}"
         try:
             try:
                 for name in ("texts", "derived", "calls"):
                     self._settings.make_home(FOLDER, name)
                 mark.touch(0o600)
-                mark.write_text(new_owner())
             except OSError as error:
                 raise no_room(f"Cannot write in {self.path}: {error.strerror}.") from error
             yield
         finally:
             with suppress(OSError):
                 mark.unlink()
+                self._clear_up_after_the_dead()
 
     def in_use_since(self) -> float:
         """When the oldest open call began, by the clock that gives the texts their times."""
+        self._clear_up_after_the_dead()
         since = float("inf")
         for mark in Path(self.path, "calls").glob("*"):
             with suppress(FileNotFoundError):
-                began, owner = mark.stat().st_mtime, mark.read_text()
-                # It is empty for a moment, or for good if its process was killed just then.
-                if time.time() - began > (_LONGEST_CALL_SECONDS if owner else 60) or (owner and has_died(owner)):
-                    mark.unlink()
-                else:
-                    since = min(since, began)
+                since = min(since, mark.stat().st_mtime)
         return since
+
+    def _clear_up_after_the_dead(self) -> None:
+        """Remove the marks of calls whose process was killed, and the files that it was writing."""
+        for mark in Path(self.path, "calls").glob("*"):
+            with suppress(FileNotFoundError):
+                tag = mark.name.partition(".")[0]
+                if has_died := tagged_has_died(tag):
+                    for draft in self.path.glob(f"*/*[-.]{tag}.*"):
+                        draft.unlink(missing_ok=True)
+                if has_died or time.time() - mark.stat().st_mtime > _LONGEST_CALL_SECONDS:
+                    mark.unlink()
 
     def read(
         self, listing: "Listing", check_cancelled: Callable[[], None], report: Callable[[Progress], None]

@@ -1,7 +1,7 @@
 """Screened texts and cleaned media, each in a file named by the SHA-256 of its content. Everything here blocks.
 
 A file holds a zstd frame for each block of whole lines, so that any block can be read alone. A skippable frame ends it,
-with a row for each block and then the number of rows. The file's mtime is when it was last used.
+with a row for each block, the number of rows, and a checksum of the file. Its mtime is when it was last used.
 """
 
 import hashlib
@@ -18,12 +18,14 @@ from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
+from zlib import crc32
 
 from gembridge.compression import zstd
 from gembridge.errors import GembridgeError, snapshot_gone
 from gembridge.models.tokens import Tally
 from gembridge.screening.windows import runs_of_lines
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
+from gembridge.store.owners import process_tag
 
 BLOCK_BYTES = 1 << 16
 # Only a longer line than this is split between blocks.
@@ -36,6 +38,8 @@ DRAFT = "draft-"
 _ROW = struct.Struct(f"<QQI{len(Tally._fields)}I")
 _COUNT = struct.Struct("<I")
 _SKIPPABLE_FRAME = b"\x50\x2a\x4d\x18"
+# The CRC-32 of any bytes that end in their own.
+_SOUND = 0x2144DF1C
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
@@ -87,7 +91,7 @@ class Texts:
     writer: str = ""
 
     def for_one_reading(self) -> Self:
-        return type(self)(self.folder, secrets.token_hex(4))
+        return type(self)(self.folder, f"{process_tag()}.{secrets.token_hex(4)}")
 
     def remove_drafts(self) -> None:
         """Those that a killed worker has left."""
@@ -101,8 +105,8 @@ class Texts:
     def write(self, pieces: Iterable[bytes], workers: Workers = IN_THIS_THREAD, *, is_text: bool = True) -> Stored:
         """Nothing is left if `pieces` raises."""
         hashed, rows, size, total = hashlib.sha256(), bytearray(), 0, Tally()
-        line_ends, ends_line = 0, False
-        draft = f"{self.folder}{os.sep}{DRAFT}{self.writer}-{secrets.token_hex(6)}"
+        line_ends, ends_line, checksum = 0, False, 0
+        draft = f"{self.folder}{os.sep}{DRAFT}{self.writer or process_tag() + '.'}-{secrets.token_hex(6)}"
 
         def blocks() -> Iterator[bytes]:
             nonlocal ends_line
@@ -117,11 +121,13 @@ class Texts:
             for packed in _packed(blocks(), workers, is_text):
                 with self._writing():
                     file.write(packed.frame)
+                checksum = crc32(packed.frame, checksum)
                 size, line_ends, total = size + packed.size, line_ends + packed.line_ends, total.plus(packed.tally)
                 rows += _ROW.pack(size, file.tell(), packed.line_ends, *packed.tally)
             with self._writing():
                 table = rows + _COUNT.pack(len(rows) // _ROW.size)
-                file.write(_SKIPPABLE_FRAME + _COUNT.pack(len(table)) + table)
+                ending = _SKIPPABLE_FRAME + _COUNT.pack(len(table) + _COUNT.size) + table
+                file.write(ending + _COUNT.pack(crc32(ending, checksum)))
                 file.close()
                 self._publish(draft, hashed.hexdigest())
         except BaseException:
@@ -132,11 +138,10 @@ class Texts:
         return Stored(hashed.hexdigest(), size, line_ends + (not ends_line), total)
 
     def touch(self, digest: str) -> bool:
-        """Note that a text is in use. False if it is not here."""
+        """Note that a text is in use. False if it is not here, or is damaged."""
         try:
             os.utime(path := self._path(digest))
-            # A power cut can leave a new file empty.
-            return os.path.getsize(path) > 0
+            return checksum_of(path) == _SOUND
         except FileNotFoundError:
             return False
 
@@ -217,6 +222,14 @@ class Texts:
             raise no_room(f"Cannot write in {self.folder}: {error.strerror}.") from error
 
 
+def checksum_of(path: str | Path) -> int:
+    checksum = 0
+    with open(path, "rb", buffering=0) as file:
+        while piece := file.read(BLOCK_BYTES):
+            checksum = crc32(piece, checksum)
+    return checksum
+
+
 def no_room(message: str) -> GembridgeError:
     fix = "Free some space on that disk, for example with `gembridge prune --all`, or name less input."
     return GembridgeError("store_full", f"{message} Nothing was sent.", fix)
@@ -225,7 +238,7 @@ def no_room(message: str) -> GembridgeError:
 class _Table:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._size = file.seek(0, os.SEEK_END)
+        self._size = file.seek(0, os.SEEK_END) - _COUNT.size
         [self.count] = _COUNT.unpack(self.bytes_at(self._size - _COUNT.size, _COUNT.size))
         self._start = self._size - _COUNT.size - self.count * _ROW.size
         if self.bytes_at(self._start - 8, 4) != _SKIPPABLE_FRAME:

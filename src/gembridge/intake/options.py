@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from gembridge.analysis.json_output import check_schema
 from gembridge.analysis.options import Options
+from gembridge.analysis.schema_check import check_schema
 from gembridge.analysis.whole.question import Question
 from gembridge.intake.arguments import AnalysisArguments, CommonArguments, InvestigationArguments, QuestionArguments
 from gembridge.routing.slots import Routing

@@ -10,16 +10,20 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 log = logging.getLogger(__name__)
 
 _BUSY_SECONDS = 5
 _KEYS_A_QUERY = 500
+_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 # A rollback journal, since a write-ahead log cannot even be read on a full disk, and keeps what was deleted.
 _SETUP = """
 PRAGMA synchronous=OFF;
 PRAGMA secure_delete=ON;
-CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, stamp TEXT, label TEXT, body BLOB, digests TEXT, read_at REAL);
+CREATE TABLE IF NOT EXISTS files (
+    key BLOB PRIMARY KEY, stamp TEXT, label TEXT, body BLOB, digests TEXT, read_at REAL, checksum INTEGER
+);
 CREATE TABLE IF NOT EXISTS asked (digest TEXT PRIMARY KEY, asked_at REAL) WITHOUT ROWID;
 """
 
@@ -48,13 +52,16 @@ class CorpusIndex:
                 for start in range(0, len(keys), _KEYS_A_QUERY):
                     batch = keys[start : start + _KEYS_A_QUERY]
                     rows = database.execute(f"SELECT * FROM files WHERE key IN ({','.join('?' * len(batch))})", batch)
-                    found |= {row[0]: FileRow._make(row) for row in rows}
+                    found |= {row[0]: FileRow._make(row[:-1]) for row in rows if row[-1] == _checksum(row[:-1])}
         return found
 
     def add_files(self, rows: Collection[FileRow]) -> None:
         if rows:
             with self._forgiving(), self._connect() as database:
-                database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", rows)
+                database.executemany(
+                    "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    ((*row, _checksum(row)) for row in rows),
+                )
 
     def mark_asked(self, digests: Collection[str], now: float) -> None:
         if digests:
@@ -66,7 +73,7 @@ class CorpusIndex:
         asked: dict[str, float] = {}
         if self._path.exists():
             with self._forgiving(), self._connect() as database:
-                asked |= database.execute("SELECT digest, asked_at FROM asked")
+                asked |= database.execute("SELECT digest, asked_at FROM asked WHERE typeof(asked_at) = 'real'")
         return asked
 
     def forget(self, remaining: Collection[str], *, read_before: float) -> None:
@@ -100,12 +107,21 @@ class CorpusIndex:
     def _forgiving(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, UnicodeError) as error:
             log.warning("The corpus index cannot be used: %s", error)
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            # Damage shows in many ways, such as a column that is missing or a text that cannot be decoded.
+            if (
+                not isinstance(error, OSError | UnicodeEncodeError)
+                and getattr(error, "sqlite_errorcode", 0) & 0xFF not in _PASSING
+            ):
                 self._remove()
 
     def _remove(self) -> None:
         for suffix in ("", "-journal"):
             with suppress(OSError):
                 os.unlink(f"{self._path}{suffix}")
+
+
+def _checksum(row: Sequence[object]) -> int:
+    """Of all but its time."""
+    return crc32(ascii(tuple(row[:-1])).encode())

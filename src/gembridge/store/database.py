@@ -21,7 +21,7 @@ from gembridge.settings import Settings
 from gembridge.store import schema
 from gembridge.store.clock import SYSTEM_CLOCK, Clock
 from gembridge.store.engines import CONNECTIONS, Database, Sqlite
-from gembridge.store.outages import RETRY_SECONDS, StoreUnavailable, should_retry
+from gembridge.store.outages import RETRY_SECONDS, StoreLocked, StoreUnavailable, should_retry
 from gembridge.store.text import Text
 
 P = ParamSpec("P")
@@ -81,7 +81,7 @@ class Store:
         self._writing = threading.Lock()
         self._writers = anyio.CapacityLimiter(1)
         self._readers = anyio.CapacityLimiter(CONNECTIONS - 1)
-        self._outage_reason = ""
+        self._outage: StoreUnavailable | None = None
         self._outage_at = -math.inf
 
     @classmethod
@@ -152,8 +152,9 @@ class Store:
     def _begin(self, asked_at: float, *, write: bool) -> Iterator[Transaction]:
         with self._writing if write else nullcontext():
             # Fail the queries that queued behind a failed one. Otherwise each would wait for its own timeout, in turn.
-            if asked_at < self._outage_at:
-                raise StoreUnavailable(self.database.name, self._outage_reason)
+            outage = self._outage
+            if outage and asked_at < self._outage_at and (write or not isinstance(outage, StoreLocked)):
+                raise type(outage)(self.database.name, outage.reason)
             with self._explained(), self.database.engine.begin() as connection:
                 began = self.database.begin(connection, write=write)
                 monotonic = time.monotonic()
@@ -168,14 +169,18 @@ class Store:
         except SQLAlchemyError as error:
             explained = self.database.explain(error)
             if isinstance(explained, StoreUnavailable):
-                self._outage_reason, self._outage_at, self._schema_checked = explained.reason, time.monotonic(), False
+                self._outage, self._outage_at, self._schema_checked = explained, time.monotonic(), False
             if explained:
                 raise explained from error
             raise
 
     def _create_or_migrate(self, asked_at: float) -> None:
-        with self._begin(asked_at, write=True) as tx:
-            found = self._find_or_create(tx)
+        # Reading first, so that a store which another process has locked can still be read.
+        with self._begin(asked_at, write=False) as tx:
+            found = self._find(tx)
+        if found is None:
+            with self._begin(asked_at, write=True) as tx:
+                found = self._find_or_create(tx)
         if found == schema.VERSION:
             self._schema_checked = True
             return
@@ -190,15 +195,20 @@ class Store:
 
     def _find_or_create(self, tx: Transaction) -> int:
         """The version of the tables."""
+        if (found := self._find(tx)) is not None:
+            return found
+        schema.metadata.create_all(tx.connection, checkfirst=False)
+        self.database.create_extras(tx.connection)
+        tx.put(schema.schema_version, {"version": schema.VERSION}, replace=False)
+        return schema.VERSION
+
+    def _find(self, tx: Transaction) -> int | None:
         inspector, versions = inspect(tx.connection), schema.schema_version
         tables = inspector.get_table_names()
         if versions.name not in tables or [c["name"] for c in inspector.get_columns(versions.name)] != ["version"]:
             if taken := sorted({*schema.metadata.tables, "procrastinate_jobs"}.intersection(tables)):
                 raise self._foreign(taken[0])
-            schema.metadata.create_all(tx.connection, checkfirst=False)
-            self.database.create_extras(tx.connection)
-            tx.put(versions, {"version": schema.VERSION}, replace=False)
-            return schema.VERSION
+            return None
         found, announced = tx.execute(_VERSIONS).one()
         if isinstance(announced, int) and announced > schema.VERSION:
             raise self._too_new(announced)

@@ -15,6 +15,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from gembridge.errors import GembridgeError
+from gembridge.store.outages import StoreLocked
 
 BUSY_SECONDS = 30
 # What a process keeps open: one writer, and the rest readers.
@@ -100,7 +101,9 @@ class Sqlite:
                 )
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return self._full()
-            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
+            case sqlite3.SQLITE_BUSY:
+                return StoreLocked(self.name)
+            case sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
                 return self._unusable(cause)
         return None
 
@@ -196,6 +199,8 @@ def _without_log(connection: sqlite3.Connection) -> None:
 
 
 def _with_log(connection: sqlite3.Connection) -> None:
+    # A damaged byte must spoil its own row, and not every query that meets it.
+    connection.text_factory = lambda data: data.decode(errors="replace")
     # Switching to WAL ignores the busy timeout, so processes that create the store together must retry.
     deadline = time.monotonic() + BUSY_SECONDS
     while True:

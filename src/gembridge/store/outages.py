@@ -15,10 +15,17 @@ RETRY_SECONDS = 0.25
 class StoreUnavailable(GembridgeError):
     """The database cannot be reached now, and may come back."""
 
-    def __init__(self, name: str, reason: str) -> None:
-        fix = "Check the database and database_url, then try again. Running jobs carry on when it is back."
+    def __init__(self, name: str, reason: str, check: str = "the database and database_url") -> None:
+        fix = f"Check {check}, then try again. Running jobs carry on when it is back."
         super().__init__("store_unavailable", f"{name} does not answer: {reason}.", fix)
         self.reason = reason
+
+
+class StoreLocked(StoreUnavailable):
+    """Another process keeps the write lock. Reading still works."""
+
+    def __init__(self, name: str, reason: str = "another process keeps it locked") -> None:
+        super().__init__(name, reason, "for a stopped gembridge, or another program that has the file open")
 
 
 @dataclass

@@ -6,6 +6,7 @@ import socket
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from zlib import crc32
 
 LEASE_SECONDS = 15
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -16,13 +17,25 @@ def new_owner() -> str:
 
 
 def has_died(owner: str) -> bool:
+    space, pid, _ = owner.rsplit("|", 2)
+    return space == _process_space() and _is_dead(int(pid))
+
+
+def process_tag() -> str:
+    """Stands for this process in the names of files that must not outlast it."""
+    return f"{crc32(_process_space().encode()):08x}_{os.getpid()}"
+
+
+def tagged_has_died(tag: str) -> bool:
+    space, _, pid = tag.partition("_")
+    return tag != process_tag() and process_tag().startswith(f"{space}_") and pid.isdecimal() and _is_dead(int(pid))
+
+
+def _is_dead(pid: int) -> bool:
     import psutil
 
-    space, pid, _ = owner.rsplit("|", 2)
-    if space != _process_space():
-        return False
     try:
-        return bool(psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE)
+        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
         return True
     except psutil.AccessDenied:

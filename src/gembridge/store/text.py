@@ -18,5 +18,7 @@ class Text(TypeDecorator[str]):
             return value
         return _UNSTORABLE.sub(lambda found: f"\uffff{ord(found[0]):04x}", value)
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+    def process_result_value(self, value: str | bytes | None, dialect: Dialect) -> str | None:
+        # In SQLite one damaged bit turns a text into bytes.
+        value = value.decode(errors="replace") if isinstance(value, bytes) else value
         return value and _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)

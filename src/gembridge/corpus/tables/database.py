@@ -14,11 +14,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gembridge.corpus.derived import Derived
+from gembridge.corpus.derived import Derived, load, save
 from gembridge.corpus.tables.quoting import as_typed, literal
 from gembridge.corpus.tables.values import LINES, Catalogue, LogSource, Profile, QueryFailed, Rows, Table, TableSource
+from gembridge.corpus.texts import checksum_of
 from gembridge.processes import without_secrets
 from gembridge.progress import READING_INPUT, Progress, counted, listed
+from gembridge.store.owners import process_tag
 
 MOST_SECONDS = 30
 MOST_MEMORY_MB = 2048
@@ -100,9 +102,9 @@ class Database:
     def _built(self, sources: Sequence[Source]) -> list[Profile | str]:
         known: dict[Source, Profile | str] = {}
         for source in sources:
-            with suppress(OSError, pickle.UnpicklingError, EOFError):
-                size, profile = pickle.loads(self._path(source, "profile").read_bytes())
-                if self._path(source).stat().st_size == size:
+            checksum, profile = load(self._path(source, "profile")) or (None, None)
+            with suppress(OSError):
+                if profile and checksum_of(self._path(source)) == checksum:
                     known[source] = profile
         if missing := [source for source in dict.fromkeys(sources) if source not in known]:
             self.report(Progress(READING_INPUT, f"Loading {counted(len(missing), 'table')}", 0, 1))
@@ -110,19 +112,17 @@ class Database:
         return [known[source] for source in sources]
 
     def _build(self, sources: Sequence[Source]) -> dict[Source, Profile | str]:
-        # Drafts are named after their text too, so that any which a crash leaves are pruned with it.
-        mark, folder = secrets.token_hex(6), Path(self.derived.folder)
+        mark, folder = f"{process_tag()}.{secrets.token_hex(4)}", Path(self.derived.folder)
         drafts = [f"{self._path(source).name}.{mark}" for source in sources]
         try:
             built = self._in_child("build", None, self.derived.texts.folder, list(zip(sources, drafts, strict=True)))
             for source, draft, profile in zip(sources, drafts, built, strict=True):
                 if isinstance(profile, Profile):
-                    size = (folder / draft).stat().st_size
+                    checksum = checksum_of(folder / draft)
                     # Windows does not replace a file that another call has built and is reading.
                     with suppress(PermissionError):
                         os.replace(folder / draft, self._path(source))
-                    self._path(source, "profile").touch(0o600)
-                    self._path(source, "profile").write_bytes(pickle.dumps((size, profile)))
+                    save(self._path(source, "profile"), (checksum, profile))
         except (QueryFailed, OSError) as failure:
             built = [getattr(failure, "strerror", None) or str(failure)] * len(sources)
         finally:
