@@ -10,6 +10,8 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from gembridge.analysis.answer import Answer
+from gembridge.analysis.each.plan import EachPlan
+from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.replies import StoredReply
 from gembridge.analysis.single.generate import Exchange, Generation
 from gembridge.jobs.job import StoredOutcome
@@ -20,7 +22,9 @@ from gembridge.services.work import Analysis
 from gembridge.store import schema
 
 SNAPSHOT = Path(__file__).with_name("format.json")
-STORED = tuple[Analysis, Generation, StoredOutcome, Answer, Progress, StoredReply, Exchange, FailureKind]
+STORED = tuple[
+    Analysis, EachPlan, Investigation, Generation, StoredOutcome, Answer, Progress, StoredReply, Exchange, FailureKind
+]
 
 
 def sql_of(table):

@@ -17,18 +17,19 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
 class Served:
-    def __init__(self, url, http, daemon=None):
-        self.url, self.http, self.daemon = url, http, daemon
+    def __init__(self, url, http, daemon=None, token=TOKEN):
+        self.url, self.http, self.daemon, self.token = url, http, daemon, token
+        self.bearer = {"Authorization": f"Bearer {token}"}
 
     @asynccontextmanager
     async def connect(self, era="auto", **options):
-        async with httpx2.AsyncClient(headers=BEARER, timeout=60, trust_env=False) as http:
+        async with httpx2.AsyncClient(headers=self.bearer, timeout=60, trust_env=False) as http:
             transport = streamable_http_client(f"{self.url}/mcp", http_client=http)
             async with Client(transport, mode=era, **options) as client:
                 yield Agent(client)
 
     async def complete(self, **body):
-        return await self.http.post("/v1/complete", json=body, headers=BEARER)
+        return await self.http.post("/v1/complete", json=body, headers=self.bearer)
 
 
 def plain_http(url=""):

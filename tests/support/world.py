@@ -129,12 +129,12 @@ class Agent:
 
     async def answer(self, tool, /, **arguments):
         """Confirm if asked to, and poll to the end."""
-        body, failed = await self._to_the_end(tool, arguments)
+        body, failed = await self.to_the_end(tool, arguments)
         assert not failed, body
         return body
 
     async def failure(self, tool, /, **arguments):
-        body, failed = await self._to_the_end(tool, arguments)
+        body, failed = await self.to_the_end(tool, arguments)
         assert failed, body
         return body
 
@@ -145,7 +145,7 @@ class Agent:
             text, offset = text + page["result"], page["next_offset"]
         return text
 
-    async def _to_the_end(self, tool, arguments):
+    async def to_the_end(self, tool, arguments):
         body, failed = await self.raw(tool, **arguments)
         if _status(body) == "needs_confirmation":
             body, failed = await self.raw(tool, **arguments, confirm_send_to_gemini=True)

@@ -14,10 +14,12 @@ from gembridge.routing.context import RequestContext
 from gembridge.routing.ledger import Ledger, Reservation, Timing
 from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge
 from gembridge.routing.router import Router
+from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted
 from gembridge.routing.slots import Routing
 from gembridge.settings import Settings
 from gembridge.settings.keys import ApiKey
+from gembridge.store import people
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Store
 
@@ -52,6 +54,7 @@ class Meter:
         self.requests += 1
         try:
             if key not in self.settings.keys:
+                await self._within_share(None)
                 return Permit(key, model, purpose)
             while True:
                 routing = Routing(model=await self.model_with_quota() if any_model else model)
@@ -61,7 +64,7 @@ class Meter:
                 except TooLarge:
                     raise failures.too_large() from None
                 except RequestFailed as error:
-                    if not any_model:
+                    if not any_model or error.code in ("share_exhausted", "unauthorized"):
                         raise failures.no_quota(error) from None
                     self._chosen = None
         except BaseException:
@@ -92,10 +95,10 @@ class Meter:
     async def allowance(self, key: ApiKey | None, model: str | None) -> tuple[str | None, int | None]:
         """For a turn that is not relayed: its model, if the ledger must choose, and how many requests it may send."""
         if key not in self.settings.keys:
-            return model, self.max_requests
+            return model, await self._within_share(self.max_requests)
         budget = await self._budget(model, key)
         best = next(state for state in budget.slot_states if state.left_today)
-        return best.slot.model.id, min(best.left_today, self.max_requests or best.left_today)
+        return best.slot.model.id, await self._within_share(min(best.left_today, self.max_requests or best.left_today))
 
     async def count_step(self, key: ApiKey | None, model: str, files: list[str]) -> None:
         """For a turn that is not relayed: its prompt, and each step after it, is taken to cost one request."""
@@ -112,6 +115,14 @@ class Meter:
     def _check_limit(self) -> None:
         if self.max_requests is not None and self.requests >= self.max_requests:
             raise failures.max_requests(self.max_requests)
+
+    async def _within_share(self, requests: int | None) -> int | None:
+        """For requests that the ledger cannot reserve. Raises if nothing is left of the caller's share."""
+        person = people.person_of(self.purpose.request_id)
+        share, now = await self.store.read(lambda tx: (share_of(tx, person), tx.now))
+        if share and not share.left:
+            raise share.refusal(1, now)
+        return min(share.left, requests or share.left) if share else requests
 
     async def _budget(self, model: str | None, key: ApiKey | None = None) -> Budget:
         """Raises if nothing is left."""

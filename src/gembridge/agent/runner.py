@@ -40,6 +40,7 @@ from gembridge.screening import Screener
 from gembridge.settings import Settings
 from gembridge.settings.config import Approval
 from gembridge.sources.locate.roots import printable, real_path
+from gembridge.store import people
 
 # Beside the warm one. Each takes some 250 MB.
 MOST_EXTRA_PROCESSES = 7
@@ -79,6 +80,10 @@ class Agent:
         approval = granted(task.approval, settings.config.agent.approval)
         find_cli(settings)
         known = await self._sessions.find(task.session_id) if task.session_id else None
+        # The CLI would resume any session that it has, whoever began it.
+        if task.session_id and not known and people.current():
+            message = f"There is no session {task.session_id!r}."
+            raise GembridgeError("unknown_session", message, "Leave out SESSION_ID to start again.")
         session = known or Session(id=task.session_id, cwd=task.cwd or Path())
         cwd = task.roots.check(session.cwd)
         if not await to_thread.run_sync(os.path.isdir, cwd):

@@ -60,7 +60,8 @@ def seconds_across_resets(budget: Budget, requests: int, tokens: int, window_sec
     """Until the last request of a job that today's quota cannot cover. 0 if it can, or if waiting would not help."""
     later = requests - budget.requests_left(tokens)
     returning = (state for state in budget.slot_states if state.returns_at(budget.now))
-    new_day = replace(budget, slot_states=[replace(state, today=DayUse(), hold=None) for state in returning])
+    states = [replace(state, today=DayUse(), hold=None) for state in returning]
+    new_day = replace(budget, slot_states=states, share=budget.share and replace(budget.share, used=0))
     if later <= 0 or not (daily := new_day.requests_left(tokens)):
         return 0
     whole_days, on_last_day = divmod(later - 1, daily)
@@ -81,8 +82,8 @@ def about_input(corpus: Corpus, texts: Texts, redactions: int, settings: Setting
         "destination": destination.shown if destination else None,
         "files": len(corpus.labels),
         "media_files": len({one.label for one in corpus.documents if isinstance(one, MediaDocument)}),
-        "requests_left_today": sum(budget.left_by_model.values()) if is_counted else None,
-        "reset_eta_pt": days.iso(days.next_reset(budget.now)) if budget.has_daily_quota else None,
+        "requests_left_today": budget.left_today if is_counted or budget.share else None,
+        "reset_eta_pt": days.iso(days.next_reset(budget.now)) if budget.has_daily_quota or budget.share else None,
         "weights": cache(partial(weights_of, corpus, texts)),
         "skipped": len(corpus.skips_to_show),
         "withheld": sum(skip.withheld for skip in corpus.skipped),

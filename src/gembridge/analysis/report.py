@@ -22,6 +22,7 @@ from gembridge.analysis.run import AnalysisRun
 from gembridge.errors import GembridgeError
 from gembridge.progress import counted
 from gembridge.sources.documents import Skipped, condensed
+from gembridge.store import people
 
 _SET_ENCODING = "(set `encoding` or --encoding)"
 
@@ -75,7 +76,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
     endings = sorted({_ending(reply) for reply in account.replies if reply.defect not in (None, Defect.ABRIDGED)})
     details = {name: value for error in draft.errors for name, value in error.details.items()}
     meta = Meta(
-        request_id=run.job.id,
+        request_id=people.shown(run.job.id),
         backend=run.settings.backend,
         models_used=account.models,
         requests_spent=spent,

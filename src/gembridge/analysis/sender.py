@@ -55,12 +55,11 @@ class Sender:
     def _fence(self, tx: Transaction) -> None:
         self._job.fence(tx)
         if not self.may_send(tx, 1):
-            raise _AtMaxRequests(self._max_requests or 0)
-
-
-class _AtMaxRequests(RequestFailed):
-    def __init__(self, most: int) -> None:
-        message = f"The job has used its {counted(most, 'request')}, since some had to be repeated or split."
-        fix = "Ask again, with a higher max_requests if need be. Finished work is kept."
-        super().__init__(FailureKind.DAILY_QUOTA, message, fix=fix, ends_job=True, max_requests=most)
-        self.code = "max_requests_exceeded"
+            raise RequestFailed(
+                FailureKind.DAILY_QUOTA,
+                f"The job has used its {counted(self._max_requests or 0, 'request')}: some were repeated or split.",
+                fix="Ask again, with a higher max_requests if need be. Finished work is kept.",
+                code="max_requests_exceeded",
+                ends_job=True,
+                max_requests=self._max_requests,
+            )

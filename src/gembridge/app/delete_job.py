@@ -7,14 +7,14 @@ from gembridge.errors import UsageError
 from gembridge.jobs.board import UnknownJob
 from gembridge.jobs.runner import has_live_owner
 from gembridge.services.shared import Services
-from gembridge.store import jobs, questions
+from gembridge.store import jobs, people, questions
 from gembridge.store.database import Transaction
 from gembridge.store.prune import delete_job as delete_rows
 from gembridge.store.questions import Digests
 
 
 async def delete_job(services: Services, job_id: str) -> None:
-    digests = await services.store.write(_delete, job_id)
+    digests = await services.store.write(_delete, people.own(job_id))
     await to_thread.run_sync(remove_texts, services.corpus, services.store, digests)
     await to_thread.run_sync(lambda: services.store.database.release_space(erase=True))
 
@@ -25,8 +25,8 @@ def _delete(tx: Transaction, job_id: str) -> Digests:
         raise UnknownJob(job_id)
     # Replies that are on their way would be stored after the deletion.
     if job and has_live_owner(job, tx.lease_horizon):
-        fix = f"Run `gembridge jobs cancel {job_id}`, and delete it once it has stopped."
-        raise UsageError("job_running", f"Job {job_id} is still running.", fix)
+        fix = "Stop it with `gembridge jobs cancel`, and delete it once it has stopped."
+        raise UsageError("job_running", f"Job {people.shown(job_id)} is still running.", fix)
     digests = questions.digests_only_of(tx, job_id)
     delete_rows(tx, job_id, digests)
     return digests

@@ -56,7 +56,7 @@ async def choose_for_one_request(services: Services, wanted: Routing, *, has_ima
 
 async def has_requests_left(services: Services, routing: Routing) -> bool:
     budget = await services.store.read(services.router.budget, routing)
-    return routing.wait_for_reset or any(budget.left_by_model.values())
+    return routing.wait_for_reset or bool(budget.left_today)
 
 
 async def submit_generation(

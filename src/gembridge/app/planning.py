@@ -204,7 +204,7 @@ class Investigating(_Planned):
             requests=requests,
             expected_seconds=round(requests * seconds_a_request(tx, budget, settings.config.window_seconds), 1),
             # With fewer requests left than it may use, it has fewer rounds.
-            fits_today=any(budget.left_by_model.values()),
+            fits_today=bool(budget.left_today),
             most_tokens_sent=None if is_whole else requests * limit,
         )
 

@@ -13,7 +13,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 from gembridge.sources.locate.roots import printable
-from gembridge.store import uploads
+from gembridge.store import tokens, uploads
 from gembridge.store.database import Transaction
 
 # A transfer that began in time may end this long after its ticket has expired.
@@ -56,6 +56,9 @@ async def _reserve(services: Services, given: TicketRequest) -> Ticket:
 
 async def check_open(services: Services, ticket: Ticket) -> None:
     now, found = await services.store.read(lambda tx: (tx.now, uploads.find(tx, [ticket.id]).get(ticket.id)))
+    is_revoked = await services.store.read(tokens.is_revoked, found.person) if found else False
+    if is_revoked:
+        raise not_found(ticket.id)
     if found and found.digest:
         raise already_uploaded(ticket.id)
     if now > ticket.expires_at:

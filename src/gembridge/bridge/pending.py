@@ -23,6 +23,7 @@ from gembridge.jobs.job import JobRun, NewJob, Outcome, Running
 from gembridge.jobs.waiting import REMINDER_SECONDS
 from gembridge.progress import READING_INPUT, Progress
 from gembridge.services.shared import Services
+from gembridge.store import people
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ _NOBODY_ASKED = GembridgeError(
 @dataclass
 class PendingCall:
     job: NewJob
+    stored_id: str
     began: float = field(default_factory=anyio.current_time)
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     changed: anyio.Event = field(default_factory=anyio.Event)
@@ -87,17 +89,20 @@ class PendingCalls:
     def __init__(self, services: Services, cancel_job: Callable[[str], Awaitable[object]]) -> None:
         self._services = services
         self._cancel_job = cancel_job
-        # Those that have a handle, by their job's id.
-        self.by_id: dict[str, PendingCall] = {}
+        # Those that have a handle, by their job's id as it is stored.
+        self._by_id: dict[str, PendingCall] = {}
+
+    def find(self, job_id: str) -> PendingCall | None:
+        return self._by_id.get(people.own(job_id))
 
     def begin(self, job: NewJob, start: Start, caller: Caller) -> PendingCall:
         """`job.fingerprint` is of the call's arguments. A repeat of a call that is still reading joins it."""
-        if (earlier := self.by_id.pop(job.id, None)) and earlier.result is None:
-            self.by_id[job.id] = earlier
+        if (earlier := self._by_id.pop(people.own(job.id), None)) and earlier.result is None:
+            self._by_id[earlier.stored_id] = earlier
             if earlier.job.fingerprint != job.fingerprint:
                 raise request_id_reused(job.id)
             return earlier
-        call = PendingCall(job)
+        call = PendingCall(job, people.own(job.id))
         consent = caller.consent and replace(caller.consent, ask_person=call.ask_person)
         self._services.tasks.start_soon(
             self._run, call, partial(start, replace(caller, report=call.report, consent=consent))
@@ -109,7 +114,9 @@ class PendingCalls:
         try:
             if not await self._wait(call, caller, seconds):
                 await self._give_handle(call)
-                return Running(call.job.id, anyio.current_time() - call.began, call.progress, JobKind.READING)
+                return Running(
+                    people.shown(call.stored_id), anyio.current_time() - call.began, call.progress, JobKind.READING
+                )
         except anyio.get_cancelled_exc_class():
             if not self._services.closing:
                 with anyio.CancelScope(shield=True):
@@ -123,7 +130,8 @@ class PendingCalls:
         self._forget(call)
         if isinstance(call.result, Exception):
             raise call.result
-        return call.result or call.job.id
+        # The owner may be following another person's call.
+        return people.shown(call.stored_id) if call.result in ("", call.job.id) else str(call.result)
 
     async def cancel(self, call: PendingCall) -> None:
         """Also its job, if that has just begun."""
@@ -132,7 +140,7 @@ class PendingCalls:
         self._forget(call)
         if call.result and isinstance(call.result, str):
             with suppress(GembridgeError):
-                await self._cancel_job(call.result)
+                await self._cancel_job(people.shown(call.stored_id) if call.result == call.job.id else call.result)
 
     async def _wait(self, call: PendingCall, caller: Caller, seconds: float | None) -> bool:
         """False if the time is up."""
@@ -180,7 +188,7 @@ class PendingCalls:
 
     async def _give_handle(self, call: PendingCall) -> None:
         if not call.has_handle:
-            call.has_handle, self.by_id[call.job.id] = True, call
+            call.has_handle, self._by_id[call.stored_id] = True, call
             try:
                 await self._services.jobs.run_placeholder(call.job, partial(self._as_job, call))
             except GembridgeError:
@@ -215,5 +223,5 @@ class PendingCalls:
         return Outcome.of_error(GembridgeError("cancelled", "The reading was cancelled.", "Ask again."), "cancelled")
 
     def _forget(self, call: PendingCall) -> None:
-        if self.by_id.get(call.job.id) is call:
-            del self.by_id[call.job.id]
+        if self._by_id.get(call.stored_id) is call:
+            del self._by_id[call.stored_id]

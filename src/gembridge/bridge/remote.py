@@ -90,6 +90,11 @@ class RemoteBackend(Backend):
         forecast = replace(here.forecast, requests_left_today=left, fits_today=fits, destination=None)
         if others and not quota["rows"]:
             forecast = replace(forecast, requests_left_today=None, reset_eta_pt=None)
+        # The owner's own row comes first, and has no limit.
+        if (own := next(iter(quota.get("people", ())), None)) and own["daily_requests"] is not None:
+            share = max(own["daily_requests"] - own["requests_today"], 0)
+            left = share if others else min(left, share)
+            forecast = replace(forecast, requests_left_today=left, fits_today=forecast.requests <= left)
         return replace(here, forecast=forecast, warnings=(_ESTIMATED_HERE, *here.warnings))
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:

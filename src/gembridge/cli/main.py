@@ -18,6 +18,7 @@ _GROUPS = (
     "worker",
     "setup",
     "keys",
+    "tokens",
     "allow",
     "undo",
     "quota",

@@ -1,5 +1,6 @@
 """`gembridge quota` and `gembridge calls`."""
 
+from collections import Counter
 from typing import Annotated
 
 from typer import Option, Typer
@@ -34,6 +35,10 @@ def quota(as_json: options.AsJson = False) -> None:
         left = "no daily limit" if row["rpd_left"] is None else f"{row['rpd_left']:,} left"
         where = f"{row['model']} at {row['base_url']}{' (private)' * bool(row['private'])}"
         print(one_line(f"{where}: {counted(row['requests_today'], 'request')} today, {left}"))
+    if everyone := found.get("people"):
+        print_table(
+            ["Person", "Requests today", "Spent today"], [[one["name"], *spending_cells(one)] for one in everyone]
+        )
     if not found["recommended_model"]:
         print(plain(found["why"]))
     resets = f"Resets {local_time(found['reset_eta_pt'])} · " if found["reset_eta_pt"] else ""
@@ -46,6 +51,7 @@ def calls(
     status: Annotated[str | None, Option(help="planned, ok, quota, http4xx, http5xx, network or blocked.")] = None,
     source: Annotated[str | None, Option(help="Only this caller: mcp, cli, script, ...")] = None,
     request_id: Annotated[str | None, Option(help="Only this job.")] = None,
+    person: Annotated[str | None, Option(help="Only this token's name, or `owner`.")] = None,
     files: Annotated[bool, Option("--files", help="Show which files left the machine, and when.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -54,7 +60,8 @@ def calls(
     from gembridge.intake.arguments import CallQuery, parse
 
     with exit_on_error(as_json=as_json):
-        query = parse(CallQuery, {"n": n, "model": model, "status": status, "source": source, "request_id": request_id})
+        wanted = {"n": n, "model": model, "status": status, "source": source, "request_id": request_id}
+        query = parse(CallQuery, {**wanted, "person": person})
         found = with_backend(lambda backend: backend.calls(query, only_with_files=files))
     if as_json:
         print_json([call.to_json(with_files=True) for call in found])
@@ -72,6 +79,16 @@ def calls(
                 for c in found
             ],
         )
+        if (by_person := Counter(call.person for call in found)).keys() != {"owner"}:
+            print(one_line("By person: " + ", ".join(f"{name} {count:,}" for name, count in by_person.most_common())))
+
+
+def spending_cells(person: JsonObject) -> list[str]:
+    most_requests, most_usd = person["daily_requests"], person["daily_usd"]
+    return [
+        f"{person['requests_today']:,}" + ("" if most_requests is None else f" of {most_requests:,}"),
+        f"${person['usd_today']:,.2f}" + ("" if most_usd is None else f" of ${most_usd:,.2f}"),
+    ]
 
 
 def _quota_cells(row: JsonObject) -> list[str]:

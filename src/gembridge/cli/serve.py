@@ -28,6 +28,7 @@ def stdio(
     no_screen_secrets: options.NoScreening = False,
     server: Server = None,
     remote: Annotated[bool, Option("--remote", help="The caller is on another machine, as over SSH.")] = False,
+    name: Annotated[str | None, Option(help="With --remote: the person, as `tokens add` named them.")] = None,
     scp_target: Annotated[
         str | None, Option(metavar="USER@HOST", help="How the caller's scp reaches this machine, for uploads.")
     ] = None,
@@ -35,6 +36,9 @@ def stdio(
     """Serve MCP on stdin and stdout. This is what a client starts."""
     if server and remote:
         raise BadParameter("--server is for the caller's own machine, and --remote for the gateway's. Give one.")
+    # An empty name, as from a variable that is not set, must not mean the owner.
+    if name is not None and not (remote and name):
+        raise BadParameter("--name needs a name, and --remote.")
     start_stdio(
         toolsets=options.toolset_names(toolsets),
         roots=root,
@@ -44,6 +48,7 @@ def stdio(
         screen_secrets=False if no_screen_secrets else None,
         server=server,
         remote=remote,
+        person=name or "",
         scp_target=scp_target,
     )
 

@@ -16,6 +16,7 @@ def start_stdio(
     screen_secrets: bool | None = None,
     server: str | None = None,
     remote: bool = False,
+    person: str = "",
     scp_target: str | None = None,
 ) -> None:
     with exit_on_error():
@@ -26,5 +27,7 @@ def start_stdio(
         from gembridge.server.stdio import serve_stdio
         from gembridge.server.tool import ServerOptions
 
-        serving = ServerOptions(toolsets=toolsets, remote=remote, tools_file=tools_file, inject=tuple(inject))
+        serving = ServerOptions(
+            toolsets=toolsets, remote=remote, person=person, tools_file=tools_file, inject=tuple(inject)
+        )
         run(lambda: serve_stdio(settings, serving))

@@ -204,6 +204,7 @@ class CallQuery(Arguments):
     )
     source: Name = Field(None, description="mcp, cli, script, ...")
     request_id: Name = Field(None, description="Only this job.")
+    person: SkipJsonSchema[Name] = None
 
 
 class TicketRequest(Arguments):

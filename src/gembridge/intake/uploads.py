@@ -24,7 +24,7 @@ from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.locate.listing import open_regular
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import Stream, list_inputs
-from gembridge.store import blobs, uploads
+from gembridge.store import blobs, people, uploads
 
 INBOX = "inbox"
 NEW_TICKET = "Get a new ticket from file_upload_ticket."
@@ -125,7 +125,8 @@ async def _take_from_inbox(services: Services, upload: uploads.Upload) -> None:
 
 async def sweep_inbox(services: Services) -> None:
     paths = await to_thread.run_sync(lambda: list((services.settings.home / INBOX).glob("[0-9a-f]" * 32)))
-    live = await services.store.read(uploads.find, [path.name for path in paths]) if paths else {}
+    with people.acting_for(people.OWNER):
+        live = await services.store.read(uploads.find, [path.name for path in paths]) if paths else {}
     for path in paths:
         if path.name not in live or live[path.name].digest:
             with suppress(OSError):

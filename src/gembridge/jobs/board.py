@@ -17,7 +17,7 @@ from gembridge.jobs.queue import NO_WORKER
 from gembridge.jobs.runner import LocalJob, Runner, has_live_owner, interruption
 from gembridge.jobs.waiting import JobWait
 from gembridge.progress import Progress, Reporter, unreported
-from gembridge.store import blobs, cache, jobs
+from gembridge.store import blobs, cache, jobs, people
 from gembridge.store.database import Store, Transaction
 from gembridge.store.jobs import JobRow
 from gembridge.store.outages import StoreUnavailable
@@ -30,7 +30,7 @@ QUEUED_SECONDS = 600
 class UnknownJob(UsageError):
     def __init__(self, job_id: str) -> None:
         fix = "Check the id with `gembridge jobs list`. Old jobs are pruned; ask again if it is gone."
-        super().__init__("unknown_job", f"There is no job {job_id!r}.", fix)
+        super().__init__("unknown_job", f"There is no job {people.shown(job_id)!r}.", fix)
 
 
 class JobBoard:
@@ -63,7 +63,7 @@ class JobBoard:
         """For a call that is still reading. A real job that has the id already is left as it is."""
 
         def create(tx: Transaction) -> JobRow | None:
-            earlier = jobs.get(tx, new.id)
+            earlier = jobs.get(tx, people.own(new.id))
             return None if earlier and not is_placeholder(earlier) else self._create(tx, new, None, resumable=False)
 
         with anyio.CancelScope(shield=True):
@@ -82,6 +82,7 @@ class JobBoard:
 
     async def wait(self, job_id: str, seconds: float | None = None, report: Reporter = unreported) -> Outcome | Running:
         """Follow a job for a while, or with None to its end. One that lost its owner is carried on."""
+        job_id = people.own(job_id)
         wait = JobWait(seconds, report, lambda: self.draining)
         if (local := self._local(job_id)) and (outcome := await wait.short_job_outcome(local)):
             return outcome
@@ -99,6 +100,7 @@ class JobBoard:
 
     async def cancel(self, job_id: str) -> Outcome:
         """Stop further requests. A job that has already ended keeps its outcome."""
+        job_id = people.own(job_id)
 
         def mark(tx: Transaction) -> Outcome:
             job = _find(tx, job_id)
@@ -116,11 +118,14 @@ class JobBoard:
 
     async def resume(self, job_id: str) -> None:
         """Let a cancelled, failed or partial job run again from its stored text; `wait` then carries it on."""
+        job_id = people.own(job_id)
 
         def reopen(tx: Transaction) -> None:
             job = _find(tx, job_id)
             if not job.resumable and job.state != "done":
-                raise UsageError("not_resumable", f"Job {job_id} is not an analysis.", "Start it again yourself.")
+                raise UsageError(
+                    "not_resumable", f"Job {people.shown(job_id)} is not an analysis.", "Start it again yourself."
+                )
             if job.state not in ("running", "done"):
                 jobs.amend(tx, job_id, state="running", outcome=None, progress=None)
                 # Otherwise the job would get the same truncated replies from the cache again.
@@ -129,7 +134,7 @@ class JobBoard:
         await self._store.write(reopen)
 
     async def find(self, job_id: str) -> Listed:
-        return await self._store.read(lambda tx: history.listed(tx, _find(tx, job_id)))
+        return await self._store.read(lambda tx: history.listed(tx, _find(tx, people.own(job_id))))
 
     async def newest(self, count: int, words: str = "", *, only_resumable: bool = False) -> list[Listed]:
         return await self._store.read(history.newest, count, words, only_resumable=only_resumable)
@@ -138,7 +143,8 @@ class JobBoard:
         self, tx: Transaction, new: NewJob, refusal: GembridgeError | None, *, resumable: bool
     ) -> JobRow | None:
         """The job, if it is to be started now."""
-        earlier, most_jobs = jobs.get(tx, new.id), self._most_jobs
+        job_id, most_jobs = people.own(new.id), self._most_jobs
+        earlier = jobs.get(tx, job_id)
         if earlier and is_placeholder(earlier):
             if resumable and earlier.state == "cancelled" and has_live_owner(earlier, tx.lease_horizon):
                 raise jobs.JobStopped
@@ -159,7 +165,7 @@ class JobBoard:
         if refusal:
             raise refusal
         job = JobRow(
-            id=new.id,
+            id=job_id,
             kind=str(new.kind),
             title=" ".join(new.title[:200].replace("\0", " ").split())[:80],
             source=new.source,
@@ -179,7 +185,7 @@ class JobBoard:
         elif not (resumable and self._queue):
             job = replace(job, owner=new_owner(), lease_until=tx.now + LEASE_SECONDS)
         jobs.put(tx, job, new.spec)
-        blobs.hold(tx, new.id, new.blobs)
+        blobs.hold(tx, job_id, new.blobs)
         return None if still_owned else job
 
     def _local(self, job_id: str) -> LocalJob | None:
@@ -219,10 +225,11 @@ class JobBoard:
                     return outcome
             elif waiting := await (self._queue or self._runner).dispatch(job):
                 progress = replace(waiting, done=progress.done, total=progress.total)
-        return Running(job_id, now - job.created_at, progress, job.kind)
+        return Running(people.shown(job_id), now - job.created_at, progress, job.kind)
 
 
 def _naming_job(job_id: str, error: GembridgeError) -> GembridgeError:
+    job_id = people.shown(job_id)
     fix = f"{error.fix} The job is kept: analyze_result or `gembridge jobs resume {job_id}` returns its result."
     return GembridgeError(error.code, error.message, fix, request_id=job_id)
 
@@ -248,12 +255,13 @@ def _progress(job: JobRow) -> Progress:
 
 
 def _cancelled(job: JobRow, progress: Progress) -> Outcome:
-    fix = f"Finished work is kept: ask again, or run `gembridge jobs resume {job.id}`."
+    job_id = people.shown(job.id)
+    fix = f"Finished work is kept: ask again, or run `gembridge jobs resume {job_id}`."
     error = GembridgeError("cancelled", "The job was cancelled.", fix if job.resumable else "Start it again if needed.")
     partial = (
         {"partial": {"done": progress.done, "total": progress.total}}
         if progress.done and not is_placeholder(job)
         else {}
     )
-    body = Failed({**error.to_json(), "status": "cancelled", "request_id": job.id, **partial})
+    body = Failed({**error.to_json(), "status": "cancelled", "request_id": job_id, **partial})
     return Outcome("cancelled", body, job.kind)

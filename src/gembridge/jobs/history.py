@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from gembridge.jobs.runner import has_live_owner
-from gembridge.store import calls, jobs, questions
+from gembridge.store import calls, jobs, people, questions
 from gembridge.store.database import Transaction
 from gembridge.store.jobs import JobRow
 
@@ -24,7 +24,8 @@ class Listed:
 def listed(tx: Transaction, job: JobRow) -> Listed:
     question, paths = questions.described(tx, job.id) or (job.title, [])
     is_owned = has_live_owner(job, tx.lease_horizon)
-    return Listed(job=job, is_owned=is_owned, question=question, paths=paths, cost=calls.cost_of(tx, job.id))
+    shown = replace(job, id=people.shown(job.id))
+    return Listed(job=shown, is_owned=is_owned, question=question, paths=paths, cost=calls.cost_of(tx, job.id))
 
 
 def newest(tx: Transaction, count: int, words: str, *, only_resumable: bool) -> list[Listed]:
@@ -34,7 +35,7 @@ def newest(tx: Transaction, count: int, words: str, *, only_resumable: bool) -> 
     def matching() -> Iterator[Listed]:
         for job in jobs.newest(tx, None if wanted else count, only_resumable=only_resumable):
             one = listed(tx, job)
-            about = "\n".join([job.id, one.question, *one.paths]).casefold()
+            about = "\n".join([one.job.id, one.question, *one.paths]).casefold()
             lacking = [word for word in wanted if word not in about]
             answer = _answer_of(tx, job.id).casefold() if lacking else ""
             if all(word in answer for word in lacking):

@@ -11,7 +11,7 @@ from gembridge.errors import CRASHED, GembridgeError
 from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import JobRun, Outcome, Work, WorkFinder
 from gembridge.progress import Progress
-from gembridge.store import blobs, jobs
+from gembridge.store import blobs, jobs, people
 from gembridge.store.database import Store, Transaction
 from gembridge.store.jobs import JobRow
 from gembridge.store.outages import OutageDeadline, retrying_until
@@ -113,7 +113,8 @@ class Runner:
     async def _execute(self, local: LocalJob, work: Work) -> None:
         outcome = None
         deadline = OutageDeadline()
-        with retrying_until(deadline):
+        # A worker or the owner may run anyone's job.
+        with retrying_until(deadline), people.acting_for(people.person_of(local.run.id)):
             async with anyio.create_task_group() as watching:
                 watching.start_soon(_end_when_cancelled, deadline)
                 try:

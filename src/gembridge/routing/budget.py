@@ -12,6 +12,7 @@ from gembridge.models.profile import Profile
 from gembridge.progress import counted, duration
 from gembridge.routing import days
 from gembridge.routing.policy import RequestFailed
+from gembridge.routing.shares import Share
 from gembridge.routing.slot_state import Exhausted, SlotState, one_per_pool
 from gembridge.routing.slots import Routing, Strength
 
@@ -21,6 +22,8 @@ class Budget:
     slot_states: Sequence[SlotState]
     now: float
     routing: Routing
+    # The caller's, on a gateway that gives them one.
+    share: Share | None = None
 
     @property
     def profile(self) -> Profile:
@@ -58,9 +61,14 @@ class Budget:
             left[state.slot.model.id] += state.left_today
         return dict(left)
 
+    @property
+    def left_today(self) -> int:
+        return self.requests_left(1)
+
     def requests_left(self, tokens: int) -> int:
         """How many requests of this size can be served today; a smaller model takes several for each."""
-        return sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today)
+        left = sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today)
+        return min(left, self.share.left) if self.share else left
 
     def requests_a_window(self, tokens: int) -> float:
         """A server of one's own is taken to answer in a window as many as it runs at once."""
@@ -85,6 +93,8 @@ class Budget:
         available = self.requests_left(tokens)
         if requests <= available:
             return
+        if self.share and available == self.share.left:
+            raise self.share.refusal(requests, self.now)
         if not any(state.left_today for state in self.slot_states):
             raise exhaustion(Exhausted(self.slot_states, self.now), self.routing)
         raise GembridgeError(

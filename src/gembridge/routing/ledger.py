@@ -8,11 +8,12 @@ from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Reply
 from gembridge.routing import days
 from gembridge.routing.policy import POLICIES, hold_for
+from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, SlotState, Wait, choose, states_of
 from gembridge.routing.slots import Routing, Slot, Strength, slots_for
 from gembridge.settings import Settings
 from gembridge.settings.keys import ApiKey
-from gembridge.store import calls, usage
+from gembridge.store import calls, people, usage
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Transaction
 
@@ -65,6 +66,10 @@ class Ledger:
     def reserve(
         self, tx: Transaction, routing: Routing, need: Need, purpose: Purpose, avoiding: Collection[str] = ()
     ) -> Reservation | Wait | Oversize | Exhausted:
+        if (share := share_of(tx, people.person_of(purpose.request_id))) and not share.left:
+            if not (routing.wait_for_reset and share.daily_requests):
+                raise share.refusal(1, tx.now)
+            return Wait(days.next_reset(tx.now) - tx.now, "the daily reset of your share")
         states = self.slot_states(tx, routing, avoiding)
         chosen = choose(
             states, need, tx.now, partial(usage.window, tx), wait_for_minute_limits=routing.wait_for_minute_limits

@@ -13,7 +13,7 @@ from gembridge.models.destination import Destination
 from gembridge.progress import Progress
 from gembridge.routing.context import RequestContext
 from gembridge.settings.variables import is_loopback
-from gembridge.store import cache
+from gembridge.store import cache, people
 from gembridge.store.database import Store, Transaction
 
 POLL_SECONDS = 0.2
@@ -38,7 +38,9 @@ class ParallelLimit:
         def claim(tx: Transaction) -> list[str]:
             context.fence(tx)
             keys = (f"parallel:{server}:{n}" for n in range(1 if context.one_at_a_time else destination.parallel))
-            return next(([key] for key in keys if cache.claim(tx, key, job_id, context.owner)), [])
+            # A server's slots are everyone's.
+            with people.acting_for(people.OWNER):
+                return next(([key] for key in keys if cache.claim(tx, key, job_id, context.owner)), [])
 
         waiting = Progress("waiting", f"Waiting for {destination.id}, which is busy")
         if self._lines[server].locked():
@@ -58,7 +60,7 @@ class ParallelLimit:
             yield
         finally:
             for key in held:
-                with anyio.CancelScope(shield=True), suppress(GembridgeError):
+                with anyio.CancelScope(shield=True), suppress(GembridgeError), people.acting_for(people.OWNER):
                     await self._store.write(cache.unclaim, key, context.owner)
                 self._released.set()
                 self._released = anyio.Event()

@@ -131,10 +131,17 @@ _SERVER_FIXES = {
 
 class RequestFailed(GembridgeError):
     def __init__(
-        self, kind: FailureKind, message: str, *, fix: str = "", ends_job: bool = False, **details: object
+        self,
+        kind: FailureKind,
+        message: str,
+        *,
+        fix: str = "",
+        code: str = "",
+        ends_job: bool = False,
+        **details: object,
     ) -> None:
         policy = POLICIES[kind]
-        super().__init__(policy.code, message, fix or policy.fix, **details)
+        super().__init__(code or policy.code, message, fix or policy.fix, **details)
         self.ends_job = ends_job or policy.ends_job
 
 

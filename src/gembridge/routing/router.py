@@ -25,10 +25,12 @@ from gembridge.routing.ledger import Ledger, Reservation, Timing
 from gembridge.routing.parallel import ParallelLimit
 from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge, describe, failed_at_server, jittered
 from gembridge.routing.refusals import as_too_large, not_waiting
+from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, Wait
 from gembridge.routing.slots import Routing, Slot, Strength
 from gembridge.routing.truncation import padded
 from gembridge.settings import Settings
+from gembridge.store import people
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Store, Transaction
 
@@ -82,7 +84,7 @@ class Router:
     def budget(self, tx: Transaction, routing: Routing) -> Budget:
         """Also takes up the token densities that other processes have learned."""
         self._densities.load(tx, routing)
-        return Budget(self._ledger.slot_states(tx, routing), tx.now, routing)
+        return Budget(self._ledger.slot_states(tx, routing), tx.now, routing, share_of(tx, people.current()))
 
     async def generate(
         self,

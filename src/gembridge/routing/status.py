@@ -7,6 +7,7 @@ from functools import partial
 from gembridge.models.destination import UNLIMITED, limits_of
 from gembridge.routing import days
 from gembridge.routing.ledger import Ledger
+from gembridge.routing.shares import Spending, spending
 from gembridge.routing.slot_state import SlotState
 from gembridge.routing.slots import Routing, Strength, project_of_provider
 from gembridge.settings import Settings
@@ -58,6 +59,8 @@ class QuotaStatus:
     reset_eta_pt: str | None
     backend: str
     counters: dict[str, int]
+    # Empty unless the gateway has tokens for several people.
+    people: Sequence[Spending]
 
 
 def quota_status(tx: Transaction, ledger: Ledger, settings: Settings) -> QuotaStatus:
@@ -88,6 +91,7 @@ def quota_status(tx: Transaction, ledger: Ledger, settings: Settings) -> QuotaSt
         reset_eta_pt=days.iso(days.next_reset(tx.now)) if has_days else None,
         backend=settings.backend,
         counters=calls.count_by_status(tx, days.midnight(tx.now, days_ahead=0)),
+        people=spending(tx),
     )
 
 

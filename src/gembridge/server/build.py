@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 import mcp_types as types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp.server.session import ServerSession
@@ -26,6 +27,7 @@ from gembridge.server.tool import ServerOptions, Tool, Toolset
 from gembridge.server.toolsets.results import ANALYZE_RESULT
 from gembridge.services.shared import Services
 from gembridge.sources.locate.roots import Roots
+from gembridge.store import people
 
 TOOLSETS = ("analysis", "uploads", "quota", "vision", "agent", "commands")
 QUOTA_URI = "quota://status"
@@ -62,7 +64,8 @@ class GembridgeServer(Server[Any]):
             )
         # Replicas share the token, so any of them can take the second round of a question to the person.
         key = hashlib.sha256(f"state:{services.settings.token or secrets.token_hex()}".encode()).digest()
-        self.middleware.append(RequestStateBoundary(RequestStateSecurity(keys=[key]), default_audience="gembridge"))
+        sealed = RequestStateSecurity(keys=[key], bind_principal=lambda _context: people.current() or None)
+        self.middleware += [self._act_for_caller, RequestStateBoundary(sealed, default_audience="gembridge")]
         for toolset in self._toolsets:
             if toolset.background:
                 services.tasks.start_soon(toolset.background, self._announce_change)
@@ -75,6 +78,18 @@ class GembridgeServer(Server[Any]):
         if any(tool.defers for tool in tools):
             tools.append(ANALYZE_RESULT)
         return {tool.name: tool for tool in tools}
+
+    async def _act_for_caller(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        """Over HTTP the guard has said who is calling."""
+        if self._serving.person:
+            from gembridge.server.signing_in import require_name
+
+            try:
+                await require_name(self.backend.services, self._serving.person)
+            except GembridgeError as error:
+                raise MCPError(types.INVALID_REQUEST, str(error)) from None
+        with people.acting_for(ctx.request.user.username if ctx.request else self._serving.person):
+            return await call_next(ctx)
 
     async def _list_tools(self, context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:

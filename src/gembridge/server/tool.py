@@ -138,6 +138,8 @@ class ServerOptions:
 
     toolsets: tuple[str, ...] | None = None
     remote: bool = False
+    # Over stdio, the name of the person whose work it does. Empty for the owner.
+    person: str = ""
     tools_file: Path | None = None
     inject: tuple[str, ...] = ()
 

@@ -6,6 +6,7 @@ from sqlalchemy import bindparam, delete, select
 
 from gembridge.store.database import Transaction
 from gembridge.store.owners import has_died
+from gembridge.store.people import own, shown
 from gembridge.store.schema import answers, claims, cuts, jobs
 
 _FRESH = (answers.c.created_at > bindparam("since")) | (answers.c.job_id == bindparam("job_id"))
@@ -30,21 +31,27 @@ _CUTS = select(cuts.c.body).where(cuts.c.key == bindparam("key"))
 
 def get(tx: Transaction, key: str, own_key: str, *, tier: int, max_age: float, job_id: str) -> str | None:
     """The best answer of `tier` or stronger. A job's own answers do not age."""
-    return tx.execute(_GET, key=key, own_key=own_key, tier=tier, since=tx.now - max_age, job_id=job_id).scalar()
+    keys = {"key": own(key), "own_key": own(own_key)}
+    return tx.execute(_GET, **keys, tier=tier, since=tx.now - max_age, job_id=job_id).scalar()
 
 
 def present(tx: Transaction, keys: Sequence[str], *, tier: int, max_age: float) -> set[str]:
-    batches = (keys[start : start + 500] for start in range(0, len(keys), 500))
+    batches = ([own(key) for key in keys[start : start + 500]] for start in range(0, len(keys), 500))
     since = tx.now - max_age
-    return {key for batch in batches for key in tx.execute(_PRESENT, keys=batch, tier=tier, since=since).scalars()}
+    return {
+        shown(key) for batch in batches for key in tx.execute(_PRESENT, keys=batch, tier=tier, since=since).scalars()
+    }
 
 
 def put(tx: Transaction, key: str, body: str, *, tier: int, job_id: str) -> None:
-    tx.put(answers, {"key": key, "tier": tier, "body": body, "size": len(body), "job_id": job_id, "created_at": tx.now})
+    tx.put(
+        answers,
+        {"key": own(key), "tier": tier, "body": body, "size": len(body), "job_id": job_id, "created_at": tx.now},
+    )
 
 
 def forget(tx: Transaction, key: str) -> None:
-    tx.execute(delete(answers).where(answers.c.key == key))
+    tx.execute(delete(answers).where(answers.c.key == own(key)))
 
 
 def forget_run(tx: Transaction, job_id: str, run: str) -> None:
@@ -54,20 +61,20 @@ def forget_run(tx: Transaction, job_id: str, run: str) -> None:
 
 def claim(tx: Transaction, key: str, job_id: str, owner: str) -> bool:
     """False while a live job holds the claim."""
-    claimant = tx.execute(_CLAIMANT, key=key, horizon=tx.lease_horizon).scalar()
+    claimant = tx.execute(_CLAIMANT, key=own(key), horizon=tx.lease_horizon).scalar()
     if claimant and not has_died(claimant):
         return False
-    tx.put(claims, {"key": key, "job_id": job_id, "owner": owner})
+    tx.put(claims, {"key": own(key), "job_id": job_id, "owner": owner})
     return True
 
 
 def unclaim(tx: Transaction, key: str, owner: str) -> None:
-    tx.execute(_UNCLAIM, key=key, owner=owner)
+    tx.execute(_UNCLAIM, key=own(key), owner=owner)
 
 
 def get_cuts(tx: Transaction, key: str) -> str | None:
-    return tx.execute(_CUTS, key=key).scalar()
+    return tx.execute(_CUTS, key=own(key)).scalar()
 
 
 def put_cuts(tx: Transaction, key: str, body: str) -> None:
-    tx.put(cuts, {"key": key, "body": body, "updated_at": tx.now})
+    tx.put(cuts, {"key": own(key), "body": body, "updated_at": tx.now})

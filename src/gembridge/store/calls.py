@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from gembridge.errors import JsonObject
+from gembridge.store import people
 from gembridge.store.database import Transaction
 from gembridge.store.schema import calls
 
@@ -17,14 +18,12 @@ FAILED = ("quota", "http4xx", "http5xx", "network")
 
 _INSERT = insert(calls).returning(calls.c.id)
 _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
-_PAID_BY_JOB = (
-    (calls.c.request_id == bindparam("request_id"))
-    & (calls.c.kind != "count")
-    & (calls.c.kind != "upload")
-    & (calls.c.clears_at > 0)
-)
-_SPENT = select(func.count()).where(_PAID_BY_JOB, calls.c.run == bindparam("run"))
-_COST = select(func.count(), func.sum(calls.c.tokens_in), func.sum(calls.c.tokens_out)).where(_PAID_BY_JOB)
+_USED_QUOTA = (calls.c.kind != "count") & (calls.c.kind != "upload") & (calls.c.clears_at > 0)
+_OF_JOB = calls.c.request_id == bindparam("request_id")
+_SPENT = select(func.count()).where(_USED_QUOTA, _OF_JOB, calls.c.run == bindparam("run"))
+_COST = select(func.count(), *map(func.sum, (calls.c.tokens_in, calls.c.tokens_out, calls.c.usd))).where(_USED_QUOTA)
+_COST_OF_JOB = _COST.where(_OF_JOB)
+_COST_OF_PERSON = _COST.where(calls.c.person == bindparam("person"), calls.c.ts >= bindparam("since"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +58,7 @@ class CallRecord:
     overflow_tier: str | None
     bytes: int
     files: tuple[str, ...]
+    person: str = people.OWNERS_NAME
 
     def to_json(self, *, with_files: bool) -> JsonObject:
         row = {**vars(self), "ts_iso": datetime.fromtimestamp(self.ts, UTC).isoformat(timespec="seconds")}
@@ -70,6 +70,7 @@ class Cost:
     requests: int
     tokens_in: int
     tokens_out: int
+    usd: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +80,13 @@ class CallFilter:
     status: str | None = None
     source: str | None = None
     request_id: str | None = None
+    person: str | None = None
     only_with_files: bool = False
 
 
 def add(tx: Transaction, purpose: Purpose, **columns: Any) -> int:
     row = {**vars(purpose), "files": json.dumps(purpose.files), "ts": tx.now, **columns}
+    row["person"] = people.person_of(purpose.request_id)
     call_id: int = tx.execute(_INSERT, **row).scalar_one()
     return call_id
 
@@ -104,7 +107,11 @@ def spent(tx: Transaction, request_id: str, run: str) -> int:
 
 def cost_of(tx: Transaction, request_id: str) -> Cost:
     """Of all the runs of a job."""
-    return Cost(*(int(total or 0) for total in tx.execute(_COST, request_id=request_id).one()))
+    return _cost(*tx.execute(_COST_OF_JOB, request_id=request_id).one())
+
+
+def cost_by(tx: Transaction, person: str, since: float) -> Cost:
+    return _cost(*tx.execute(_COST_OF_PERSON, person=person, since=since).one())
 
 
 def failures_by_model(tx: Transaction, since: float) -> dict[str, int]:
@@ -122,24 +129,30 @@ def typical_seconds(tx: Transaction, model: str | None = None) -> float | None:
 
 def count_by_status(tx: Transaction, since: float) -> dict[str, int]:
     query = select(calls.c.status, func.count()).where(calls.c.ts >= since, calls.c.kind.in_(PAID_KINDS))
-    return dict(tx.execute(query.group_by(calls.c.status)).all())
+    return dict(tx.execute(query.where(people.visible(calls.c.request_id)).group_by(calls.c.status)).all())
 
 
 def newest(tx: Transaction, wanted: CallFilter) -> list[CallRecord]:
-    query = select(calls).order_by(calls.c.id.desc()).limit(wanted.n)
+    query = select(calls).where(people.visible(calls.c.request_id)).order_by(calls.c.id.desc()).limit(wanted.n)
     for name in ("model", "status", "source"):
         if value := getattr(wanted, name):
             query = query.where(calls.c[name] == value)
     if wanted.request_id:
-        query = query.where(
-            (calls.c.request_id == wanted.request_id) | (calls.c.request_id + ":" + calls.c.step == wanted.request_id)
-        )
+        stored = people.own(wanted.request_id)
+        query = query.where((calls.c.request_id == stored) | (calls.c.request_id + ":" + calls.c.step == stored))
+    if wanted.person:
+        query = query.where(calls.c.person == (people.OWNER if wanted.person == people.OWNERS_NAME else wanted.person))
     if wanted.only_with_files:
         query = query.where(calls.c.files != "[]")
     return [_to_call(row._asdict()) for row in tx.execute(query)]
 
 
+def _cost(requests: int, tokens_in: int | None, tokens_out: int | None, usd: float | None) -> Cost:
+    return Cost(requests, int(tokens_in or 0), int(tokens_out or 0), usd or 0)
+
+
 def _to_call(row: JsonObject) -> CallRecord:
     row["files"] = tuple(json.loads(row["files"]))
-    row["request_id"] += f":{row['step']}" if row["step"] else ""
+    row["request_id"] = people.shown(row["request_id"]) + (f":{row['step']}" if row["step"] else "")
+    row["person"] = row["person"] or people.OWNERS_NAME
     return CallRecord(**{name: row[name] for name in CallRecord.__dataclass_fields__})

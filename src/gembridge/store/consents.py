@@ -9,7 +9,9 @@ from typing import Literal, TypeAlias
 
 from sqlalchemy import delete, select
 
+from gembridge.store import people
 from gembridge.store.database import Transaction
+from gembridge.store.people import own, shown
 from gembridge.store.schema import consents
 
 # `confirmed` is the agent's word after a notice; `approved` and `declined` are the person's own.
@@ -37,12 +39,14 @@ _folder_key = lru_cache(256)(key_of)
 
 def record(tx: Transaction, keys: Collection[str], stage: Stage, seconds: float, listing: str = "") -> None:
     terms = {"stage": stage, "listing": listing, "expires_at": tx.now + seconds}
-    tx.put(consents, *({"subject": key, **terms} for key in keys))
+    tx.put(consents, *({"subject": own(key), **terms} for key in keys))
 
 
 def current(tx: Transaction) -> list[Consent]:
     rows = tx.execute(select(consents).where(consents.c.expires_at > tx.now))
-    return [Consent(row.subject, row.stage, row.expires_at, row.listing) for row in rows]
+    # Not even the owner is covered by what another has agreed to.
+    given = (row for row in rows if people.person_of(row.subject) == people.current())
+    return [Consent(shown(row.subject), row.stage, row.expires_at, row.listing) for row in given]
 
 
 def forget_refusals(tx: Transaction, folder_key: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 from sqlalchemy import bindparam, delete, func, select, update
 
 from gembridge.errors import GembridgeError
+from gembridge.store import people
 from gembridge.store.database import Transaction
 from gembridge.store.schema import job_specs, jobs
 
@@ -55,7 +56,7 @@ def get(tx: Transaction, job_id: str) -> JobRow | None:
 
 
 def newest(tx: Transaction, count: int | None, *, only_resumable: bool = False) -> list[JobRow]:
-    query = select(*(column for column in jobs.c if column.name != "outcome"))
+    query = select(*(column for column in jobs.c if column.name != "outcome")).where(people.visible(jobs.c.id))
     query = query.where(jobs.c.resumable) if only_resumable else query
     return [JobRow(**row._asdict()) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(count))]
 

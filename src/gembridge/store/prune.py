@@ -228,7 +228,7 @@ def _due_conversations(keep: Retention, tx: Transaction) -> Sequence[str]:
     since = tx.now - keep.conversation_days * DAY
     quiet = select(c.session_id).group_by(c.session_id).having(func.max(c.created_at) < since)
     in_use = select(s.claims.c.key).where(s.claims.c.job_id.in_(_RUNNING))
-    return tx.execute(quiet.where((conversations.CLAIM + c.session_id).not_in(in_use))).scalars().all()
+    return tx.execute(quiet.where((c.session_id + conversations.CLAIM).not_in(in_use))).scalars().all()
 
 
 def _due_blobs(keep: Retention, spared_seconds: float, tx: Transaction) -> list[str]:

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import ColumnElement, insert, select, update
 
 from gembridge.store.database import Transaction
+from gembridge.store.people import own, shown
 from gembridge.store.schema import jobs, questions
 
 # Of a digest. A repository has thousands, and this much tells them apart.
@@ -49,7 +50,7 @@ class Asked:
 
 def add(tx: Transaction, job_id: str, task: str, paths: Sequence[str], digests: Digests) -> None:
     """`digests` name all that is stored for it by content. A repeat that joined the job changes nothing."""
-    packed = b"".join(sorted(digests.beginnings))
+    job_id, packed = own(job_id), b"".join(sorted(digests.beginnings))
     row = {"job_id": job_id, "created_at": tx.now, "task": task, "paths": json.dumps(paths), "digests": packed}
     if not tx.execute(select(questions.c.job_id).where(questions.c.job_id == job_id)).first():
         grown = update(jobs).where(jobs.c.id == job_id).values(size=jobs.c.size + len(task) + len(packed))
@@ -57,12 +58,15 @@ def add(tx: Transaction, job_id: str, task: str, paths: Sequence[str], digests: 
 
 
 def add_to_session(tx: Transaction, job_id: str, session_id: str, folder: str, inputs: str) -> None:
-    values = {"session_id": session_id, "folder": folder, "inputs": inputs}
-    tx.execute(update(questions).where(questions.c.job_id == job_id, questions.c.session_id.is_(None)).values(values))
+    values = {"session_id": own(session_id), "folder": folder, "inputs": inputs}
+    tx.execute(
+        update(questions).where(questions.c.job_id == own(job_id), questions.c.session_id.is_(None)).values(values)
+    )
 
 
 def session(tx: Transaction, name: str) -> list[Asked]:
     """Oldest first. The id of any job in a session names that session too."""
+    name = own(name)
     of_job = tx.execute(select(questions.c.session_id).where(questions.c.job_id == name)).scalar()
     return _asked(tx, questions.c.session_id == name) or (
         _asked(tx, questions.c.session_id == of_job) if of_job else []
@@ -76,7 +80,7 @@ def last_session_in(tx: Transaction, folder: str) -> str | None:
 
 def described(tx: Transaction, job_id: str) -> tuple[str, list[str]] | None:
     """Its task and its paths."""
-    row = tx.execute(select(questions.c.task, questions.c.paths).where(questions.c.job_id == job_id)).first()
+    row = tx.execute(select(questions.c.task, questions.c.paths).where(questions.c.job_id == own(job_id))).first()
     return (row.task, json.loads(row.paths)) if row else None
 
 
@@ -91,4 +95,5 @@ def digests_only_of(tx: Transaction, job_id: str) -> Digests:
 
 def _asked(tx: Transaction, which: ColumnElement[bool]) -> list[Asked]:
     query = select(*(questions.c[name] for name in Asked.__dataclass_fields__)).where(which)
-    return [Asked(*row) for row in tx.execute(query.order_by(questions.c.created_at))]
+    found = (Asked(*row) for row in tx.execute(query.order_by(questions.c.created_at)))
+    return [replace(one, job_id=shown(one.job_id), session_id=shown(one.session_id)) for one in found]

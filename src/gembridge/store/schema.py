@@ -1,11 +1,11 @@
-"""The tables. Times are seconds since the epoch, by the database's clock."""
+"""The tables. Times are seconds since the epoch, by the database's clock. `people` says whose a row is."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, false
 
 from gembridge.store.text import Text
 
 # A change to a table, or to the JSON kept in one, raises this and comes with a revision in migrations/versions.
-VERSION = 4
+VERSION = 5
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -46,6 +46,10 @@ calls = Table(
     Column("files", Text, nullable=False),
     # When the call stops counting against the per-minute limits; 0 if it never did.
     Column("clears_at", Double, nullable=False),
+    Column("person", Text, nullable=False, server_default=""),
+    # What it cost, at that day's prices.
+    Column("usd", Double),
+    Index("ix_calls_by_person", "person", "ts"),
     Index("ix_calls_in_window", "clears_at", "project", "model", "tokens_in"),
     sqlite_autoincrement=True,
 )
@@ -237,6 +241,18 @@ uploads = Table(
     Column("created_at", Double, nullable=False),
     # When the row and its blob may be pruned.
     Column("expires_at", Double, nullable=False),
+    Column("person", Text, nullable=False, server_default=""),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("digest", Text, index=True),
+    Column("created_at", Double, nullable=False),
+    Column("used_at", Double),
+    Column("daily_requests", Integer),
+    Column("daily_usd", Double),
 )
 
 agent_sessions = Table(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import func, select, update
 
-from gembridge.store import blobs
+from gembridge.store import blobs, people
 from gembridge.store.database import Transaction
 from gembridge.store.schema import uploads
 
@@ -17,16 +17,18 @@ class Upload:
     size: int
     # None until the bytes have arrived.
     digest: str | None
+    person: str
 
 
 def add(tx: Transaction, upload_id: str, filename: str, size: int, *, expires_at: float) -> None:
-    row = {"id": upload_id, "filename": filename, "size": size, "digest": None}
+    row = {"id": upload_id, "filename": filename, "size": size, "digest": None, "person": people.current()}
     tx.put(uploads, {**row, "created_at": tx.now, "expires_at": expires_at})
 
 
 def find(tx: Transaction, ids: Collection[str]) -> dict[str, Upload]:
     c, wanted = uploads.c, list(ids)
-    query = select(c.id, c.filename, c.size, c.digest).where(c.expires_at > tx.now)
+    query = select(c.id, c.filename, c.size, c.digest, c.person).where(c.expires_at > tx.now)
+    query = query.where(c.person == people.current()) if people.current() else query
     batches = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
     return {row.id: Upload(*row) for batch in batches for row in tx.execute(query.where(c.id.in_(batch)))}
 

@@ -25,7 +25,7 @@ class Inquiry:
 
     def is_todays_last(self, budget: Budget) -> bool:
         """Asking for lookups with the day's last request would waste it."""
-        return not self.options.routing.wait_for_reset and sum(budget.left_by_model.values()) <= 1
+        return not self.options.routing.wait_for_reset and budget.left_today <= 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,7 +56,7 @@ async def generate(run: AnalysisRun, generation: Generation) -> Answer:
     if generation.session_id is None:
         reply, _ = await _answer(run, generation, [], generation.system)
     else:
-        async with run.cache.claimed(conversations.CLAIM + generation.session_id):
+        async with run.cache.claimed(generation.session_id + conversations.CLAIM):
             reply, dropped = await _take_turn(run, generation, generation.session_id)
     run.account.add(reply)
     draft = AnswerDraft(

@@ -191,6 +191,7 @@ def _next_steps(settings: Settings, configured: Configured, tunnel: str, url: st
         f"Over HTTP: keep `{tunnel}` running, and add the http entry, with GEMINI_MCP_TOKEN from "
         f"{settings.home / '.env'} in the client's environment.",
         f"To keep using local paths: with the tunnel up, start `gembridge stdio --server {url}`.",
+        "For a second person: on the server, run `gembridge tokens add NAME`, and give them that token, not yours.",
         "Check it with `gembridge remote status`, and `gembridge remote smoke`, which spends one request.",
     ]
     if settings.environ.get("GEMINI_MCP_TOKEN", "").strip() not in ("", configured.token):

@@ -45,8 +45,9 @@ def steps(outcome: SetupResult) -> list[str]:
             todo.append("Start `gembridge worker` on at least one machine.")
         else:
             todo.append(
-                "Start `gembridge serve` here. On each other machine, set GEMINI_MCP_TOKEN to its value in "
-                f"{settings.home / '.env'} and run `gembridge setup --server-url URL`."
+                "Start `gembridge serve` here, and run `gembridge tokens add NAME` for each person. On their machine, "
+                "they set that token as GEMINI_MCP_TOKEN and run `gembridge setup --server-url URL`. The one in "
+                f"{settings.home / '.env'} is the owner's, and sees everyone's work."
             )
     if outcome.deploy_error:
         return [*todo, "Run setup again. No client was changed."]

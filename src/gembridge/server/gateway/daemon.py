@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -36,7 +36,8 @@ HANDLES_SECONDS = 3
 
 
 class Daemon:
-    def __init__(self, services: Services, listener: Listener) -> None:
+    def __init__(self, services: Services, listener: Listener, routes: Sequence[Route]) -> None:
+        self.routes = routes
         self.url = listener.url
         self._services = services
         self._listener = listener
@@ -85,14 +86,14 @@ async def running(settings: Settings, serving: ServerOptions) -> AsyncIterator[D
         sessions = StreamableHTTPSessionManager(server, max_request_body_size=int(config.serve.max_body_mb * MIB))
         mcp = Route("/mcp", StreamableHTTPASGIApp(sessions))
         routes = [mcp, upload_route(services), *rest.routes(server.backend), *forwarded.routes(server.backend)]
-        app = Guard(Router(routes, default=_no_route), settings, {forwarded.ANALYSES_PATH: config.input.max_total_mb})
+        app = Guard(Router(routes, default=_no_route), services, {forwarded.ANALYSES_PATH: config.input.max_total_mb})
         # Opened now, so that a home that cannot be used stops the start rather than the first call.
         _ = services.jobs
         listener = Listener(app, config.serve.bind, config.serve.port)
         async with sessions.run(), anyio.create_task_group() as tasks:
             tasks.start_soon(listener.serve)
             try:
-                yield Daemon(services, listener)
+                yield Daemon(services, listener, routes)
             finally:
                 services.closing = True
                 tasks.cancel_scope.cancel()

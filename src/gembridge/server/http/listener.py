@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gembridge.errors import GembridgeError
-from gembridge.server.http.guard import in_url
+from gembridge.server.http.guard import in_url, is_unfinished
 from gembridge.server.http.replies import refusal
 
 RETRY_AFTER_RESTART_SECONDS = 5
@@ -99,7 +99,7 @@ class Listener:
                 del self._open[request]
         if request.cancelled_caught and last is None:
             await refusal(shutting_down())(scope, receive, send)
-        elif request.cancelled_caught and last and last.get("more_body", last["type"] == "http.response.start"):
+        elif request.cancelled_caught and last and is_unfinished(last):
             await send({"type": "http.response.body"})
 
 

@@ -9,6 +9,6 @@ from gembridge.services.shared import Services
 
 
 def open_upload_port(services: Services) -> str:
-    listener = Listener(Guard(Router([upload_route(services)]), services.settings), "127.0.0.1", 0)
+    listener = Listener(Guard(Router([upload_route(services)]), services), "127.0.0.1", 0)
     services.tasks.start_soon(listener.serve)
     return listener.url

@@ -18,7 +18,7 @@ _STATUS = {
     410: ("ticket_expired",),
     413: ("request_too_large", "size_mismatch", "file_too_large", "input_too_large", "prompt_too_large"),
     421: ("host_not_allowed",),
-    429: ("too_many_jobs", "quota_exhausted", "plan_budget_insufficient"),
+    429: ("too_many_jobs", "quota_exhausted", "plan_budget_insufficient", "share_exhausted"),
     500: ("internal",),
     503: ("shutting_down", "no_api_key", "store_unavailable", "no_worker"),
     507: ("store_full",),

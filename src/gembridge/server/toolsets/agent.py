@@ -19,6 +19,7 @@ from gembridge.server.tool import ServerOptions, Tool, ToolCall, ToolResult, Too
 from gembridge.services.shared import Services
 from gembridge.settings.config import Approval
 from gembridge.sources.locate.roots import Roots
+from gembridge.store import people
 
 if TYPE_CHECKING:
     from gembridge.app.delegate import Delegator
@@ -60,8 +61,9 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
     if serving.remote and not services.settings.config.remote.agent:
         return Toolset(tools=list)
 
+    # One for each person, since its warm CLI and relay outlive a call, and go on acting for whoever started them.
     @cache
-    def delegator() -> "Delegator":
+    def delegator(_person: str) -> "Delegator":
         from gembridge.app.delegate import Delegator
         from gembridge.server.http.listener import Listener
 
@@ -69,7 +71,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
 
     async def handle(call: ToolCall, arguments: Mapping[str, Any]) -> ToolResult:
         try:
-            return await _delegate(delegator(), call, parse(Delegation, arguments))
+            return await _delegate(delegator(people.current()), call, parse(Delegation, arguments))
         except InputRequired:
             raise
         except NeedsConfirmation as needed:

@@ -11,7 +11,7 @@ async def _analyze_result(call: ToolCall, given: Result) -> ToolResult:
     from gembridge.server.toolsets.agent import in_agent_shape
 
     job_id, _, field = given.request_id.strip().partition("/")
-    pending = call.backend.pending.by_id.get(job_id)
+    pending = call.backend.pending.find(job_id)
     try:
         if pending and not given.cancel:
             return await call.result_of_pending(pending, given.wait_seconds)

@@ -1,0 +1,117 @@
+import json
+import threading
+
+import anyio
+import pytest
+from mcp.shared.exceptions import MCPError
+
+from tests.fake_gemini import faults
+from tests.server.people.gateway import command, join, shared_gateway
+from tests.support.daemons import plain_http, serve
+from tests.support.in_process import run_in_process
+from tests.support.world import log_text, until
+
+pytestmark = pytest.mark.slow
+
+LARGE = {"task": "List every FACT.", "body": log_text(120), "chunk_tokens": 2200}
+
+
+def test_a_token_is_printed_once_and_only_its_hash_is_kept(world):
+    def tokens(*args, status=0):
+        return run_in_process(("tokens", *args), env=world.env, cwd=world.project, status=status)
+
+    [token] = tokens("add", "alice", "--daily-requests", 5).stdout.splitlines()
+    assert len(token) > 40 and not any(token.encode() in f.read_bytes() for f in world.home.rglob("*") if f.is_file())
+    assert "token_exists" in tokens("add", "alice", status=2).stderr
+    for name in ("Alice", "owner", "a~b", "", "a b"):
+        assert "cannot be a token's name" in tokens("add", name, status=2).stderr
+    assert "unknown_token" in tokens("revoke", "bob", status=2).stderr
+
+    tokens("revoke", "alice")
+    assert "revoked" in tokens("list").stdout
+    assert tokens("add", "alice", "--daily-usd", 2).stdout.strip() != token
+    [row] = json.loads(tokens("list", "--json").stdout)
+    assert (row["name"], row["has_token"], row["daily_requests"], row["daily_usd"]) == ("alice", True, 5, 2)
+    tokens("set", "alice", "--unlimited", "--daily-usd", 1)
+    [row] = json.loads(tokens("list", "--json").stdout)
+    assert (row["daily_requests"], row["daily_usd"], row["last_used_at"]) == (None, 1, None)
+
+
+async def test_twenty_racing_calls_on_two_replicas_never_exceed_a_share(either, gemini):
+    async with shared_gateway(either) as owner, serve(either) as second:
+        alice, bob = await join(either, owner, "alice", "--daily-requests", 7), await join(either, owner, "bob")
+        statuses = []
+
+        async def call(number):
+            replica = (owner, second)[number % 2]
+            response = await replica.http.post("/v1/complete", json={"prompt": f"Say {number}"}, headers=alice.bearer)
+            statuses.append((response.status_code, response.json().get("error")))
+
+        async with anyio.create_task_group() as calls:
+            for number in range(20):
+                calls.start_soon(call, number)
+        assert sorted(statuses) == [(200, None)] * 7 + [(429, "share_exhausted")] * 13 and len(gemini.generations) == 7
+        assert [(await one.complete(prompt="Hello")).status_code for one in (bob, owner)] == [200, 200]
+        own = (await alice.http.get("/v1/quota", headers=alice.bearer)).json()["people"]
+        assert [(row["name"], row["requests_today"], row["daily_requests"]) for row in own] == [("alice", 7, 7)]
+
+    rows = json.loads(await command(either, "tokens", "list", "--json"))
+    assert [(row["name"], row["requests_today"], bool(row["last_used_at"])) for row in rows] == [
+        ("alice", 7, True),
+        ("bob", 1, True),
+    ]
+    for printed in (await command(either, "quota"), await command(either, "calls")):
+        assert all(name in printed for name in ("alice", "bob", "owner"))
+    assert len(json.loads(await command(either, "calls", "--person", "alice", "--json"))) == 7
+
+
+async def test_a_plan_that_does_not_fit_a_share_is_refused_before_it_spends(world, gemini):
+    world.limit()
+    async with serve(world) as owner:
+        alice = await join(world, owner, "alice", "--daily-requests", 3)
+        async with alice.connect() as agent:
+            plan = (await agent.call("analyze_large", **LARGE, dry_run=True))["plan"]
+            refusal = await agent.failure("analyze_large", **LARGE)
+    assert (plan["requests"], plan["requests_left_today"], plan["fits_today"]) == (4, 3, False)
+    assert (refusal["error"], refusal["requests_available"]) == ("share_exhausted", 3) and not gemini.calls
+
+
+async def test_a_revocation_cuts_open_calls_and_sessions_and_stops_jobs_on_every_replica(either, gemini):
+    release = threading.Event()
+    gemini.cue(faults.hold(release), times=3)
+    async with shared_gateway(either) as owner, serve(either) as second, plain_http() as anyone:
+        alice = await join(either, owner, "alice")
+        async with alice.connect("legacy") as agent, anyio.create_task_group() as beside:
+            ticket = await agent.call("file_upload_ticket", filename="a.txt", size_bytes=1)
+            await agent.call("analyze_large", **LARGE, request_id="long", wait_seconds=0)
+            await until(lambda: gemini.generations)
+            waits = []
+
+            async def wait():
+                query = {"request_id": "long", "wait_seconds": 3600}
+                waits.append((await second.http.get("/v1/job", params=query, headers=alice.bearer)).status_code)
+
+            beside.start_soon(wait)
+            await command(either, "tokens", "revoke", "alice")
+            with pytest.raises(MCPError):
+                await agent.call("quota_status")
+            await until(lambda: waits)
+            release.set()
+        assert waits == [401] and (await anyone.put(ticket["upload_url"], content=b"x")).status_code == 404
+        async with owner.connect() as agent:
+            ended, _ = await agent.to_the_end("analyze_result", {"request_id": "alice~long"})
+    assert "revoked" in json.dumps(ended) and len(gemini.generations) <= 3
+
+
+async def test_a_forced_ssh_command_carries_a_name(world, gemini):
+    await command(world, "tokens", "add", "alice", "--daily-requests", 1)
+    async with world.connect() as owner:
+        await owner.answer("gemini_generate", prompt="Remember FACT-owners.", session_id="review", request_id="one")
+    async with world.spawn("--remote", "--name", "alice") as agent:
+        hers = await agent.answer("gemini_generate", prompt="Go on.", session_id="review", request_id="one")
+        assert "FACT-owners" not in hers["result"] and hers["meta"]["request_id"] == "one"
+        assert (await agent.failure("gemini_generate", prompt="More."))["error"] == "share_exhausted"
+        await command(world, "tokens", "revoke", "alice")
+        with pytest.raises(MCPError, match="revoked"):
+            await agent.call("analyze_result", request_id="one")
+    assert world.run("stdio", "--remote", "--name", "").returncode == 2
