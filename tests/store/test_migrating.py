@@ -12,7 +12,7 @@ from sqlalchemy import inspect, text
 
 from gembridge.install.wheel import build_wheel
 from gembridge.jobs.health import check_store
-from gembridge.store import database, schema
+from gembridge.store import database, people, schema
 from gembridge.store.database import Store
 from gembridge.store.migrations import rows, upgrade
 from tests.store.released.dump import VERSION_1, reflected
@@ -91,7 +91,9 @@ def test_no_row_is_lost_or_passed_over(released, store, monkeypatch):
     migrate(store)
     after = contents(store)
 
-    assert all(after[name] == before[name] for name in before.keys() - REWRITTEN)
+    for name in before.keys() - REWRITTEN:
+        assert [new[: len(old)] for old, new in zip(before[name], after[name], strict=True)] == before[name], name
+    assert {row.person for row in (*after["calls"], *after["uploads"])} == {people.OWNER}
     assert len(after["answers"]) == len(before["answers"])
     for old, new in zip(before["jobs"], after["jobs"], strict=True):
         assert ('"flaws"' in (new.outcome or "")) == ('"report"' in (old.outcome or ""))

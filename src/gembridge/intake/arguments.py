@@ -97,33 +97,33 @@ class Arguments(BaseModel):
 
 class CommonArguments(Arguments):
     thinking_level: Literal["minimal", "low", "medium", "high", "xhigh"] = Field("medium", description="Effort.")
-    output_format: Literal["text", "json"] = Field("text", description="json: `result` is validated JSON text.")
+    output_format: Literal["text", "json"] = Field("text", description="json: validated.")
     json_schema: Annotated[dict[str, Any] | None, BeforeValidator(_json_object)] = Field(
         None, description="For `result`; implies json. Fields named `quote` are checked."
     )
     max_output_tokens: int | None = Field(None, ge=1, le=1_000_000, description="Per request, thinking included.")
-    model: ModelName = Field(None, description="Use only this model; no fallback.")
-    overflow: Literal["off", "lite", "lite+gemma"] = Field("off", description="Weaker models to use when quota ends.")
+    model: ModelName = Field(None, description="Use only this; no fallback.")
+    overflow: Literal["off", "lite", "lite+gemma"] = Field("off", description="Weaker models for when quota ends.")
     route: Literal["best_available", "optimal"] = Field(
-        "best_available", description="Newest model first, or fewest failures."
+        "best_available", description="Newest first, or fewest failures."
     )
     wait_for_minute_limits: bool = Field(True, description="false: fail, and say how long.")
-    request_id: Name = Field(None, description="Your own handle; a repeat joins its job.")
-    wait_seconds: WaitSeconds = Field(DEFAULT_WAIT_SECONDS, description="Then a `running` handle is returned.")
+    request_id: Name = Field(None, description="Your own; a repeat joins its job.")
+    wait_seconds: WaitSeconds = Field(DEFAULT_WAIT_SECONDS, description="Then returns `running`.")
 
 
 class ReadingArguments(Arguments):
     exclude: Texts = Field([], max_length=1000, description="gitignore patterns.")
     diff: str | None = Field(None, max_length=600, description="Git change: HEAD (uncommitted), main, A..B.")
     encoding: Encoding = Field(None, description="Of text, such as cp1252; else detected.")
-    since: Moment = Field(None, description="Logs from: a date and time, 10:02, or 2h before their end.")
+    since: Moment = Field(None, description="Logs from: date and time, 10:02, or 2h before the end.")
     until: Moment = Field(None, description="Likewise.")
 
 
 class QuestionArguments(ReadingArguments, CommonArguments):
     task: Text = Field(description="The question or instruction.")
     result_max_chars: int = Field(12_000, ge=1, description="Size of the first page.")
-    session_id: Name = Field(None, description="Any name, or an earlier request_id: follow up, with no paths needed.")
+    session_id: Name = Field(None, description="A name or earlier request_id: follow up, without paths.")
     dry_run: bool = Field(False, description="Return the plan; send nothing.")
     max_requests: int | None = Field(None, ge=1, description="Refuse what needs more.")
     # The command's --no-cache.
@@ -138,7 +138,7 @@ class InvestigationArguments(QuestionArguments):
 class AnalysisArguments(QuestionArguments):
     each: bool = Field(False, description="One row per file.")
     chunk_tokens: int | None = Field(None, ge=100, le=10_000_000, description="Default: the most quota allows.")
-    overlap_ratio: float = Field(0.02, ge=0, le=0.5, description="Share repeated where a file is cut.")
+    overlap_ratio: float = Field(0.02, ge=0, le=0.5, description="Share repeated at a cut.")
 
 
 class ConfirmableArguments(Arguments):
@@ -146,7 +146,7 @@ class ConfirmableArguments(Arguments):
 
 
 class NamedInputs(ConfirmableArguments):
-    paths: Texts = Field([], description="Files, folders, globs or http(s) URLs.")
+    paths: Texts = Field([], description="Files, folders, globs or URLs.")
     upload_ids: Texts = Field([], description="From file_upload_ticket.")
 
 
@@ -164,7 +164,7 @@ class AnalyzeFile(ConfirmableArguments, AnalysisArguments):
 
 
 class AnalyzeLarge(AnalysisArguments):
-    body: Text = Field(description="Plain text, of any length.")
+    body: Text = Field(description="Of any length.")
 
 
 class LookupArguments(ReadingArguments):
@@ -175,7 +175,7 @@ class LookupArguments(ReadingArguments):
         description="search: words. grep: a regex. read: path, path:10-90 or Class.method. "
         "sql: a DuckDB SELECT; digest names the tables.",
     )
-    path: str = Field("", description="Limit it to this part of `paths`.")
+    path: str = Field("", description="Only this part of `paths`.")
     max_tokens: int = Field(4000, ge=100, le=1_000_000, description="Of the result.")
 
 
@@ -192,8 +192,8 @@ class Generate(CommonArguments):
 class Result(Arguments):
     request_id: Text = Field(description="From a `running` or paged result.")
     wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
-    cancel: bool = Field(False, description="Stop the job; finished work is kept.")
-    offset: int | None = Field(None, ge=0, description="A `next_offset`, to read on. Costs no quota.")
+    cancel: bool = Field(False, description="Finished work is kept.")
+    offset: int | None = Field(None, ge=0, description="A `next_offset`. Free.")
 
 
 class CallQuery(Arguments):
@@ -208,7 +208,7 @@ class CallQuery(Arguments):
 
 
 class TicketRequest(Arguments):
-    filename: Text = Field(description="Its label in citations.")
+    filename: Text = Field(description="For citations.")
     size_bytes: int = Field(description="Exact size.")
     override_size_limit: bool = Field(False, description="Accept an oversize file.")
 

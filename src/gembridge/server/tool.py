@@ -172,8 +172,8 @@ def flat_schema(
         merged = {**written.get("anyOf", [{}])[0], **written}
         kept = ("type", "items") if name in described_in else _KEPT_KEYWORDS
         # Every byte is paid for in each agent's context. A caller who passes such a bound is told of it.
-        if merged.get("maximum", math.inf) > _HIGHEST_LISTED_BOUND and merged.get("minimum", 0) <= 1:
-            merged |= {"minimum": None, "maximum": None}
+        if merged.get("maximum", math.inf) > _HIGHEST_LISTED_BOUND:
+            merged |= dict.fromkeys(("minimum", "maximum"))
         shown = ((key, merged.get(key)) for key in kept)
         properties[name] = {key: value for key, value in shown if value is not False and value not in (None, "", [])}
     return {"type": "object", "properties": properties, **({"required": required} if required else {})}

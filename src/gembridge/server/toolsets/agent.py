@@ -29,18 +29,16 @@ log = logging.getLogger(__name__)
 
 class Delegation(Arguments):
     PROMPT: Text = Field(description="The task.")
-    SESSION_ID: str = Field("", description="From an earlier result, to continue it.")
-    cwd: str = Field("", description="Folder to work in. Default: the project.")
-    approval: Approval | None = Field(
-        None, description="all adds shell and web. Default: the session's, or the most allowed."
-    )
-    sandbox: bool = Field(False, description="Run in the CLI's sandbox.")
+    SESSION_ID: str = Field("", description="To continue an earlier one.")
+    cwd: str = Field("", description="Default: the project.")
+    approval: Approval | None = Field(None, description="all adds shell and web. Default: the most allowed.")
+    sandbox: bool = Field(False, description="Use the CLI's sandbox.")
     return_all_messages: bool = Field(False, description="Add every event.")
     model: str | None = Field(None, description="Id or alias, such as flash.")
     timeout_secs: int | None = Field(None, ge=1, le=MAX_TIMEOUT_SECONDS, description="Default 600.")
     max_requests: int | None = Field(None, ge=1, description="Stop after this many.")
     confirm_send_to_gemini: bool = Field(False, description="Only once the user has agreed.")
-    wait_seconds: float | None = Field(None, ge=0, description="Return a `running` handle after this long.")
+    wait_seconds: float | None = Field(None, ge=0, description="Then returns `running`.")
 
     def task(self, roots: Roots) -> Task:
         return Task(

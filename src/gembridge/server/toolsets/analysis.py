@@ -37,9 +37,8 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
     tools = [
         Tool(
             name="analyze_files",
-            description="Have Gemini read EVERY line of files, folders, globs or URLs (code, logs, office files, PDFs, "
-            "media) to audit, translate or summarise; a big input takes many requests. Returns {report, result, meta} "
-            "with checked citations. New sources first return needs_confirmation.",
+            description="Have Gemini read EVERY line (code, logs, office files, PDFs, media) to audit, translate or "
+            "summarise; may take many requests. Returns {report, result, meta} with checked citations.",
             schema=flat_schema(AnalyzeFiles),
             handler=typed(AnalyzeFiles, lambda call, given: _analyze(call, given, given.paths, given.upload_ids)),
             takes_paths=True,
@@ -47,8 +46,8 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         ),
         Tool(
             name="investigate",
-            description="First choice for a question on a repository, folder or big file: 1-3 requests, however large. "
-            "Sends what matters, and Gemini looks up more. Options and result as in analyze_files.",
+            description="First choice for a question on a repository or big file: 1-3 requests, however large. "
+            "Options as in analyze_files.",
             schema=flat_schema(Investigate, described_in=AnalyzeFiles.model_fields, unlisted=_RARELY_NEEDED),
             handler=typed(Investigate, lambda call, given: _analyze(call, given, given.paths, given.upload_ids)),
             takes_paths=True,
@@ -56,8 +55,8 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         ),
         Tool(
             name="lookup",
-            description="Find or count in files, folders, PDFs and office files, with no Gemini and no quota: best "
-            "passages, regex matches, a definition, a layout (digest), or SQL on tables and logs.",
+            description="Find or count in any files, free: best passages, regex matches, a definition, a layout "
+            "(digest), or SQL on tables and logs.",
             schema=flat_schema(LookUp, described_in=AnalyzeFiles.model_fields),
             handler=typed(LookUp, _look_up),
             takes_paths=True,
@@ -73,15 +72,14 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         ),
         Tool(
             name="analyze_large",
-            description="analyze_files for long text that you hold and that is in no file.",
-            schema=flat_schema(AnalyzeLarge, described_in=shared, unlisted=_OF_ANALYZE_FILES),
+            description="analyze_files for long text that is in no file.",
+            schema=flat_schema(AnalyzeLarge, described_in=shared, unlisted=(*_OF_ANALYZE_FILES, "encoding")),
             handler=typed(AnalyzeLarge, lambda call, given: _analyze(call, given, body=given.body)),
             read_only=True,
         ),
         Tool(
             name="gemini_generate",
-            description="Send Gemini one prompt, or hold a conversation with session_id. It sees no files. "
-            "Options as in analyze_files.",
+            description="One prompt, or with session_id a conversation. It sees no files. Options as in analyze_files.",
             schema=flat_schema(Generate, described_in=shared),
             handler=typed(Generate, _generate),
             read_only=True,

@@ -9,7 +9,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
     tools = [
         Tool(
             name="quota_status",
-            description="Requests left today by key and model, and when they reset. Free.",
+            description="Requests left today, and when they reset. Free.",
             schema={"type": "object", "properties": {}},
             handler=typed(Arguments, _quota_status),
             read_only=True,
@@ -17,7 +17,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         ),
         Tool(
             name="router_logs",
-            description="The latest requests sent to Gemini and how each ended, newest first. Free.",
+            description="The latest requests, and how each ended. Free.",
             schema=flat_schema(CallQuery),
             handler=typed(CallQuery, _router_logs),
             read_only=True,

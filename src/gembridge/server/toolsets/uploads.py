@@ -23,8 +23,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
 
     tool = Tool(
         name="file_upload_ticket",
-        description="For a file that `paths` cannot reach: get a one-use upload_url, PUT the bytes there, "
-        "then pass upload_id to analyze_file.",
+        description="For a file that `paths` cannot reach: PUT it to upload_url, then give analyze_file upload_id.",
         schema=flat_schema(TicketRequest),
         handler=typed(TicketRequest, partial(_file_upload_ticket, own_port)),
         read_only=False,

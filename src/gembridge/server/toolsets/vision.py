@@ -46,7 +46,7 @@ def build(services: Services, serving: ServerOptions) -> Toolset:
         Tool(
             name="analyze_image_with_gemini",
             description="Ask Gemini about one image. Use it only if you cannot see images, or the user asks for "
-            "Gemini. A new source first returns needs_confirmation; nothing is sent until the user agrees.",
+            "Gemini. A new source first returns needs_confirmation.",
             schema=flat_schema(OneImage),
             handler=partial(_describe, OneImage),
             takes_paths=True,
