@@ -123,6 +123,9 @@ class FakeServer(ThreadingHTTPServer):
             kind = "rewrite" if self.calls_all_rewrites else "answer"
             values = {"kind": kind, "findings": findings, "lookups": [], "needs_everything": False, "answer": answer}
             answer = json.dumps({name: values[name] for name in fields})
+        elif "rows" in fields:
+            files = re.findall(r'<file path="([^"]*)"[^>]*>(.*?)</file>', chat.seen, re.DOTALL)
+            answer = json.dumps({"rows": [{"path": path, "findings": [], "answer": text} for path, text in files]})
         elif schema:
             answer = json.dumps(dict.fromkeys(fields or ["text"], answer))
         written = tokens_of(answer)

@@ -138,6 +138,18 @@ async def test_a_model_that_becomes_a_cloud_model_during_a_job_gets_nothing_more
     assert "PARTIAL" in answer["report"] and len(ollama.chats) == 1
 
 
+async def test_a_private_ollama_is_not_trusted_by_its_openai_route_alone(world, llama):
+    llama.as_only_provider(world, private=True).listing = [{"id": "tiny", "owned_by": "library"}]
+    with pytest.raises(GembridgeError, match="cloud models"):
+        await chosen(world)
+
+
+async def test_the_gemini_tool_refuses_another_providers_model(world, both):
+    async with world.connect() as agent:
+        failure = await agent.failure("gemini", PROMPT="Hello", cwd=str(world.project), model="local/tiny")
+    assert "only Gemini's models" in str(failure) and both.requests == []
+
+
 def test_the_gemini_clis_requests_get_only_geminis_slots(world, both):
     for chain in ([GEMINI, "local/tiny"], ["local/tiny"]):
         world.configure(chain=chain)

@@ -46,13 +46,34 @@ async def test_an_input_of_several_contexts_is_read_whole_and_never_names_google
 
 
 @pytest.mark.slow
-async def test_an_investigation_picks_what_fits_and_rows_are_bounded(world, local):
+async def test_an_investigation_picks_what_fits(world, local):
     for number in range(30):
         world.write(f"src/part{number}.py", "".join(f"def step_{number}_{n}():\n    return {n}\n" for n in range(40)))
     world.write("src/retry.py", "def retry_delay():\n    return 'FACT-delay'\n")
     answer = await ask(world, "investigate", task="What does retry_delay return?", paths=["src"])
     assert marks(answer["result"]) == {"FACT-delay"} and answer["report"].endswith("searched")
     assert [len(tokens_of(chat.text)) < 4096 for chat in local.chats] == [True]
+
+
+@pytest.mark.slow
+async def test_more_notes_than_one_request_holds_are_merged_in_levels(world, llama):
+    log = log_text(1500, {line: f"n{line}" for line in range(10, 1500, 20)})
+    answer = await ask(world, task=TASK, body=log)
+    assert marks(answer["result"]) == marks(log) and answer["report"].endswith("clean run")
+    assert sum("[CHUNK" not in chat.text for chat in llama.chats) > 1 and all(chat.seen for chat in llama.chats)
+
+
+async def test_each_file_gets_its_row(world, local):
+    for name in "abcde":
+        world.write(f"notes/{name}.txt", f"FACT-{name}\n")
+    answer = await ask(world, "analyze_files", task=TASK, paths=["notes"], each=True)
+    assert all(f"FACT-{name}" in answer["result"] for name in "abcde") and answer["report"].endswith("clean run")
+
+
+async def test_a_server_that_gives_no_token_count_is_not_taken_on_trust(world, llama):
+    llama.script = [(200, {"choices": [{"message": {"content": "<think>Hm</think> Yes"}, "finish_reason": "stop"}]})]
+    answer = await ask(world, "gemini_generate", prompt="Well?")
+    assert answer["result"] == "Yes" and "would go unnoticed" in answer["meta"]["warnings"][0]
 
 
 async def test_a_conversation_and_json_work_whatever_patterns_the_schema_has(world, local):
@@ -144,6 +165,9 @@ async def test_repeated_findings_leave_room_for_the_answer(world, local):
     local.repeats_findings = True
     answer = await ask(world, task=TASK, body="FACT-one\n", max_output_tokens=160)
     assert answer["result"] == "FACT-one" and answer["report"].endswith("clean run")
+    world.write("a.txt", "FACT-two\n")
+    answer = await ask(world, "investigate", task=TASK, paths=["a.txt"], max_output_tokens=160)
+    assert answer["result"] == "FACT-two" and '"maxItems": 1}, "needs_everything"' in json.dumps(local.chats[-1].body)
 
 
 async def test_a_model_that_is_loading_is_waited_for(world, llama, clock):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, get_args
 
 from gembridge.errors import UsageError
-from gembridge.settings.config import Approval
+from gembridge.settings.config import Approval, provider_of
 from gembridge.sources.locate.roots import Roots
 
 MAX_TIMEOUT_SECONDS = 3600
@@ -71,6 +71,9 @@ def is_session_id(text: str) -> bool:
 
 
 def check_model(name: str) -> None:
+    if provider_of(name.removeprefix("models/")):
+        message = f"The Gemini CLI takes only Gemini's models, and {name[:80]!r} is not one."
+        raise UsageError("invalid_argument", message, "Name one, such as `flash`, or ask with `investigate`.")
     if not _MODEL.fullmatch(name):
         raise UsageError(
             "invalid_argument", f"{name[:80]!r} is not a model's name.", "Name one, such as `flash`, or leave it out."

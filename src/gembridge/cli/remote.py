@@ -72,7 +72,7 @@ def smoke(as_json: options.AsJson = False) -> None:
     if as_json:
         print_json(found)
     else:
-        print(plain(f"Gemini answered through the server.\n{found['report']}"))
+        print(plain(f"A model answered through the server.\n{found['report']}"))
 
 
 def _server() -> "DeployedServer":

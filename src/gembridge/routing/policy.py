@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gembridge.errors import GembridgeError
+from gembridge.models.destination import Destination
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.routing import days
 from gembridge.routing.slots import Slot
@@ -148,9 +149,11 @@ class RequestFailed(GembridgeError):
 class TooLarge(RequestFailed):
     """The request must be split into `pieces`, and never sent again as it is."""
 
-    def __init__(self, tokens: int, limit: int | None, *, by_provider: bool, model: str = "the model") -> None:
-        most = f"; a request may hold {limit:,}" if limit and limit < tokens else f", more than {model} would read"
-        super().__init__(FailureKind.TOO_LARGE, f"The request is about {tokens:,} tokens{most}.")
+    def __init__(self, tokens: int, limit: int | None, *, by_provider: bool, to: Destination | None = None) -> None:
+        name = to.id if to else "Google"
+        most = f"; a request may hold {limit:,}" if limit and limit < tokens else f", which {name} found too many"
+        fix = f"Send less at once, or give {to.shown} a larger context." if to else ""
+        super().__init__(FailureKind.TOO_LARGE, f"The request is about {tokens:,} tokens{most}.", fix=fix)
         self.by_provider = by_provider
         self.pieces = max(2, -(-tokens * 10 // (limit * 9))) if limit else 2
 

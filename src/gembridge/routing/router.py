@@ -181,7 +181,7 @@ class Router:
             if outcome.kind is FailureKind.TOO_LARGE:
                 context.most_tokens = outcome.most_tokens or context.most_tokens
                 limit = outcome.most_tokens or outcome.limits.get("tpm")
-                raise TooLarge(reservation.tokens, limit, by_provider=True, model=slot.model.id)
+                raise TooLarge(reservation.tokens, limit, by_provider=True, to=slot.destination)
             await self._after_failure(outcome, slot, request.media, context, tries)
 
     async def reserve(
@@ -213,7 +213,9 @@ class Router:
                     case Reservation() as reservation:
                         return reservation
                     case Oversize(limit):
-                        raise TooLarge(estimator.at_most(request.tally), limit, by_provider=False)
+                        raise TooLarge(
+                            estimator.at_most(request.tally), limit, by_provider=False, to=routing.destination
+                        )
                     case Wait(seconds, for_trial=True):
                         # Another process's trial sets no event here, so look again soon.
                         with anyio.move_on_after(min(seconds, 0.05)):

@@ -73,6 +73,6 @@ def _is_dotenv(path: Path) -> bool:
 def _withheld(name: str, what: str) -> UsageError:
     return UsageError(
         "credential_file",
-        f"{printable(name)} would let the command read {what}, and its output goes to Gemini.",
+        f"{printable(name)} would let the command read {what}, and its output goes to the model.",
         "Name other files, or a folder that holds no credentials.",
     )

@@ -24,6 +24,9 @@ async def list_models(connection: Connection) -> list[JsonObject]:
 
 async def describe(connection: Connection, name: str) -> Destination:
     config, entry = connection.config, _entry(connection, await list_models(connection), name)
+    if config.private and entry.get("owned_by") == "library":
+        message = "It is an Ollama whose own routes do not answer, so its cloud models cannot be told from the others."
+        raise Failure(FailureKind.UNREACHABLE, message)
     is_openrouter = "top_provider" in entry
     is_queued = is_openrouter or "max_model_len" in entry
     properties = {} if is_queued else await connection.json_if_offered(f"{connection.root}/props")
