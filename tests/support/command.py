@@ -45,7 +45,9 @@ def _main(args, env, cwd, stdin, folder):
     os.dup2(_pipe_of(stdin), 0)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         os.dup2(os.open(Path(folder, name), os.O_WRONLY | os.O_CREAT), descriptor)
-    sys.stdin, sys.stdout, sys.stderr = (open(n, mode, encoding="utf-8") for n, mode in enumerate("rww"))  # noqa: SIM115
+    # As in a new interpreter, replacing a stream must not close its descriptor.
+    streams = (open(n, mode, encoding="utf-8", closefd=False) for n, mode in enumerate("rww"))  # noqa: SIM115
+    sys.stdin, sys.stdout, sys.stderr = streams
     sys.argv = ["gembridge", *args]
     tempfile.tempdir = None
     main()
