@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks.clients import StdioClient
-from benchmarks.programs import Gembridge, Peer
+from benchmarks.programs import Gembridge, Peer, Released
 
 
 class Skipped(Exception):
@@ -28,6 +28,10 @@ class Bench:
     @cached_property
     def peer(self):
         return Peer.install(self.python)
+
+    @cached_property
+    def released(self):
+        return Released.install(self.python)
 
     def size(self, full, quick):
         return quick if self.quick else full

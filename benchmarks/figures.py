@@ -28,6 +28,10 @@ def ratio_at_most(limit):
     return Target(f"ratio at most {limit:.3g}", lambda figure: figure.ours <= limit * figure.peer)
 
 
+def ratio_at_least(limit):
+    return Target(f"ratio at least {limit:.3g}", lambda figure: figure.ours >= limit * figure.peer)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Figure:
     name: str

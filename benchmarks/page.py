@@ -14,9 +14,9 @@ PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
 CHARTED = (
     "Spawn to first `tools/list`",
-    "Idle memory",
+    "Idle memory, with the SDK loaded",
     "`tools/list` plus instructions",
-    "First call",
+    "First call, after two idle seconds",
     "Warm small call",
     "Log: time over the least possible",
     "20 chunks, limits lifted",

@@ -12,6 +12,7 @@ from tests.fake_gemini import Limits
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER = "gemini-mcp-gateway==0.25.1"
+RELEASED = "baa39d346f053972ef1f4fc6d6a40f266ab16885"
 # The peer's own chain. Both programs get it, and so the same quota.
 CHAIN = ["gemini-3.8-flash", "gemini-3.6-flash", "gemini-3-flash-preview"]
 TOKEN = "benchmark-token-for-loopback-only-0123456789"
@@ -23,7 +24,7 @@ class Program:
 
     @classmethod
     def install(cls, python):
-        folder = ROOT / ".tools" / "benchmarks" / cls.executable
+        folder = ROOT / ".tools" / "benchmarks" / cls.__name__.lower()
         # A pyenv shim runs only the version that this variable names.
         env = {"PYENV_VERSION": python, **os.environ}
         uv = [sys.executable, "-m", "uv", "--quiet"]
@@ -56,6 +57,12 @@ class Gembridge(Program):
         if api.window is None:
             return config | {"limits": {"default": asdict(Limits.lifted())}}
         return config | {"window_seconds": api.window}
+
+
+class Released(Gembridge):
+    """Version 0.1, from this repository's history."""
+
+    packages = (f"gembridge @ git+{ROOT.as_uri()}@{RELEASED}",)
 
 
 class Peer(Program):

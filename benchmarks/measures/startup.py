@@ -6,28 +6,30 @@ import subprocess
 import time
 from statistics import median
 
-from benchmarks.clients import memory_mb
+from benchmarks.clients import StdioClient, memory_mb
 from benchmarks.figures import Figure, at_least, at_most, ratio_at_most
 from benchmarks.stand_in import stand_in
 
 
 def measure(bench):
+    kinds = ((bench.ours, False), (bench.ours, True), (bench.peer, True))
     with stand_in() as api:
-        rounds = [[start(bench, each, api) for each in (bench.ours, bench.peer)] for _ in range(bench.size(9, 2))]
+        rounds = [[start(bench, each, api) for each in (bench.ours, bench.peer)] for _ in range(bench.size(15, 2))]
+        idle = [[idle_memory(bench, *each, api) for each in kinds] for _ in range(bench.size(3, 1))]
         heavy = heavy_imports(bench, api, "--version") | heavy_imports(bench, api, "--help")
-    (seconds, memory, listings), (peer_seconds, peer_memory, peer_listings) = (
-        zip(*runs, strict=True) for runs in zip(*rounds, strict=True)
-    )
+    (seconds, listings), (peer_seconds, peer_listings) = (zip(*runs, strict=True) for runs in zip(*rounds, strict=True))
+    keyless, loaded, peer_memory = map(median, zip(*idle, strict=True))
     tools = listings[0]["tools"]
     yield Figure(
         name="Spawn to first `tools/list`",
         unit="s",
         ours=median(seconds),
         peer=median(peer_seconds),
-        target=ratio_at_most(0.85),
+        target=ratio_at_most(0.75),
     )
+    yield Figure(name="Idle memory, with no key", unit="MB", ours=keyless, peer=peer_memory, target=ratio_at_most(0.95))
     yield Figure(
-        name="Idle memory", unit="MB", ours=median(memory), peer=median(peer_memory), target=ratio_at_most(0.95)
+        name="Idle memory, with the SDK loaded", unit="MB", ours=loaded, peer=peer_memory, target=ratio_at_most(1.5)
     )
     yield Figure(
         name="`tools/list` plus instructions",
@@ -45,9 +47,16 @@ def start(bench, program, api):
     started = time.perf_counter()
     with bench.connect(program, api) as client:
         tools = client.request("tools/list", {})["tools"]
-        seconds = time.perf_counter() - started
-        time.sleep(0.5)
-        return seconds, memory_mb(client.process.pid), {"tools": tools, "instructions": client.instructions}
+        return time.perf_counter() - started, {"tools": tools, "instructions": client.instructions}
+
+
+def idle_memory(bench, program, has_key, api):
+    home = bench.folder()
+    env = program.environment(home, api) | ({} if has_key else {"GEMINI_API_KEY": ""})
+    with StdioClient(program.command("stdio"), env, home) as client:
+        client.request("tools/list", {})
+        time.sleep(3)
+        return memory_mb(client.process.pid)
 
 
 def size(listing):

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import mcp_types as types
 import pytest
+from mcp import Client, StdioServerParameters, stdio_client
 
 from gembridge.server import calling
 from gembridge.server.tool import ServerOptions
 from tests.fake_gemini import faults
-from tests.support.world import COMMAND, KEY
+from tests.support.world import COMMAND, KEY, until
 
 SNAPSHOT = Path(__file__).with_name("tools.json")
 LONG = "".join(f'Line {number} says "résumé" 🙂{" something" * 28}\n' for number in range(1000))
@@ -203,3 +204,18 @@ def test_with_debug_logging_stdout_holds_only_json_rpc_and_no_log_holds_a_key_or
     for log in (logged, (world.home / "logs" / "gembridge.log").read_text()):
         assert "malformed" in log
         assert KEY not in log and "private" not in log
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_key", [True, False])
+async def test_only_a_server_with_a_key_loads_the_sdk_ahead_and_it_sends_nothing(world, gemini, tmp_path, has_key):
+    env = world.env | {"PYTHONPROFILEIMPORTTIME": "1"} | ({} if has_key else {"GEMINI_API_KEY": ""})
+    server = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "stdio"], env=env, cwd=world.project)
+    with (imports := tmp_path / "imports").open("w") as errors:
+        async with Client(stdio_client(server, errors)) as client:
+            assert "sqlalchemy" not in imports.read_text()
+            await client.list_tools()
+            if has_key:
+                await until((world.home / "state.db-wal").exists)
+            await client.call_tool("quota_status", {})
+    assert ("google.genai" in imports.read_text(), gemini.calls) == (has_key, [])

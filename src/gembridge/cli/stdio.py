@@ -1,6 +1,7 @@
 """Start the server on stdin and stdout. This module does without the argument parser, so that a client waits less."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from gembridge.cli.launch import exit_on_error, roots_flag, run, server_flags, start, with_serve_flags
@@ -24,10 +25,23 @@ def start_stdio(
             keys_file=keys_file, roots=roots_flag(roots), screen_secrets=screen_secrets, **server_flags(server)
         )
         settings = with_serve_flags(settings.as_gateway() if remote else settings, scp_target=scp_target)
-        from gembridge.server.stdio import serve_stdio
+        with _models_built_on_first_use():
+            from gembridge.server.stdio import serve_stdio
         from gembridge.server.tool import ServerOptions
 
         serving = ServerOptions(
-            toolsets=toolsets, remote=remote, person=person, tools_file=tools_file, inject=tuple(inject)
+            toolsets=toolsets, remote=remote, person=person, tools_file=tools_file, inject=tuple(inject), warms_up=True
         )
         run(lambda: serve_stdio(settings, serving))
+
+
+@contextmanager
+def _models_built_on_first_use() -> Iterator[None]:
+    """The MCP SDK defines hundreds of pydantic models, of which a server uses a few. They inherit this setting."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    try:
+        yield
+    finally:
+        del BaseModel.model_config["defer_build"]

@@ -1,6 +1,6 @@
 """What is known of a provider without loading its SDK, which is slow. A plan needs no more than this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from gembridge.models.provider import Provider
@@ -26,3 +26,5 @@ class Profile:
     media: MediaRules
     # Loads the SDK, and so blocks.
     open: Callable[[Settings], Provider]
+    # Once it is open: does what only a first request would have to, and sends nothing.
+    rehearse: Callable[[Settings], Awaitable[None]] | None = None

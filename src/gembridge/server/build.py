@@ -25,6 +25,7 @@ from gembridge.server import paging
 from gembridge.server.calling import call_tool
 from gembridge.server.tool import ServerOptions, Tool, Toolset
 from gembridge.server.toolsets.results import ANALYZE_RESULT
+from gembridge.server.warm_up import warm_up
 from gembridge.services.shared import Services
 from gembridge.sources.locate.roots import Roots
 from gembridge.store import people
@@ -49,6 +50,7 @@ class GembridgeServer(Server[Any]):
         # Older clients that have listed the tools, by session id, and so want to hear of changes.
         self._listeners: dict[str, ServerSession] = {}
         self._logs = True
+        self._is_cold = serving.warms_up
         with warnings.catch_warnings(action="ignore"):
             super().__init__(
                 "gembridge",
@@ -92,6 +94,9 @@ class GembridgeServer(Server[Any]):
             return await call_next(ctx)
 
     async def _list_tools(self, context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
+        if self._is_cold:
+            self._is_cold = False
+            self.backend.services.tasks.start_soon(warm_up, self.backend.services)
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             session_id = context.request.headers.get("mcp-session-id", "") if context.request else ""
             self._listeners[session_id] = context.session

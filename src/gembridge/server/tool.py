@@ -141,6 +141,8 @@ class ServerOptions:
     # Over stdio, the name of the person whose work it does. Empty for the owner.
     person: str = ""
     tools_file: Path | None = None
+    # Whether to load ahead what a first call needs, once the tools have been listed.
+    warms_up: bool = False
     inject: tuple[str, ...] = ()
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, true, update
 
 from gembridge.errors import JsonObject
 from gembridge.store import people
@@ -129,11 +129,11 @@ def typical_seconds(tx: Transaction, model: str | None = None) -> float | None:
 
 def count_by_status(tx: Transaction, since: float) -> dict[str, int]:
     query = select(calls.c.status, func.count()).where(calls.c.ts >= since, calls.c.kind.in_(PAID_KINDS))
-    return dict(tx.execute(query.where(people.visible(calls.c.request_id)).group_by(calls.c.status)).all())
+    return dict(tx.execute(query.where(_visible()).group_by(calls.c.status)).all())
 
 
 def newest(tx: Transaction, wanted: CallFilter) -> list[CallRecord]:
-    query = select(calls).where(people.visible(calls.c.request_id)).order_by(calls.c.id.desc()).limit(wanted.n)
+    query = select(calls).where(_visible()).order_by(calls.c.id.desc()).limit(wanted.n)
     for name in ("model", "status", "source"):
         if value := getattr(wanted, name):
             query = query.where(calls.c[name] == value)
@@ -145,6 +145,11 @@ def newest(tx: Transaction, wanted: CallFilter) -> list[CallRecord]:
     if wanted.only_with_files:
         query = query.where(calls.c.files != "[]")
     return [_to_call(row._asdict()) for row in tx.execute(query)]
+
+
+def _visible() -> ColumnElement[bool]:
+    """The owner sees everyone's."""
+    return calls.c.person == people.current() if people.current() else true()
 
 
 def _cost(requests: int, tokens_in: int | None, tokens_out: int | None, usd: float | None) -> Cost:

@@ -56,7 +56,8 @@ def get(tx: Transaction, job_id: str) -> JobRow | None:
 
 
 def newest(tx: Transaction, count: int | None, *, only_resumable: bool = False) -> list[JobRow]:
-    query = select(*(column for column in jobs.c if column.name != "outcome")).where(people.visible(jobs.c.id))
+    query = select(*(column for column in jobs.c if column.name != "outcome"))
+    query = query.where(jobs.c.id.startswith(people.prefix(), autoescape=True))
     query = query.where(jobs.c.resumable) if only_resumable else query
     return [JobRow(**row._asdict()) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(count))]
 

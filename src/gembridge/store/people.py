@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from sqlalchemy import ColumnElement, true
-
 OWNER = ""
 # What lists call the owner. No token may have this name.
 OWNERS_NAME = "owner"
@@ -33,12 +31,12 @@ def current() -> str:
 
 def own(name: str) -> str:
     """As it is stored. A name that is in that form already stays as it is."""
-    return _prefix() + shown(name)
+    return prefix() + shown(name)
 
 
 def shown(stored: str) -> str:
     """As its person knows it."""
-    return stored.removeprefix(_prefix())
+    return stored.removeprefix(prefix())
 
 
 def person_of(stored: str) -> str:
@@ -46,10 +44,6 @@ def person_of(stored: str) -> str:
     return person if mark else OWNER
 
 
-def visible(stored: ColumnElement[str]) -> ColumnElement[bool]:
-    """The owner sees every row."""
-    return stored.startswith(_prefix(), autoescape=True) if current() else true()
-
-
-def _prefix() -> str:
+def prefix() -> str:
+    """Of all that the person may see. The owner's is empty."""
     return current() and current() + _MARK

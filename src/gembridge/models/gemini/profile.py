@@ -14,6 +14,12 @@ def _open(settings: Settings) -> Provider:
     return GeminiProvider(settings)
 
 
+async def _rehearse(settings: Settings) -> None:
+    from gembridge.models.gemini.rehearsal import rehearse
+
+    await rehearse(settings)
+
+
 GEMINI = Profile(
     media=MediaRules(
         image_tokens=IMAGE_TOKENS,
@@ -26,4 +32,5 @@ GEMINI = Profile(
         inline_bytes=14 << 20,
     ),
     open=_open,
+    rehearse=_rehearse,
 )

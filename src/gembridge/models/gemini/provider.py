@@ -46,11 +46,11 @@ _on_sent: ContextVar[Callable[[], None] | None] = ContextVar("on_sent", default=
 class GeminiProvider:
     """A `Provider` for the Gemini API."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, transport: httpx2.AsyncBaseTransport | None = None) -> None:
         self._settings = settings
         self._tls = _tls_context()
         try:
-            transport = httpx2.AsyncHTTPTransport(
+            transport = transport or httpx2.AsyncHTTPTransport(
                 verify=self._tls,
                 proxy=settings.proxies.for_url(settings.base_url),
                 # Drop idle connections early. A request lost on one that Google has closed would count as spent.
