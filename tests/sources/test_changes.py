@@ -13,6 +13,7 @@ from tests.remote.conftest import server  # noqa: F401
 from tests.remote.test_forwarding import use
 from tests.sources.asking import claim, places, skips
 from tests.support.daemons import sent, serve
+from tests.support.people import person
 from tests.support.repository import says, write_repository
 from tests.support.world import KEY, marks
 
@@ -137,6 +138,7 @@ async def test_what_may_not_leave_as_a_file_does_not_leave_in_a_diff(world, gemi
     (world.project / "link").symlink_to(outside)
     async with world.connect() as agent:
         answer = await agent.answer("analyze_files", task=TASK, diff="HEAD")
+        await agent.answer("investigate", task=TASK, diff="HEAD", exclude=["from.txt", "to.txt", "dos.txt"])
     assert marks(sent(gemini)) == set() and TOKEN not in sent(gemini)
     assert "rename from from.txt\nrename to to.txt" in sent(gemini) and "-token = '[REDACTED]'" in sent(gemini)
     assert (answer["meta"]["withheld"], answer["meta"]["redactions"]) == (2, 1)
@@ -156,6 +158,15 @@ async def test_roots_and_consent(world, gemini, monkeypatch):
         asked = await agent.call("investigate", **call)
         assert asked["status"] == "needs_confirmation" and "deleted text" in asked["notice"]
         assert marks((await agent.answer("investigate", **call))["result"]) == {"FACT-a", "FACT-b"}
+        (world.home / "allowed.json").unlink()
+        world.write("in/list.txt", "a customer\n" * 500)
+        assert (await agent.call("analyze_files", **call))["status"] == "needs_confirmation"
+        assert (await agent.failure("analyze_files", **call, paths=["../out"]))["error"] == "outside_roots"
+    async with world.connect(elicitation_callback=person("decline")) as agent:
+        world.write("in/no.txt", "FACT-no " * 900)
+        await agent.failure("analyze_files", task=TASK, paths=["no.txt"])
+    async with world.connect() as agent:
+        assert (await agent.failure("analyze_files", **call))["error"] == "consent_declined"
     assert marks(sent(gemini)) == {"FACT-a", "FACT-b"}
 
 
@@ -233,3 +244,11 @@ def test_a_follow_up_has_the_change_though_it_was_committed(world, gemini):
     done = world.run("investigate", "And the rest?", "--continue")
     assert done.returncode == 0, done
     assert "diff --git a/src/pay.py" in gemini.generations[-1].text
+
+
+async def test_a_change_that_did_not_fit_is_named(world):
+    edit_pay(world)
+    world.write("long.py", "".join(f"value_{n} = {n}\n" for n in range(3000)))
+    async with world.connect() as agent:
+        answer = await agent.answer("investigate", task="Review this.", diff="HEAD", max_tokens=5000)
+    assert "Not all of the change was read: long.py" in answer["result"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gembridge.corpus.documents import Item
+from gembridge.corpus.documents import Corpus, Item
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument
 from gembridge.sources.inputs import Input
@@ -31,6 +31,13 @@ def chosen(item: Input, gave: list[Item], policy: ReadPolicy, texts: Texts) -> l
         named = item.label.count("/") + 1 if label.startswith(f"{item.label}/") else 0
         by_verdict[label != item.label and exclude.drops_path(label, named)].append(one)
     return [*by_verdict[False], *summary_of(list(dict.fromkeys(map(_label, by_verdict[True]))))]
+
+
+def without_withheld(corpus: Corpus) -> Corpus:
+    """Only its diff can tell that a file is `.env` under a new name, and then the file itself must stay too."""
+    labels = {skip.path for skip in corpus.skipped if skip.withheld or skip.reason == EXCLUDED}
+    documents = tuple(document for document in corpus.documents if document.label not in labels)
+    return Corpus(documents, tuple(dict.fromkeys(corpus.skipped)))
 
 
 def _patch_rules(gave: Sequence[Item], cwd: Path) -> Iterator[Item]:

@@ -29,6 +29,8 @@ MOST_NEW_TOKENS = 20_000
 _BYTES_A_TOKEN = 4
 # In a listing: the notice was for whatever the Gemini CLI finds in the folder.
 _ALL = "*"
+# In a listing, before the path of a file whose diff was agreed to.
+_DIFF = "diff "
 
 
 # When each no lapses, by the key of what was refused.
@@ -78,6 +80,9 @@ class ConsentScope:
             if place and key_of(place).startswith(self._allowed):
                 continue
             refusals = self._refusals(subject.name) | self._refusals(place, within=not subject.withholds)
+            changed = (path for path in subject.changed if not key_of(path).startswith(self._allowed))
+            refused = [path for path in changed if self._declined and self.is_declined(Path(path))]
+            refusals |= {key: until for path in refused for key, until in self._refusals(path).items()}
             root = self._roots.holding(Path(place)) if self._roots else None
             wider = self._agreed_folders(place) if subject.is_folder else []
             names = [subject.name, *(one.name for one in wider if not is_ignored(Path(place), Path(one.name), root))]
@@ -86,7 +91,10 @@ class ConsentScope:
             ]
             if not found or (subject.is_folder and not self._covers_agent(subject, found)):
                 covered = False
-                declined += [place or "a URL or upload"] if refusals else []
+                declined += (refused or [place or "a URL or upload"]) if refusals else []
+            elif subject.changed and not self._covers_change(subject, found, refused):
+                covered = False
+                declined += refused
 
         agreed: set[str] = set()
         new_tokens = 0
@@ -116,12 +124,15 @@ class ConsentScope:
             files = self._files_of(Source("folder", str(subject.place), subject.name))
             shown[_ALL] = 0
             shown |= {path: file.size // _BYTES_A_TOKEN for path, file in files.items() if not self._refusals(path)}
+        changed = {path: tokens for subject in sending.subjects for path, tokens in subject.changed.items()}
         if stage == "declined":
+            shown |= changed
             # A no holds for the files, whatever they are called next time.
             names += [printable(subject.place) for subject in sending.subjects if subject.place]
             folders = tuple(os.path.join(name, "") for name in names)
             names += [path for path in shown if not path.startswith(folders)]
-        elif shown != sending.files.tokens or any(source.kind in ("folder", "glob") for source in sending.sources):
+        elif changed or shown != sending.files.tokens or any(one.kind in ("folder", "glob") for one in sending.sources):
+            shown |= {_DIFF + path: tokens for path, tokens in changed.items()}
             listing = blobs.put(self._store, json.dumps(shown).encode())
         keys = {("" if stage == "declined" else self._prefix) + key_of(name) for name in names}
         self._store.run(lambda tx: consents.record(tx, keys, stage, seconds, listing), write=True)
@@ -135,6 +146,13 @@ class ConsentScope:
             return False
         names = [path, *(folder.name for folder in self._agreed_folders(os.path.dirname(path)))]
         return not any(self._valid(name, ["approved"], refusals, path) for name in names)
+
+    def _covers_change(self, diff: Subject, found: list[Consent], refused: list[str]) -> bool:
+        """As for a folder, a few more files ask nothing. A declined one must have been in the diff that was shown."""
+        listed = (one for consent in found for one in (self._listing(consent.listing) or {}).items())
+        shown = {name.removeprefix(_DIFF): tokens for name, tokens in listed if name.startswith(_DIFF)}
+        new_tokens = sum(tokens for path, tokens in diff.changed.items() if path not in shown)
+        return shown.keys() >= set(refused) and not _has_grown(new_tokens, shown)
 
     def _covers_agent(self, folder: Subject, found: list[Consent]) -> bool:
         """A yes to an analysis of the folder covers no media, and no more new files than it would for an analysis."""

@@ -60,7 +60,12 @@ class Inputs:
         return [pdf.label for pdf in pdfs if pdf.origin in files or not pdf.origin.startswith(folders)]
 
     def as_sending(self, files: FilesRead, to: str = "") -> Sending:
-        return Sending(self.sources, self.all_subjects, files, to)
+        subjects = [subject for subject in self.all_subjects if subject.name != self.change]
+        # A follow-up has the diff that its first question read.
+        diff = (
+            [Subject(self.change or "an earlier diff", changed=files.changed)] if self.change or files.changed else []
+        )
+        return Sending(self.sources, [*diff, *subjects], files, to)
 
     def check(self) -> None:
         if self.is_empty and not (self.session and self.session.piped):

@@ -8,6 +8,7 @@ from functools import partial
 
 from anyio import from_thread, to_thread
 
+from gembridge.corpus.choosing import without_withheld
 from gembridge.corpus.documents import Corpus
 from gembridge.intake.arguments import AnalysisArguments, ReadingArguments
 from gembridge.intake.caller import Caller
@@ -65,6 +66,7 @@ async def read_inputs(
         # A walk cannot be interrupted, and changes nothing.
         listing = await to_thread.run_sync(listed, abandon_on_cancel=True)
         corpus = await read_listing(services, listing, caller.report)
+    corpus = without_withheld(corpus) if inputs.change else corpus
     corpus = await narrowed(services, corpus, given, caller.report)
     if inputs.session:
         return await to_thread.run_sync(inputs.session.with_piped, services.corpus.texts, corpus)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, cast
@@ -25,6 +25,8 @@ class Subject:
     place: Path | None = None
     # Declined files inside `place` are withheld one by one, so they do not block the whole.
     withholds: bool = False
+    # For a diff, the tokens of each changed file, by path. No folder's consent covers them, but a no to one holds.
+    changed: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def folder(cls, place: Path) -> Self:
@@ -44,6 +46,8 @@ class FilesRead:
     tokens: dict[str, int] = field(default_factory=dict)
     # The paths that are images, audio or video.
     media: set[str] = field(default_factory=set)
+    # The tokens of each file's diff, by path.
+    changed: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
@@ -53,6 +57,8 @@ class FilesRead:
         return files
 
     def add(self, document: Document[Stored] | MediaDocument) -> None:
+        if isinstance(document, TextDocument) and document.change:
+            self.changed.update(dict.fromkeys(document.change.paths, math.ceil(document.text.tally.text_tokens)))
         path = document.origin
         if not os.path.isabs(path):
             return

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from anyio import to_thread
 
 from gembridge.analysis.answer import Answer, Unread, WholeRead
-from gembridge.analysis.ending import percent_read
+from gembridge.analysis.ending import first_named, percent_read
 from gembridge.analysis.investigation import reply
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.investigation.quotes import Quotes
@@ -19,7 +19,7 @@ from gembridge.analysis.queries import query_run
 from gembridge.analysis.replies import fix_for, no_answer
 from gembridge.analysis.report import AnswerDraft, finish
 from gembridge.analysis.run import AnalysisRun
-from gembridge.corpus.documents import Corpus
+from gembridge.corpus.documents import Corpus, change_of
 from gembridge.corpus.folder import CorpusFolder
 from gembridge.corpus.passages import merged
 from gembridge.corpus.tables.values import Rows
@@ -59,6 +59,7 @@ async def investigate(
     queried = {lookup.query: result.rows for view in views for lookup, result in view.results if result.rows}
     has_evidence = bool(queried) or any(cited.verified for cited in citations)
     caveats = list(_caveats(rounds, final, coverage, whole_read, has_evidence=has_evidence))
+    caveats += _unsent_change(corpus, views)
     if options.wants_json:
         result = note.answer if is_json and note.answer else "null"
     else:
@@ -176,6 +177,17 @@ def _caveats(
         yield f"Incomplete: {why} Reading all of it, with analyze_files or `gembridge ask`, takes {cost}{today}."
     elif coverage < 1 and not has_evidence:
         yield f"Only {read}. What was not found there may be in the rest."
+
+
+def _unsent_change(corpus: Corpus, views: Sequence[View]) -> Iterator[str]:
+    """The share that was read says little of a change, which is a small part of its repository."""
+    sent = merged(passage for view in views for passage in view.all_passages)
+    whole = {one.document for one in sent if one.size == len(corpus.documents[one.document].text or ())}
+    if labels := [one.label for number, one in enumerate(corpus.documents) if change_of(one) and number not in whole]:
+        yield (
+            f"Not all of the change was read: {first_named(labels)}. "
+            "Raise max_tokens, or use analyze_files or `gembridge ask`."
+        )
 
 
 def _unsent_media(corpus: Corpus, plan: Investigation, views: Sequence[View]) -> Iterator[Unread]:
