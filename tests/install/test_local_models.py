@@ -44,6 +44,7 @@ def test_setup_and_a_question_offer_what_they_find_and_use_it_only_when_told(mac
         assert f"local/tiny:latest at {ollama.url}/v1" in shown and "esets" not in shown
 
 
+@pytest.mark.slow
 def test_a_person_picks_a_local_model_and_is_not_asked_for_a_key(machine, servers, monkeypatch):
     monkeypatch.setattr("gembridge.cli.setup.is_interactive", lambda **_: True)
     said = machine.run("setup", stdin="1\n2\n\n1\n").output

@@ -36,6 +36,7 @@ async def chosen(world, **wanted):
     return await Chooser(world.settings(), SYSTEM_CLOCK, Routing(**wanted)).first(itself)
 
 
+@pytest.mark.slow
 async def test_a_job_goes_whole_to_the_first_provider_that_has_the_quota(world, both, gemini):
     world.limit(rpd=2)
     question = {"task": "What?", "body": log_text(300, {7: "a", 290: "b"})}
@@ -52,6 +53,7 @@ async def test_a_job_goes_whole_to_the_first_provider_that_has_the_quota(world, 
     assert (len(gemini.generations), third["meta"]["requests_spent"]) == (2, 1)
 
 
+@pytest.mark.slow
 async def test_a_server_that_is_down_is_passed_over_at_first_but_never_during_a_job(world, both, gemini, clock):
     world.configure(chain=["local/tiny", GEMINI])
     both.script = [(500, {"error": "boom"})] * 2
@@ -79,6 +81,7 @@ async def test_a_resumed_job_keeps_its_provider_and_refuses_another_address(worl
 
 
 @pytest.mark.parametrize("order", [(GEMINI, "local/tiny"), ("local/tiny", GEMINI)])
+@pytest.mark.slow
 async def test_consent_for_one_provider_does_not_cover_another(world, both, order):
     async with world.connect() as agent:
         await agent.answer("analyze_files", **FILE, model=order[0])
@@ -124,6 +127,7 @@ async def test_a_private_ollama_refuses_its_cloud_models(world, ollama, name):
     assert (failure["error"], ollama.chats) == ("no_private_provider", [])
 
 
+@pytest.mark.slow
 async def test_a_model_that_becomes_a_cloud_model_during_a_job_gets_nothing_more(world, ollama, monkeypatch):
     ollama.as_only_provider(world, private=True)
     record = ollama.record

@@ -13,6 +13,8 @@ from tests.fake_servers.llama import error
 from tests.sources import samples
 from tests.support.world import log_text, marks, until
 
+pytestmark = pytest.mark.slow
+
 FACTS = {5: "first", 140: "middle", 295: "last"}
 ALL = {f"FACT-{name}" for name in FACTS.values()}
 LOG = log_text(300, FACTS)
@@ -45,7 +47,6 @@ async def test_an_input_of_several_contexts_is_read_whole_and_never_names_google
     assert (gemini.calls, local.most_at_once) == ([], 1)
 
 
-@pytest.mark.slow
 async def test_an_investigation_picks_what_fits(world, local):
     for number in range(30):
         world.write(f"src/part{number}.py", "".join(f"def step_{number}_{n}():\n    return {n}\n" for n in range(40)))
@@ -55,7 +56,6 @@ async def test_an_investigation_picks_what_fits(world, local):
     assert [len(tokens_of(chat.text)) < 4096 for chat in local.chats] == [True]
 
 
-@pytest.mark.slow
 async def test_more_notes_than_one_request_holds_are_merged_in_levels(world, llama):
     log = log_text(1500, {line: f"n{line}" for line in range(10, 1500, 20)})
     answer = await ask(world, task=TASK, body=log)
@@ -110,7 +110,6 @@ async def test_other_servers_tell_their_context_in_their_own_way(world, llama, e
     assert "It has other, Qwen/Qwen3-8B" in (await refusal(world))["message"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("keeps", [256, 900, 2048])
 async def test_a_prompt_that_the_server_cut_is_never_reported_as_read(world, llama, keeps):
     llama.keeps = keeps
@@ -129,7 +128,6 @@ async def test_a_count_that_is_round_by_chance_costs_one_more_request_and_no_err
     assert (answer["report"].endswith("clean run"), answer["meta"]["requests_spent"]) == (True, 2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("knows_truncate", [True, False])
 async def test_text_that_is_denser_than_estimated_is_cut_again(world, ollama, knows_truncate):
     ollama.knows_truncate = knows_truncate
@@ -140,7 +138,6 @@ async def test_text_that_is_denser_than_estimated_is_cut_again(world, ollama, kn
     assert answer["meta"]["coverage"] == 1 and marks(whole) == marks(dense)
 
 
-@pytest.mark.slow
 async def test_chinese_fits_at_once_and_what_is_learned_stays_with_its_provider(world, llama):
     body = "".join(f"第{n % 9}段：今天的会议讨论了新的发布计划，以及测试中发现的各种问题。\n" for n in range(300))
     answer = await ask(world, task=TASK, body=body)
@@ -211,7 +208,6 @@ async def test_a_server_that_is_down_or_lacks_the_model_says_what_to_do(world, o
     assert ollama.url in down["message"] and "providers.local.base_url" in down["fix"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("parallel", [1, 2])
 async def test_jobs_of_several_servers_share_what_the_model_runs_at_once(world, llama, parallel):
     llama.as_only_provider(world, parallel=parallel)
@@ -240,7 +236,6 @@ async def test_slots_that_turn_out_to_share_a_context_are_used_one_at_a_time(wor
     assert marks(answer["result"]) == ALL and answer["report"].endswith("clean run")
 
 
-@pytest.mark.slow
 async def test_media_that_the_model_cannot_take_is_listed_or_refused(world, local):
     secret = "ghp_" + "a1B2" * 9
     world.write("a.pdf", samples.pdf("Nothing", f"FACT-page {secret}", samples.SCAN))
