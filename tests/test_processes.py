@@ -56,7 +56,7 @@ async def test_long_output_keeps_its_start_and_end_and_input_is_fed_meanwhile(tm
     code = "import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer); sys.exit(3)"
     done = await python(tmp_path, code, stdin=data, max_bytes=10)
 
-    assert (done.exit_code, done.stdout.head, done.stdout.tail) == (3, b"start", b"..end")
+    assert (done.exit_code, done.stdout.data) == (3, b"start\n[... 499,998 bytes left out ...]\n..end")
     assert done.stdout.dropped == len(data) - 10
 
 

@@ -159,7 +159,7 @@ def test_a_write_that_the_system_cuts_short_leaves_a_sound_store(world):
         str(log),
     ]
     ended = subprocess.run(limited, env=world.env, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert (ended.returncode, "[store_full]" in ended.stderr) == (1, True), ended.stderr
+    assert (ended.returncode, "the disk is full" in ended.stderr) == (1, True), ended.stderr
     with closing(Store.open(world.settings())) as store:
         assert (sql(store, "PRAGMA integrity_check"), blobs.get(store, kept)) == ([("ok",)], b"kept")
 

@@ -14,7 +14,7 @@ from gembridge.agent import failures
 from gembridge.agent.transcript import parse_line
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.foreign_json import section
-from gembridge.processes import CapturedOutput
+from gembridge.processes.output import CapturedOutput
 
 MAX_LINE_BYTES = 128 << 20
 

@@ -13,7 +13,8 @@ from gembridge.agent.transcript import is_path, parse_line
 from gembridge.agent.turn import DEFAULT_ALIAS, Turn
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.foreign_json import section
-from gembridge.processes import CapturedOutput, running
+from gembridge.processes import running
+from gembridge.processes.output import CapturedOutput
 from gembridge.sources.locate.roots import real_path
 
 MAX_OUTPUT_BYTES = 128 << 20

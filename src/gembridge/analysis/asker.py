@@ -88,11 +88,12 @@ class Asker:
             keep(tx, saved[-1])
 
         try:
-            await self._sender.send(request, step, save, avoiding)
+            routed = await self._sender.send(request, step, save, avoiding)
         except BaseException:
             await self._cache.release(key)
             raise
-        return saved[-1]
+        # On a full disk it is saved later.
+        return saved[-1] if saved else self._checked(routed, step, check)
 
     def _checked(self, routed: RoutedReply, step: Step, check: Check) -> StoredReply:
         reply = routed.reply

@@ -49,7 +49,7 @@ class ReplyCache:
         """For a fact that is slow to learn but costs no quota, and so needs no claim."""
         if (entry := await self._store.read(self.get, key)) is None:
             entry = StoredReply(text=await compute())
-            await self._store.write(self.put, key, entry)
+            await self._store.write_when_room(self.put, key, entry)
         return entry.text
 
     async def get_or_claim(self, key: str, attempt: str) -> StoredReply | None:

@@ -11,7 +11,7 @@ from gembridge.models.messages import Media, Request
 from gembridge.progress import Reporter, counted
 from gembridge.routing.context import RequestContext
 from gembridge.routing.policy import RequestFailed
-from gembridge.routing.router import Router, SaveReply
+from gembridge.routing.router import RoutedReply, Router, SaveReply
 from gembridge.settings import Settings
 from gembridge.store import calls
 from gembridge.store.database import Transaction
@@ -39,7 +39,7 @@ class Sender:
         """For a job that counts its requests."""
         self._context.may_continue = False
 
-    async def send(self, request: Request, step: Step, save: SaveReply, avoiding: Sequence[str]) -> None:
+    async def send(self, request: Request, step: Step, save: SaveReply, avoiding: Sequence[str]) -> RoutedReply:
         if not (destination := self._options.routing.destination):
             # Only now, since an answer that is all in the cache needs no key.
             self._settings.require_keys()
@@ -48,6 +48,7 @@ class Sender:
         if destination and not routed.reply.tokens_in:
             warning = f"{destination.id} does not say how many tokens it read, so a cut prompt would go unnoticed."
             self._context.warnings[warning] = None
+        return routed
 
     async def count_tokens(self, media: Media, step: Step) -> int:
         return await self._router.measure(media, replace(step.purpose(self._job), bytes=media.size), self._context)

@@ -93,8 +93,12 @@ async def submit(
         fingerprint=planned.fingerprint,
         spec=await to_thread.run_sync(dump_spec, planned.spec),
         blobs=tuple(planned.sizes),
+        planned_requests=forecast.requests if planned.needs_todays_quota else 0,
     )
-    await services.jobs.submit(job, partial(services.executor.run, planned.spec), refusal)
+    # Asked again, since other jobs may have started meanwhile.
+    await services.jobs.submit(
+        job, partial(services.executor.run, planned.spec), lambda tx: refusal or planned.refusal(tx)
+    )
     await record_question(services, job.id, planned.task, paths_of(inputs or Inputs(), planned.corpus), planned.digests)
     return job.id
 

@@ -13,6 +13,7 @@ from gembridge.analysis.whole.plan import Plan, cost_of, expected_seconds
 from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.bodies import JobKind
+from gembridge.services.admission import check_quota
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
 from gembridge.sources.documents import MediaDocument
@@ -49,6 +50,11 @@ class _Planned(ABC):
     def digests(self) -> list[str]:
         """Of all that is stored for it by content."""
         return list(self.sizes)
+
+    @property
+    def needs_todays_quota(self) -> bool:
+        """An investigation makes do with fewer rounds, and a job that waits for the reset loses nothing."""
+        return not (isinstance(self, Investigating) or self.options.routing.wait_for_reset)
 
     def over_max_requests(self, forecast: Forecast) -> GembridgeError | None:
         if not (most := self.options.max_requests) or forecast.requests <= most:
@@ -113,7 +119,7 @@ class ReadingAll(_Planned):
         # With every chunk cached there is something to return, even if the merge cannot be sent.
         if cost.chunks and not routing.wait_for_reset:
             try:
-                router.budget(tx, routing).check(cost.requests, cost.tokens_each)
+                check_quota(tx, self.services, routing, self.fingerprint, cost.requests, cost.tokens_each)
             except GembridgeError as refusal:
                 if refusal.code != "plan_budget_insufficient":
                     return refusal
@@ -162,7 +168,7 @@ class RowForEach(_Planned):
         cost, _ = cost_of_rows(tx, self.spec, self.services.settings, router.estimator(self.options.routing))
         if cost.chunks and not routing.wait_for_reset:
             try:
-                router.budget(tx, routing).check(cost.requests, cost.tokens_each)
+                check_quota(tx, self.services, routing, self.fingerprint, cost.requests, cost.tokens_each)
             except GembridgeError as refusal:
                 return refusal
         return None

@@ -1,10 +1,10 @@
 """Run a user's tool that has `ask:`. Paths in the trusted tools file need no consent; those from a caller do."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from anyio import to_thread
 
@@ -33,25 +33,23 @@ from gembridge.intake.sending import Sending, Subject, place_of
 from gembridge.jobs.bodies import Answered, JobKind, Output
 from gembridge.jobs.job import JobRun, NewJob, Outcome
 from gembridge.processes import Finished
+from gembridge.processes.output import CapturedOutput
 from gembridge.progress import Progress
 from gembridge.routing.choosing import require_provider
 from gembridge.routing.slots import Routing
 from gembridge.screening import scrub, scrub_command
-from gembridge.screening.terminal import as_shown
 from gembridge.services.shared import Services
-from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.locate.roots import Roots, printable
 from gembridge.sources.read import Stream
 from gembridge.store import blobs
 from gembridge.user_tools.call import CommandCall
+from gembridge.user_tools.output import is_blank, room_for_output, write_as_input
 from gembridge.user_tools.questions import QuestionInputs, question_inputs
 from gembridge.user_tools.run import run_command
 from gembridge.user_tools.sending import fixed_sources, sendable
 
 # How much of the output's end is returned when there is no answer about it.
 TAIL_BYTES = 2000
-# A few stray bytes would make a log pass for UTF-16, or for a binary file.
-_CONTROLS_TO_SPACES = bytes(32 if byte < 32 and byte not in b"\t\n\r\x1b" else byte for byte in range(256))
 
 
 async def run_tool(services: Services, call: CommandCall, job_id: str, caller: Caller) -> str:
@@ -115,34 +113,37 @@ async def _run_and_analyse(
     services: Services, call: CommandCall, given: AnalysisArguments, agreed: Routing | None, job: JobRun
 ) -> Outcome:
     await job.report(Progress("running", f"Running {call.tool.name}"))
-    finished = await run_command(call, for_analysis=True)
-    output = finished.stdout.data
-    if not output or output.isspace():
-        call.require_success(call.tool.name, finished)
+    with room_for_output(services.settings) as (output, file):
+        return await _analyse(services, call, given, agreed, job, await run_command(call, output), file)
+
+
+async def _analyse(
+    services: Services,
+    call: CommandCall,
+    given: AnalysisArguments,
+    agreed: Routing | None,
+    job: JobRun,
+    finished: Finished,
+    file: BinaryIO,
+) -> Outcome:
+    output = finished.stdout
+    if await to_thread.run_sync(is_blank, output):
+        call.require_success(call.tool.name, replace(finished, stdout=CapturedOutput(0)))
         note = "The command printed nothing, so the model was not asked."
         return Outcome("done", Output({"output": "", "status": "success", "note": note}))
     # Masked before it is cut, or half of a secret would no longer be recognised.
-    tail = scrub(output[-32 * TAIL_BYTES :].decode(errors="replace"), call.secrets)[-TAIL_BYTES:]
+    tail = scrub(output.ending(32 * TAIL_BYTES).decode(errors="replace"), call.secrets)[-TAIL_BYTES:]
     if call.succeeded(finished) and not call.tool.asks_on_success:
         note = "The command succeeded, so the model was not asked. This is the end of its output."
         passed = {"output": tail.strip(), "status": "success", "exit_code": finished.exit_code, "note": note}
         return Outcome("done", Output(passed))
-    if kind_of(output[:HEAD_BYTES]) in ("text", "unknown"):
-        output = await to_thread.run_sync(as_shown, output)
-        # The exit status is appended, not prepended, so that cited line numbers match the output.
-        output = output.translate(_CONTROLS_TO_SPACES) + f"\n[{call.tool.name} {call.ending(finished)}]\n".encode()
-    stream = Stream(
-        f"{call.tool.name}.log",
-        f"the output of {call.tool.name}",
-        partial(io.BytesIO, output),
-        len(output),
-        secrets=call.secrets,
-    )
     try:
+        name = call.tool.name
+        size = await to_thread.run_sync(write_as_input, output, f"{name} {call.ending(finished)}", file)
+        stream = Stream(f"{name}.log", f"the output of {name}", lambda: file, size, secrets=call.secrets)
         reader = Caller(source=job.source, report=job.report)
         async with using_corpus(services):
             planned = await ask.read(await Asking.of(services, given, chosen=agreed), Inputs(streams=[stream]), reader)
-            del output, stream
             expected = await services.store.read(planned.forecast)
             if expected.chunks > 1 and not expected.fits_today:
                 asking = await Asking.of(services, parse(InvestigationArguments, {"task": given.task}), chosen=agreed)
@@ -155,10 +156,9 @@ async def _run_and_analyse(
         raise GembridgeError(error.code, error.message, error.fix, **details) from error
     answered = outcome.body
     assert isinstance(answered, Answered)
-    stdout, coverage = finished.stdout, Answer.model_validate(answered.json).meta.coverage
-    if stdout.dropped:
-        kept = len(stdout.head) + len(stdout.tail)
-        coverage = round(coverage * kept / (kept + stdout.dropped), 4)
+    coverage = Answer.model_validate(answered.json).meta.coverage
+    if output.dropped:
+        coverage = round(coverage * output.kept / (output.kept + output.dropped), 4)
     json = amended(answered.json, *_flaws(call, finished), exit_code=finished.exit_code, coverage=coverage)
     return replace(outcome, body=replace(answered, json=json))
 

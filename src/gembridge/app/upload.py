@@ -4,10 +4,10 @@ import math
 import secrets
 from urllib.parse import quote, urlsplit
 
-from gembridge.errors import GembridgeError, JsonObject, UsageError
+from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import TicketRequest
 from gembridge.intake.tickets import Ticket, UploadAddress, is_loopback
-from gembridge.intake.uploads import INBOX, NEW_TICKET, already_uploaded, inbox_path, not_found, sweep_inbox
+from gembridge.intake.uploads import INBOX, NEW_TICKET, already_uploaded, check_room, inbox_path, not_found, sweep_inbox
 from gembridge.screening import scrub
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
@@ -15,9 +15,6 @@ from gembridge.settings.config import MIB
 from gembridge.sources.locate.roots import printable
 from gembridge.store import tokens, uploads
 from gembridge.store.database import Transaction
-
-# A transfer that began in time may end this long after its ticket has expired.
-TRANSFER_SECONDS = 3600
 
 
 async def issue_ticket(services: Services, given: TicketRequest, address: UploadAddress) -> JsonObject:
@@ -41,12 +38,9 @@ async def _reserve(services: Services, given: TicketRequest) -> Ticket:
     label = scrub(printable(given.filename.strip()[-1000:]), services.settings.secrets)
 
     def add(tx: Transaction) -> Ticket:
-        taken, wait = uploads.space_taken(tx)
-        if taken + size > config.retention.blob_mb * MIB:
-            fix = "Try again when older ones have expired, or ask the operator to raise `retention.blob_mb`."
-            raise GembridgeError("store_full", "There is no room for more uploads.", fix, retry_after_s=round(wait))
+        check_room(tx, services.settings, size)
         ticket = Ticket(secrets.token_hex(16), math.ceil(tx.now + config.serve.ticket_seconds), size)
-        uploads.add(tx, ticket.id, label, size, expires_at=ticket.expires_at + TRANSFER_SECONDS)
+        uploads.add(tx, ticket.id, label, size, expires_at=ticket.expires_at)
         return ticket
 
     await services.prune_if_due()
@@ -54,7 +48,8 @@ async def _reserve(services: Services, given: TicketRequest) -> Ticket:
     return await services.store.write(add)
 
 
-async def check_open(services: Services, ticket: Ticket) -> None:
+async def check_open(services: Services, ticket: Ticket) -> str:
+    """Returns whose it is."""
     now, found = await services.store.read(lambda tx: (tx.now, uploads.find(tx, [ticket.id]).get(ticket.id)))
     is_revoked = await services.store.read(tokens.is_revoked, found.person) if found else False
     if is_revoked:
@@ -65,13 +60,16 @@ async def check_open(services: Services, ticket: Ticket) -> None:
         raise UsageError("ticket_expired", "This ticket has expired.", NEW_TICKET, expired_at=ticket.expires_at)
     if found is None:
         raise not_found(ticket.id)
+    return found.person
 
 
 def _check_allowed(settings: Settings, size: int, *, allow_oversize: bool) -> None:
     if size <= 0:
         raise UsageError("bad_size", "`size_bytes` must be above 0.", "Give the file's exact size, from `wc -c`.")
     most, usual = settings.config.input.document_bytes, int(settings.config.serve.max_body_mb * MIB)
-    if size > most:
+    if size > (room := int(settings.config.retention.blob_mb * MIB)) < most:
+        limit, fix = room, "Split the file, or ask the operator to raise `retention.blob_mb`."
+    elif size > most:
         limit, fix = most, f"Split the file, or ask the operator to raise {settings.config.input.document_setting}."
     elif size > usual and not allow_oversize:
         limit, fix = usual, "If all of it is needed, ask again with override_size_limit: true."

@@ -1,6 +1,7 @@
 """Uploaded files: screen and store one as it arrives, and later give it as input like any other."""
 
 import io
+import math
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,11 +21,13 @@ from gembridge.intake.tickets import UPLOAD_ID
 from gembridge.progress import unreported
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
+from gembridge.settings.config import MIB
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.locate.listing import open_regular
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import Stream, list_inputs
 from gembridge.store import blobs, people, uploads
+from gembridge.store.database import Transaction
 
 INBOX = "inbox"
 NEW_TICKET = "Get a new ticket from file_upload_ticket."
@@ -41,13 +44,26 @@ def check_size(size: int, expected: int) -> None:
         )
 
 
+def check_room(tx: Transaction, settings: Settings, size: int, upload_id: str = "") -> None:
+    taken, wait = uploads.space_taken(tx, besides=upload_id)
+    if taken + size > settings.config.retention.blob_mb * MIB:
+        fix = "Try again when older ones have expired, or ask the operator to raise `retention.blob_mb`."
+        raise GembridgeError("store_full", "There is no room for more uploads.", fix, retry_after_s=math.ceil(wait))
+
+
 async def keep(services: Services, upload_id: str, size: int, file: BinaryIO) -> None:
     check_size(file.seek(0, io.SEEK_END), size)
     if not (found := (await services.store.read(uploads.find, [upload_id])).get(upload_id)):
         raise not_found(upload_id)
     digest = await _screen_and_store(services, found, file)
     seconds = services.settings.config.serve.upload_hours * 3600
-    if not await services.store.write(uploads.fill, upload_id, digest, keep_seconds=seconds):
+
+    def fill(tx: Transaction) -> bool:
+        # Its room may have gone to another since its ticket expired.
+        check_room(tx, services.settings, size, upload_id)
+        return uploads.fill(tx, upload_id, digest, keep_seconds=seconds)
+
+    if not await services.store.write(fill):
         raise already_uploaded(upload_id)
 
 

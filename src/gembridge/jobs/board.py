@@ -11,7 +11,7 @@ from gembridge.errors import GembridgeError, UsageError, request_id_reused
 from gembridge.jobs import history
 from gembridge.jobs.bodies import Failed
 from gembridge.jobs.history import Listed
-from gembridge.jobs.job import Dispatcher, NewJob, Outcome, Running, Work
+from gembridge.jobs.job import Dispatcher, NewJob, Outcome, Refusal, Running, Work
 from gembridge.jobs.placeholders import AWAITING_CONSENT, is_placeholder, note_followed_elsewhere
 from gembridge.jobs.queue import NO_WORKER
 from gembridge.jobs.runner import LocalJob, Runner, has_live_owner, interruption
@@ -42,8 +42,8 @@ class JobBoard:
         # Set by a server that is stopping, so that open calls get their handle instead of a cut connection.
         self.draining = False
 
-    async def submit(self, new: NewJob, work: Work, refusal: GembridgeError | None = None) -> None:
-        """Start a resumable job, or raise `refusal`. A repeat of a running or finished job just joins it."""
+    async def submit(self, new: NewJob, work: Work, refusal: Refusal | None = None) -> None:
+        """Start a resumable job, unless it is refused. A repeat of a running or finished job just joins it."""
         with anyio.CancelScope(shield=True):
             job = await self._store.write(self._create, new, refusal, resumable=True)
             if job and self._queue:
@@ -130,6 +130,7 @@ class JobBoard:
                 jobs.amend(tx, job_id, state="running", outcome=None, progress=None)
                 # Otherwise the job would get the same truncated replies from the cache again.
                 cache.forget_run(tx, job_id, job.run)
+                self._runner.unstored.pop((job.id, job.run), None)
 
         await self._store.write(reopen)
 
@@ -139,9 +140,7 @@ class JobBoard:
     async def newest(self, count: int, words: str = "", *, only_resumable: bool = False) -> list[Listed]:
         return await self._store.read(history.newest, count, words, only_resumable=only_resumable)
 
-    def _create(
-        self, tx: Transaction, new: NewJob, refusal: GembridgeError | None, *, resumable: bool
-    ) -> JobRow | None:
+    def _create(self, tx: Transaction, new: NewJob, refusal: Refusal | None, *, resumable: bool) -> JobRow | None:
         """The job, if it is to be started now."""
         job_id, most_jobs = people.own(new.id), self._most_jobs
         earlier = jobs.get(tx, job_id)
@@ -162,8 +161,8 @@ class JobBoard:
                 f"Try again in {RETRY_WHEN_BUSY_SECONDS} s, or raise max_jobs in config.yaml.",
                 retry_after_s=RETRY_WHEN_BUSY_SECONDS,
             )
-        if refusal:
-            raise refusal
+        if error := refusal and refusal(tx):
+            raise error
         job = JobRow(
             id=job_id,
             kind=str(new.kind),
@@ -176,6 +175,7 @@ class JobBoard:
             owner=None,
             lease_until=0,
             size=len(new.spec),
+            planned_requests=new.planned_requests,
             created_at=tx.now,
             updated_at=tx.now,
         )
@@ -215,7 +215,10 @@ class JobBoard:
         """A job with no live owner is started again if it is resumable, and marked as interrupted if not."""
         job, now, horizon = await self._store.read(lambda tx: (_find(tx, job_id), tx.now, tx.lease_horizon))
         if job.state != "running":
+            self._runner.unstored.pop((job.id, job.run), None)
             return Outcome.load(job)
+        if unstored := self._runner.unstored.get((job.id, job.run)):
+            return unstored
         progress = local.run.progress if local else _progress(job)
         if progress.stage == AWAITING_CONSENT and not (local or job.outcome):
             await self._store.write(note_followed_elsewhere, job_id)

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 from gembridge.errors import GembridgeError
@@ -27,6 +27,7 @@ class NewJob:
     # All that a resumable job needs to run, here or elsewhere, with the blobs that it names.
     spec: str = ""
     blobs: tuple[str, ...] = ()
+    planned_requests: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,13 @@ class Outcome:
 
     @classmethod
     def load(cls, job: JobRow) -> "Outcome":
-        return cls.from_stored(job.kind, StoredOutcome(job.state, **json.loads(job.outcome or "{}")))
+        try:
+            return cls.from_stored(job.kind, StoredOutcome(job.state, **json.loads(job.outcome or "{}")))
+        except (ValueError, TypeError, KeyError):
+            fix = "Ask again without this request_id; replies that are cached cost nothing."
+            return replace(
+                cls.of_error(GembridgeError("store_corrupt", "The job's stored result is damaged.", fix)), kind=job.kind
+            )
 
     @classmethod
     def from_stored(cls, kind: str, stored: StoredOutcome) -> "Outcome":
@@ -112,6 +119,8 @@ class JobRun:
 
 
 Work: TypeAlias = Callable[[JobRun], Awaitable[Outcome]]
+# Why a job may not start, if so. It is asked in the transaction that creates the job.
+Refusal: TypeAlias = Callable[[Transaction], GembridgeError | None]
 # Given a kind and a spec, the work of a resumable job.
 WorkFinder: TypeAlias = Callable[[str, str], Work]
 

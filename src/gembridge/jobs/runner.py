@@ -61,6 +61,8 @@ class Runner:
 
     def __init__(self, store: Store, tasks: TaskGroup, find_work: WorkFinder) -> None:
         self.local_jobs: dict[str, LocalJob] = {}
+        # By id and run, the outcomes that wait for room on the disk.
+        self.unstored: dict[tuple[str, str], Outcome] = {}
         self._store = store
         self._tasks = tasks
         self._find_work = find_work
@@ -181,6 +183,9 @@ class Runner:
         except GembridgeError as error:
             # The lease lapses and the job can be carried on. Whoever waits here still gets the result.
             local.outcome = outcome
+            if outcome and error.code == "store_full":
+                self.unstored[run.id, run.run] = outcome
+                self._store.backlog.add(record)
             log.warning("The end of job %s was not recorded: %s", run.id, error.message)
 
 

@@ -22,6 +22,9 @@ MEASURABLE_TOKENS = 1500
 FOREIGN_SCRIPT_FACTOR = 2
 # With a small context, no request would otherwise be large enough to measure.
 FOREIGN_MEASURABLE_TOKENS = 400
+_UNCOUNTED_TOKENS = 10_000
+# Above this, a count is more likely to be wrong than the estimate.
+MOST_DENSITY = 5
 
 
 def _classes() -> bytes:
@@ -114,6 +117,12 @@ class Tally(NamedTuple):
             + self.fragments
         )
 
+    def could_take(self, tokens: int) -> bool:
+        """Whether a reported count is possible: no tokenizer makes more than one token of a byte."""
+        most_bytes = sum(self[:4]) + 4 * (self.cjk + self.other)
+        # The rest allows for a schema and a chat template, and for media that was only estimated.
+        return 0 < tokens <= most_bytes + _UNCOUNTED_TOKENS + 10 * self.media
+
     @property
     def character_mix(self) -> str:
         """Texts with the same mix of characters, to a tenth, tend to have the same density."""
@@ -157,7 +166,9 @@ class Estimator:
     def observe(self, tally: Tally, reported: int) -> float | None:
         """Learn from a reply. Returns the new density, if the request could measure one."""
         least = FOREIGN_MEASURABLE_TOKENS if self._is_foreign else MEASURABLE_TOKENS
-        if tally.media or tally.text_tokens < least or reported <= 0:
+        if tally.media or tally.text_tokens < least or not tally.could_take(reported):
+            return None
+        if reported > MOST_DENSITY * tally.text_tokens:
             return None
         # Rise at once and fall slowly, and never far: guessing low costs a refused request.
         measured = max(reported / tally.text_tokens, 0.85)

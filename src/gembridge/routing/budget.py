@@ -24,6 +24,8 @@ class Budget:
     routing: Routing
     # The caller's, on a gateway that gives them one.
     share: Share | None = None
+    # The requests that running jobs have yet to send.
+    promised: int = 0
 
     @property
     def profile(self) -> Profile:
@@ -67,7 +69,7 @@ class Budget:
 
     def requests_left(self, tokens: int) -> int:
         """How many requests of this size can be served today; a smaller model takes several for each."""
-        left = sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today)
+        left = max(sum(s.left_today // _pieces(tokens, s) for s in self._pools if s.left_today) - self.promised, 0)
         return min(left, self.share.left) if self.share else left
 
     def requests_a_window(self, tokens: int) -> float:
@@ -97,9 +99,10 @@ class Budget:
             raise self.share.refusal(requests, self.now)
         if not any(state.left_today for state in self.slot_states):
             raise exhaustion(Exhausted(self.slot_states, self.now), self.routing)
+        beyond = f" beyond the {self.promised} that running jobs need" if self.promised else ""
         raise GembridgeError(
             "plan_budget_insufficient",
-            f"This needs {counted(requests, 'request')} and today's quota has {available}. Nothing was sent.",
+            f"This needs {counted(requests, 'request')} and today's quota has {available}{beyond}. Nothing was sent.",
             f"Name fewer files, {_more_models(self.routing)}or run `gembridge ask --wait`, which sits out the resets.",
             requests_needed=requests,
             requests_available=available,

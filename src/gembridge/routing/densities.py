@@ -1,6 +1,6 @@
 """The token densities of each provider. Another's are kept for each model, since each has its own tokenizer."""
 
-from gembridge.models.tokens import Estimator, Tally
+from gembridge.models.tokens import MOST_DENSITY, Estimator, Tally
 from gembridge.routing.slots import Routing
 from gembridge.store import usage
 from gembridge.store.database import Transaction
@@ -15,9 +15,13 @@ class Densities:
         return self._estimators.setdefault(prefix, Estimator(is_foreign=bool(prefix)))
 
     def load(self, tx: Transaction, routing: Routing) -> None:
-        """Take up what other processes have learned."""
+        """Take up what other processes have learned. Version 0.1 would learn an impossible density too."""
         stored = ((*key.rpartition(" "), ratio) for key, ratio in usage.load_densities(tx).items())
-        own = {mix: ratio for model, space, mix, ratio in stored if model + space == _prefix(routing)}
+        own = {
+            mix: ratio
+            for model, space, mix, ratio in stored
+            if model + space == _prefix(routing) and ratio <= MOST_DENSITY
+        }
         self.estimator(routing).densities.update(own)
 
     def learn(self, tx: Transaction, routing: Routing, tally: Tally, reported: int | None) -> None:

@@ -2,10 +2,12 @@
 
 import math
 import time
+from dataclasses import replace
 
 from gembridge.models.failures import Failure
 from gembridge.models.messages import Reply, Request, Timeout
 from gembridge.models.provider import Attachments, Provider
+from gembridge.models.table import Model
 from gembridge.routing.context import RequestContext
 from gembridge.routing.ledger import BRIEF_TRIAL_SECONDS, Reservation, Timing
 from gembridge.routing.slots import Routing
@@ -48,4 +50,14 @@ async def exchange(
     except Failure as failure:
         outcome = failure
     ended = time.monotonic()
+    if isinstance(outcome, Reply) and outcome.tokens_in and not _is_possible(outcome.tokens_in, request, slot.model):
+        # It would be counted against the minute and the day's spending.
+        outcome = replace(outcome, tokens_in=None)
     return outcome, Timing((sent or ended) - reservation.monotonic, ended - reservation.monotonic)
+
+
+def _is_possible(tokens: int, request: Request, model: Model) -> bool:
+    # A model's limit may be larger than we know, but not by this much.
+    return request.tally.could_take(max(tokens - request.continued_tokens, 1)) and tokens <= 2 * max(
+        model.input_room, 1 << 20
+    )

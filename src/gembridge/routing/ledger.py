@@ -66,6 +66,7 @@ class Ledger:
     def reserve(
         self, tx: Transaction, routing: Routing, need: Need, purpose: Purpose, avoiding: Collection[str] = ()
     ) -> Reservation | Wait | Oversize | Exhausted:
+        usage.follow_clock_back(tx, except_holds_of=FailureKind.DAILY_QUOTA.value)
         if (share := share_of(tx, people.person_of(purpose.request_id))) and not share.left:
             if not (routing.wait_for_reset and share.daily_requests):
                 raise share.refusal(1, tx.now)
@@ -106,7 +107,8 @@ class Ledger:
         slot = reservation.slot
         failure = outcome if isinstance(outcome, Failure) else None
         used = failure is None or (POLICIES[failure.kind].uses_quota and failure.http_status != 429)
-        arrived = reservation.at + min(timing.sent + self._transit, timing.ended)
+        # Not after now, though the clock may have been set back meanwhile.
+        arrived = min(reservation.at + min(timing.sent + self._transit, timing.ended), tx.now + self._transit)
         calls.amend(
             tx,
             reservation.call_id,

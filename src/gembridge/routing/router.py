@@ -118,7 +118,7 @@ class Router:
             routed = replace(routed, reply=replace(more.reply, text=routed.reply.text + more.reply.text))
             if not routed.reply.continuation:
                 break
-        await self._store.write(save, routed)
+        await self._store.write_when_room(save, routed)
         return routed
 
     async def measure(self, media: Media, purpose: Purpose, context: RequestContext) -> int:
@@ -171,7 +171,7 @@ class Router:
                 if isinstance(outcome, Failure):
                     request, tries.doubted = padded(request), read
             with anyio.CancelScope(shield=True):
-                await self._store.write(self._settle, routing, reservation, request, outcome, timing, save)
+                await self._store.write_when_room(self._settle, routing, reservation, request, outcome, timing, save)
             if reservation.is_trial:
                 context.paused_until = 0
             self._settled.set()

@@ -26,6 +26,7 @@ from gembridge.corpus.sharing import fetch
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.job import JobRun, Outcome
 from gembridge.routing.router import Router
+from gembridge.routing.slots import Routing
 from gembridge.settings import Settings
 from gembridge.store.database import Store
 
@@ -58,6 +59,12 @@ def _options_of(spec: Spec) -> Options:
 
 def dump_spec(spec: Spec) -> str:
     return _adapter(type(spec)).dump_json(spec).decode()
+
+
+def routing_of(kind: str, stored_spec: str) -> Routing:
+    """Of a job that reads everything."""
+    spec: Analysis | EachPlan = _adapter(_SPECS[kind]).validate_json(stored_spec)
+    return (spec.plan if isinstance(spec, Analysis) else spec).question.options.routing
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -19,6 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.settings import Settings
 from gembridge.store import schema
+from gembridge.store.backlog import Backlog
 from gembridge.store.clock import SYSTEM_CLOCK, Clock
 from gembridge.store.engines import CONNECTIONS, Database, Sqlite
 from gembridge.store.outages import RETRY_SECONDS, StoreLocked, StoreUnavailable, should_retry
@@ -73,6 +74,7 @@ class Store:
         self.database = database
         self._migrates = migrates
         self.clock = clock
+        self.backlog = Backlog(lambda: self.transaction(write=True))
         self._upsert = cache(self._build_upsert)
         self._schema_checked = False
         self._checking_schema = threading.Lock()
@@ -110,6 +112,19 @@ class Store:
     async def write(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._in_thread(_Query(self, lambda tx: query(tx, *args, **kwargs), write=True), self._writers)
 
+    async def write_when_room(
+        self, query: Callable[Concatenate[Transaction, P], object], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        """For work that has been paid for, and must reach its caller even if the disk is full."""
+        try:
+            await self.write(query, *args, **kwargs)
+        except GembridgeError as error:
+            if error.code != "store_full":
+                raise
+            self.backlog.add(lambda tx: query(tx, *args, **kwargs))
+            self.database.give_up_reserve()
+            await to_thread.run_sync(self._try_backlog, limiter=self._writers)
+
     def run(self, query: Callable[[Transaction], T], *, write: bool) -> T:
         """`read` or `write`, for code that already runs in a thread."""
         attempt = _Query(self, query, write=write)
@@ -137,7 +152,12 @@ class Store:
             yield tx
 
     def close(self) -> None:
+        self._try_backlog()
         self.database.engine.dispose()
+
+    def _try_backlog(self) -> None:
+        with suppress(GembridgeError):
+            self.backlog.write()
 
     async def _in_thread(self, attempt: Callable[[float], T], threads: anyio.CapacityLimiter) -> T:
         while True:
@@ -265,6 +285,8 @@ class _Query(Generic[T]):
         self._reached_commit = False
 
     def __call__(self, asked_at: float) -> T:
+        if self._write:
+            self._store.backlog.write()
         with self._store.transaction(write=self._write, asked_at=asked_at) as tx:
             if not (self._reached_commit and tx.execute(_FIND_RECEIPT, receipt=self._receipt).first()):
                 self._result = self._query(tx)

@@ -30,6 +30,7 @@ class JobRow:
     updated_at: float
     progress: str | None = None
     outcome: str | None = None
+    planned_requests: int = 0
 
 
 class JobStopped(GembridgeError):
@@ -60,6 +61,12 @@ def newest(tx: Transaction, count: int | None, *, only_resumable: bool = False) 
     query = query.where(jobs.c.id.startswith(people.prefix(), autoescape=True))
     query = query.where(jobs.c.resumable) if only_resumable else query
     return [JobRow(**row._asdict()) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(count))]
+
+
+def with_planned_requests(tx: Transaction) -> list[JobRow]:
+    """Everyone's running jobs that were promised quota."""
+    query = select(jobs).where(jobs.c.state == "running", jobs.c.planned_requests > 0)
+    return [JobRow(**row._asdict()) for row in tx.execute(query)]
 
 
 def count_live(tx: Transaction, queued_within: float) -> int:

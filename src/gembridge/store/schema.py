@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 from gembridge.store.text import Text
 
 # A change to a table, or to the JSON kept in one, raises this and comes with a revision in migrations/versions.
-VERSION = 5
+VERSION = 6
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -177,6 +177,8 @@ jobs = Table(
     Column("updated_at", Double, nullable=False, index=True),
     Column("progress", Text),
     Column("outcome", Text),
+    # The part of today's quota that it was promised.
+    Column("planned_requests", Integer, nullable=False, server_default="0"),
 )
 
 # Apart from `jobs`, whose rows are rewritten at every heartbeat.

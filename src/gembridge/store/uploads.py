@@ -3,11 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, update
+from sqlalchemy import case, func, select, update
 
 from gembridge.store import blobs, people
 from gembridge.store.database import Transaction
 from gembridge.store.schema import uploads
+
+# A transfer that began in time may end this long after its ticket has expired, if there is still room for it.
+TRANSFER_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Upload:
 
 def add(tx: Transaction, upload_id: str, filename: str, size: int, *, expires_at: float) -> None:
     row = {"id": upload_id, "filename": filename, "size": size, "digest": None, "person": people.current()}
-    tx.put(uploads, {**row, "created_at": tx.now, "expires_at": expires_at})
+    tx.put(uploads, {**row, "created_at": tx.now, "expires_at": expires_at + TRANSFER_SECONDS})
 
 
 def find(tx: Transaction, ids: Collection[str]) -> dict[str, Upload]:
@@ -42,8 +45,11 @@ def fill(tx: Transaction, upload_id: str, digest: str, *, keep_seconds: float) -
     return True
 
 
-def space_taken(tx: Transaction) -> tuple[int, float]:
+def space_taken(tx: Transaction, *, besides: str = "") -> tuple[int, float]:
     """The bytes stored or promised, and the seconds until the first of them lapse."""
     c = uploads.c
-    size, first = tx.execute(select(func.sum(c.size), func.min(c.expires_at)).where(c.expires_at > tx.now)).one()
+    lapses_at = case((c.digest.is_(None), c.expires_at - TRANSFER_SECONDS), else_=c.expires_at)
+    size, first = tx.execute(
+        select(func.sum(c.size), func.min(lapses_at)).where(lapses_at > tx.now, c.id != besides)
+    ).one()
     return int(size or 0), (first or tx.now) - tx.now

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, case, delete, func, select, update
 
 from gembridge.store.database import Transaction
 from gembridge.store.schema import calls, daily_use, densities, holds, learned_limits
@@ -71,6 +71,7 @@ _WINDOW = (
     .order_by(calls.c.clears_at)
 )
 _HOLDS = select(holds).where(holds.c.until > bindparam("now"))
+_LATEST = select(func.max(calls.c.ts))
 _LEARNED = select(learned_limits)
 _DENSITIES = select(densities)
 _END_TRIAL = (
@@ -102,6 +103,17 @@ def load(tx: Transaction, day: str) -> Usage:
 def window(tx: Transaction, pool: Pool) -> list[tuple[float, int]]:
     """When each call that still counts leaves the minute, with its tokens, soonest first."""
     return [(at, tokens) for at, tokens in tx.execute(_WINDOW, now=tx.now, project=pool[0], model=pool[1])]
+
+
+def follow_clock_back(tx: Transaction, *, except_holds_of: str) -> None:
+    """If the clock was set back, take the latest call to have been just now. Or a minute's limit would last hours."""
+    if (ahead := (tx.execute(_LATEST).scalar() or 0) - tx.now) < 1:
+        return
+    c, counts = calls.c, calls.c.clears_at > 0
+    moved = {"ts": c.ts - ahead, "clears_at": case((counts, c.clears_at - ahead), else_=0)}
+    tx.execute(update(calls).where((c.ts > tx.now) | (c.clears_at > tx.now)).values(moved))
+    tx.execute(update(holds).where(holds.c.kind != except_holds_of).values(until=holds.c.until - ahead))
+    tx.execute(update(daily_use).where(daily_use.c.trial_until > 0).values(trial_until=0))
 
 
 def set_day(tx: Transaction, day: str, pool: Pool, use: DayUse) -> None:

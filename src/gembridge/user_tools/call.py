@@ -11,6 +11,7 @@ from typing import Any
 
 from gembridge import processes
 from gembridge.errors import GembridgeError, UsageError
+from gembridge.processes.output import CapturedOutput
 from gembridge.screening import Screener
 from gembridge.screening.known import secret_values
 from gembridge.settings import Settings, read_dotenv
@@ -63,10 +64,8 @@ class CommandCall:
     def _given_secrets(self) -> tuple[str, ...]:
         return (*self.host.settings.secrets, *secret_values(self.environment().items()))
 
-    async def start(
-        self, argv: Sequence[str], *, max_bytes: int = MAX_OUTPUT_BYTES, merged: bool = False
-    ) -> processes.Finished:
-        """Run a program as this tool. `merged` puts stderr into stdout, in the order written."""
+    async def start(self, argv: Sequence[str], *, merged: CapturedOutput | None = None) -> processes.Finished:
+        """Run a program as this tool. `merged` takes both stdout and stderr, in the order written."""
         if is_several_words(argv[0], self.environment(), self.tool.cwd):
             raise UsageError("program_not_found", f"There is no program {quoted(argv[0])}.", NEVER_SPLIT)
         return await processes.run(
@@ -74,11 +73,12 @@ class CommandCall:
             cwd=self.tool.cwd,
             env=self.environment(),
             timeout=self.tool.timeout,
-            max_bytes=max_bytes,
+            max_bytes=MAX_OUTPUT_BYTES,
+            capture=merged,
             stderr=subprocess.STDOUT if merged else processes.PIPE,
         )
 
-    def shown(self, output: processes.CapturedOutput) -> str:
+    def shown(self, output: CapturedOutput) -> str:
         """The output for the caller: as printed, but with the secrets that the command was given masked."""
         data = output.data
         found = Screener(self._given_secrets(), enabled=False).find(data)

@@ -12,6 +12,7 @@ import anyio
 from gembridge.errors import GembridgeError, JsonObject
 from gembridge.foreign_json import is_shallow
 from gembridge.processes import Finished
+from gembridge.processes.output import CapturedOutput
 from gembridge.screening import scrub_command
 from gembridge.user_tools.call import CommandCall
 from gembridge.user_tools.diagrams import Rendering, render
@@ -36,16 +37,9 @@ async def run(call: CommandCall) -> Any:
         return await render(call, outcome) if isinstance(outcome, Rendering) else outcome
 
 
-async def run_command(call: CommandCall, *, for_analysis: bool = False) -> Finished:
-    """For analysis, both streams are kept as one, up to the size of the largest document."""
+async def run_command(call: CommandCall, merged: CapturedOutput | None = None) -> Finished:
     with _logged(call, call.argv) as entry:
-        if for_analysis:
-            limits = call.host.settings.config.input
-            # Less a little, for the lines that are added to it.
-            room = int(min(limits.document_bytes, limits.max_total_mb * (1 << 20)) * 0.99)
-            finished = await call.start(call.argv, max_bytes=room, merged=True)
-        else:
-            finished = await call.start(call.argv)
+        finished = await call.start(call.argv, merged=merged)
         entry["outcome"] = call.ending(finished)
         return finished
 

@@ -71,7 +71,8 @@ def _draft(run: AnalysisRun, plan: EachPlan, asker: RowAsker, large: dict[str, A
     rows = [found[label] for label in plan.labels if label in found]
     missing = {label: asker.missing[label] for label in plan.labels if label not in found}
     errors = [one.error for one in missing.values()]
-    if failure := next((error for error in errors if error.code.startswith("store_")), None):
+    # On a full disk the rows may not have been stored, so they are given as they are.
+    if failure := next((e for e in errors if e.code.startswith("store_") and e.code != "store_full"), None):
         raise failure
     if not rows:
         raise _no_rows(missing)

@@ -84,7 +84,7 @@ async def _take_turn(run: AnalysisRun, generation: Generation, session_id: str) 
     reply, kept = await _answer(run, generation, history[len(history) - kept :], system)
     # A reply that was cut short still happened, and the next turn may ask for the rest.
     body = json.dumps(vars(Exchange(generation.prompt, reply.text, system)))
-    await run.store.write(conversations.append, session_id, run.job.run, body)
+    await run.store.write_when_room(conversations.append, session_id, run.job.run, body)
     return reply, len(history) - kept
 
 

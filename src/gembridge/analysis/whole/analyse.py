@@ -75,7 +75,7 @@ async def analyse(run: AnalysisRun, folder: CorpusFolder, plan: Plan) -> Answer:
         notes = {"report": answer.report, "notes": answer.result[:PARTIAL_CHARS], "coverage": answer.meta.coverage}
         raise GembridgeError(error.code, error.message, error.fix, **{**error.details, "partial": notes})
     if is_complete(answer.meta.flaws) and len(plan.chunks) > 1:
-        await run.store.write(run.cache.put, plan.merged_key, StoredReply(strength=run.account.weakest))
+        await run.store.write_when_room(run.cache.put, plan.merged_key, StoredReply(strength=run.account.weakest))
     return answer
 
 
@@ -103,8 +103,9 @@ async def _combine(
 
 
 def _raise_if_store_failed(errors: Sequence[GembridgeError]) -> None:
+    """On a full disk, though, what has been read may not have been stored, and so is given as it is."""
     for error in errors:
-        if error.code.startswith("store_"):
+        if error.code.startswith("store_") and error.code != "store_full":
             raise error
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from anyio import from_thread
 from pydantic import TypeAdapter
 
+from gembridge.analysis.checksums import parsed_if_sound, with_checksum
 from gembridge.analysis.forecast import seconds_a_request, seconds_across_resets
 from gembridge.analysis.options import digest_of
 from gembridge.analysis.whole import prompts
@@ -159,11 +160,11 @@ class Planner:
 
 def recall_layout(tx: Transaction, key: str) -> ChunkLayout | None:
     stored = cache.get_cuts(tx, key)
-    return _LAYOUT.validate_json(stored) if stored else None
+    return parsed_if_sound(stored, _LAYOUT) if stored else None
 
 
 def remember_layout(tx: Transaction, keys: Iterable[str], layout: ChunkLayout) -> None:
-    body = _LAYOUT.dump_json(layout).decode()
+    body = with_checksum(_LAYOUT.dump_json(layout).decode())
     for key in keys:
         cache.put_cuts(tx, key, body)
 

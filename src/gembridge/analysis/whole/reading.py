@@ -129,7 +129,7 @@ class Reader:
             source = source_of(chunk, text, await self._pdf_texts(chunk))
             if not reply.defect and await to_thread.run_sync(share_kept, source, reply.note.answer) < 1:
                 run.account.replace(reply, replace(reply, content_defect=Defect.ABRIDGED))
-                await run.store.write(run.cache.forget, key)
+                await run.store.write_when_room(run.cache.forget, key)
 
     async def _recut(self, kept: int) -> None:
         try:
@@ -177,7 +177,7 @@ class Reader:
                 await self._split(chunk, text, reply.pieces), position, name, text, inner
             )
             if our_refusal and not any(isinstance(reading, FailedChunk) for reading in readings):
-                await run.store.write(run.cache.put, key, replace(reply, strength=run.account.weakest))
+                await run.store.write_when_room(run.cache.put, key, replace(reply, strength=run.account.weakest))
         except GembridgeError as error:
             self._failures.append(error)
             return [FailedChunk(chunk, error)]

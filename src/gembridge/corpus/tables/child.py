@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -56,19 +57,21 @@ def _build(
     return built
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(pid: int) -> None:
     import psutil
 
-    parent = psutil.Process().parent()
-    while parent and parent.is_running():
-        time.sleep(0.5)
+    # By the id that it gave, since it may have been killed before this process had started.
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.1)
     os._exit(1)
 
 
 def _main() -> None:
     os.umask(0o077)
-    task, memory_mb, arguments = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    parent, task, memory_mb, arguments = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_parent, args=[parent], daemon=True).start()
     result: Any
     try:
         result = (_build if task == "build" else run_query)(_connected(memory_mb), *arguments)

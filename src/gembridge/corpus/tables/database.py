@@ -135,7 +135,7 @@ class Database:
 
         command, folder = [sys.executable, "-P", "-m", "gembridge.corpus.tables.child"], self.derived.folder
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as answer:
-            pickle.dump((task, MOST_MEMORY_MB, arguments), given)
+            pickle.dump((os.getpid(), task, MOST_MEMORY_MB, arguments), given)
             given.seek(0)
             environment, began = without_secrets(os.environ), time.monotonic()
             child = psutil.Popen(

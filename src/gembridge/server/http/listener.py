@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gembridge.errors import GembridgeError
+from gembridge.server.http.connections import Connection
 from gembridge.server.http.guard import in_url, is_unfinished
 from gembridge.server.http.replies import refusal
 
@@ -17,6 +18,8 @@ RETRY_AFTER_RESTART_SECONDS = 5
 # Longer than clients keep an idle connection, so that none sends a request into one that is being closed.
 KEEP_ALIVE_SECONDS = 75
 BACKLOG = 2048
+# Before any of them can be counted, and turned away.
+_ACCEPTED_AT_ONCE = 8
 
 
 class _Uvicorn(uvicorn.Server):
@@ -24,6 +27,12 @@ class _Uvicorn(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Leave signals to the daemon, which drains before it stops."""
         yield
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """asyncio takes one number for how many connections may wait, and for how many it accepts at once."""
+        await super().startup(sockets)
+        for listening in sockets or ():
+            listening.listen(BACKLOG)
 
 
 class Listener:
@@ -45,7 +54,8 @@ class Listener:
                 log_config=None,
                 access_log=False,
                 server_header=False,
-                backlog=BACKLOG,
+                http=Connection,
+                backlog=_ACCEPTED_AT_ONCE,
                 timeout_keep_alive=KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=None,
             )

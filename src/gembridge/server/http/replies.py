@@ -18,7 +18,7 @@ _STATUS = {
     410: ("ticket_expired",),
     413: ("request_too_large", "size_mismatch", "file_too_large", "input_too_large", "prompt_too_large"),
     421: ("host_not_allowed",),
-    429: ("too_many_jobs", "quota_exhausted", "plan_budget_insufficient", "share_exhausted"),
+    429: ("too_many_jobs", "too_many_transfers", "quota_exhausted", "plan_budget_insufficient", "share_exhausted"),
     500: ("internal",),
     503: ("shutting_down", "no_api_key", "store_unavailable", "no_worker"),
     507: ("store_full",),
@@ -38,4 +38,7 @@ def failure(body: JsonObject, *, otherwise: int = 502) -> Response:
     wait = body.get("retry_after_s")
     status = _STATUS_OF.get(body.get("error", ""), 429 if wait else otherwise)
     headers = {"Retry-After": str(math.ceil(wait))} if wait else {}
+    if body.get("error") in ("upload_stalled", "too_many_transfers"):
+        # Or the connection would stay open for the rest of the body.
+        headers["Connection"] = "close"
     return json_reply(body, status, {**headers, **({"WWW-Authenticate": "Bearer"} if status == 401 else {})})

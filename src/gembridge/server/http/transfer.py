@@ -16,10 +16,13 @@ from gembridge.errors import GembridgeError
 from gembridge.intake import uploads
 from gembridge.intake.tickets import Ticket
 from gembridge.server.http.guard import UPLOAD_PATH
+from gembridge.server.http.places import Places
 from gembridge.server.http.replies import json_reply
 from gembridge.services.shared import Services
+from gembridge.store import people
 
-STALL_SECONDS = 120
+# One for the process, whose open files they are.
+_PLACES = Places()
 
 
 def upload_route(services: Services) -> Route:
@@ -27,20 +30,24 @@ def upload_route(services: Services) -> Route:
 
 
 @asynccontextmanager
-async def spooled(services: Services, request: Request, most: float = float("inf")) -> AsyncIterator[BinaryIO]:
+async def spooled(
+    services: Services, request: Request, most: float = float("inf"), person: str | None = None
+) -> AsyncIterator[BinaryIO]:
     """The body in a file that has no name, so that no failure leaves it behind. Reading stops once past `most`."""
     try:
-        with tempfile.TemporaryFile(dir=services.settings.make_home()) as file:
-            with anyio.move_on_after(STALL_SECONDS) as stall:
-                async for piece in request.stream():
-                    await anyio.to_thread.run_sync(file.write, piece)
-                    stall.deadline = anyio.current_time() + STALL_SECONDS
-                    if file.tell() > most:
-                        break
-            if stall.cancelled_caught:
-                raise GembridgeError("upload_stalled", f"Nothing arrived for {STALL_SECONDS} s.", "Send it again.")
-            file.seek(0)
-            yield file
+        async with _PLACES.take(people.current() if person is None else person) as transfer:
+            with tempfile.TemporaryFile(dir=services.settings.make_home()) as file:
+                with transfer.receiving:
+                    transfer.note_progress()
+                    async for piece in request.stream():
+                        await anyio.to_thread.run_sync(file.write, piece)
+                        transfer.note_progress()
+                        if file.tell() > most:
+                            break
+                if transfer.receiving.cancelled_caught:
+                    raise GembridgeError("upload_stalled", "The body stopped arriving.", "Send it again.")
+                file.seek(0)
+                yield file
     except OSError as error:
         fix = "Ask the operator to free some space, for example with `gembridge prune`."
         raise GembridgeError("store_full", f"The server cannot store the body: {error.strerror}.", fix) from error
@@ -48,9 +55,9 @@ async def spooled(services: Services, request: Request, most: float = float("inf
 
 async def _put(services: Services, request: Request) -> Response:
     ticket = Ticket.from_url(services.settings, request.path_params["upload_id"], request.query_params)
-    await check_open(services, ticket)
+    person = await check_open(services, ticket)
     uploads.check_size(int(request.headers.get("content-length", ticket.size)), ticket.size)
-    async with spooled(services, request, ticket.size) as file:
+    async with spooled(services, request, ticket.size, person) as file:
         await uploads.keep(services, ticket.id, ticket.size, file)
     next_step = "Call analyze_file with this upload_id, or analyze_files with it in upload_ids."
     return json_reply({"ok": True, "upload_id": ticket.id, "bytes": ticket.size, "next": next_step})

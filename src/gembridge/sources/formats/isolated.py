@@ -28,7 +28,10 @@ def serve(convert: Callable[[bytes, int], int], *, memory: Callable[[int], int] 
     limit = int(sys.argv[1])
     if sys.platform != "win32":
         import resource
+        import signal
 
+        # The limit holds even if the parent is killed.
+        signal.alarm(_SECONDS + 1)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if memory:
             with suppress(ValueError, OSError):  # macOS has no such limit.

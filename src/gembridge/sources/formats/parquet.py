@@ -5,11 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from gembridge.processes import without_secrets
+from gembridge.processes.guardian import temporary_folder
 from gembridge.sources.unreadable import damaged, encrypted, too_large
 
 _PIECE = 1 << 18
@@ -22,7 +22,7 @@ def parquet_as_csv(file: BinaryIO, limit: int, check_cancelled: Callable[[], Non
         raise encrypted("Parquet file")
     file.seek(0)
     # It may be inside an archive or come from a pipe, and DuckDB reads only by name.
-    with tempfile.TemporaryDirectory(prefix="gembridge-") as folder:
+    with temporary_folder() as folder:
         with open(os.path.join(folder, _FILE), "wb") as copy:
             shutil.copyfileobj(file, copy)
         with subprocess.Popen(

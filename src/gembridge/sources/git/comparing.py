@@ -5,12 +5,12 @@ encoding can be compared, and no unscreened text is left on disk if we are kille
 """
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
+from gembridge.processes.guardian import temporary_folder
 from gembridge.sources.git.running import Git
 
 _SAID = re.compile(rb"^diff --git a/\w+/(\d+) b/\w+/(\d+)$|^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
@@ -28,12 +28,12 @@ def edits_between(
 ) -> dict[tuple[int, int], list[Edit]]:
     """Of numbered files' lines, by the two numbers, which differ for a rename. Files that are alike are left out."""
     found: dict[tuple[int, int], list[Edit]] = {}
-    with tempfile.TemporaryDirectory() as name:
+    with temporary_folder() as name:
         for side, files in (("old", old), ("new", new)):
             (folder := Path(name, side)).mkdir()
             for number, lines in files.items():
                 (folder / str(number)).write_bytes(b"".join(_stand_ins(lines)))
-        git = Git.outside_repositories(Path(name).resolve(), environ)
+        git = Git.outside_repositories(name, environ)
         said = git.output("diff", "--no-index", "--find-renames", "-l0", "--unified=0", "old", "new", allowed=(0, 1))
     for match in _SAID.finditer(said):
         if match[1]:

@@ -6,25 +6,24 @@ import secrets
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeAlias
+from typing import IO, TypeAlias
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from gembridge.errors import GembridgeError, UsageError
+from gembridge.processes.guardian import guarding_tree
+from gembridge.processes.output import CapturedOutput
 from gembridge.settings.keys import KEY_VARIABLES, provider_key_variables
-
-if TYPE_CHECKING:
-    import psutil
 
 Stream: TypeAlias = int | IO[bytes]
 PIPE, DEVNULL = subprocess.PIPE, subprocess.DEVNULL
 WINDOWS = sys.platform == "win32"
-# MCP clients give a server about two seconds between closing its stdin and killing it.
-GRACE_SECONDS = 1.0
+# How long the pipes of a child that has ended are given to close.
+_CLOSING_SECONDS = 1.0
 
 _SECRET_VARIABLES = {*KEY_VARIABLES, "GOOGLE_API_KEY", "GEMINI_MCP_KEYS_FILE", "GEMINI_MCP_TOKEN"}
 _SECRET_VARIABLES |= {"GEMBRIDGE_DATABASE_URL", "GEMBRIDGE_LIVE_KEY"}
@@ -100,13 +99,19 @@ async def running(
     stdout: Stream = PIPE,
     stderr: Stream = PIPE,
 ) -> AsyncIterator["Child"]:
-    """Start a child. However the block is left, the child and all that it started have ended by then."""
+    """Start a child. However the block is left, the child and all that it started have ended by then.
+
+    If this process is killed, they end within a second or two.
+    """
     mark = f"{_MARK}{secrets.token_hex(8).upper()}"
     await anyio.lowlevel.checkpoint_if_cancelled()
+    guarded = ExitStack()
     try:
+        command = command_line(argv, env, cwd)
+        tell_guardian = guarded.enter_context(guarding_tree(mark))
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                command_line(argv, env, cwd),
+                command,
                 cwd=cwd,
                 env={**env, mark: "1"},
                 stdin=stdin,
@@ -116,16 +121,19 @@ async def running(
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
     except (OSError, ValueError) as error:
+        guarded.close()
         reason = getattr(error, "strerror", None) or error
         raise GembridgeError(
             "cannot_start", f"Cannot start {argv[0]!r} in {cwd}: {reason}.", "Check the program, folder and arguments."
         ) from error
+    tell_guardian(process.pid)
     child = Child(process, mark)
     try:
         yield child
     finally:
         await child.end()
-        with anyio.move_on_after(GRACE_SECONDS, shield=True):
+        guarded.close()
+        with anyio.move_on_after(_CLOSING_SECONDS, shield=True):
             await process.aclose()
 
 
@@ -135,99 +143,19 @@ class Child:
     def __init__(self, process: Process, mark: str) -> None:
         import psutil
 
+        from gembridge.processes.tree import ProcessTree
+
         self.process = process
-        self._mark = mark
-        self._known: set[psutil.Process] = set()
-        self._born = psutil.Process().create_time()
-        with suppress(psutil.Error):
-            root = psutil.Process(process.pid)
-            self._known, self._born = {root}, root.create_time()
+        self._tree = ProcessTree(process.pid, mark, psutil.Process().create_time())
 
     async def memory_bytes(self) -> int:
-        return await anyio.to_thread.run_sync(self._memory_bytes)
+        return await anyio.to_thread.run_sync(self._tree.memory_bytes)
 
     async def end(self) -> None:
-        """Ask the whole tree to stop, and kill what is left after a grace. Cancellation does not cut this short."""
+        """Cancellation does not cut this short."""
         with anyio.CancelScope(shield=True):
-            deadline = anyio.current_time() + GRACE_SECONDS
-            alive = await anyio.to_thread.run_sync(self._signal, "terminate")
-            while alive and anyio.current_time() < deadline:
-                await anyio.sleep(0.02)
-                alive = await anyio.to_thread.run_sync(self._signal, None)
-            # A member can fork while it is being killed; one stuck in the kernel cannot be killed at all.
-            while alive and anyio.current_time() < deadline + 5:
-                alive = await anyio.to_thread.run_sync(self._signal, "kill")
-                await anyio.sleep(0.01)
-
-    def _signal(self, method: str | None) -> bool:
-        import psutil
-
-        members = self._members()
-        for member in members if method else ():
-            with suppress(psutil.Error):
-                member.kill() if method == "kill" else member.terminate()
-        return bool(members)
-
-    def _memory_bytes(self) -> int:
-        import psutil
-
-        total = 0
-        for member in self._members():
-            with suppress(psutil.Error):
-                total += member.memory_info().rss
-        return total
-
-    def _members(self) -> set["psutil.Process"]:
-        import psutil
-
-        others: dict[psutil.Process, int] = {}
-        members: set[psutil.Process] = set()
-        for pid in psutil.pids():
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process.create_time() < self._born or process.status() == psutil.STATUS_ZOMBIE:
-                    continue
-                others[process] = process.ppid()
-                if process in self._known or self._in_session(pid) or self._mark in process.environ():
-                    members.add(process)
-        while True:
-            parents = {member.pid for member in members}
-            children = {process for process, parent in others.items() if parent in parents} - members
-            if not children:
-                self._known = members
-                return members
-            members |= children
-
-    def _in_session(self, pid: int) -> bool:
-        # The child itself is known by its start time, because its number may have passed to a stranger.
-        return sys.platform != "win32" and pid != self.process.pid and os.getsid(pid) == self.process.pid
-
-
-class CapturedOutput:
-    """What a child wrote, up to a limit: the start and the end, which is where a log explains itself."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self.head = bytearray()
-        self.tail = bytearray()
-        self.dropped = 0
-        self._max_bytes = max_bytes
-
-    def add(self, data: bytes) -> None:
-        room = self._max_bytes // 2 - len(self.head)
-        self.head += data[:room]
-        self.tail += data[room:]
-        excess = max(0, len(self.head) + len(self.tail) - self._max_bytes)
-        del self.tail[:excess]
-        self.dropped += excess
-
-    @property
-    def data(self) -> bytes:
-        gap = f"\n[... {self.dropped:,} bytes left out ...]\n".encode() if self.dropped else b""
-        return bytes(self.head + gap + self.tail)
-
-    @property
-    def text(self) -> str:
-        return self.data.decode(errors="replace")
+            # Many may end at once, and none should wait for a thread.
+            await anyio.to_thread.run_sync(self._tree.end, limiter=anyio.CapacityLimiter(1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,11 +177,15 @@ async def run(
     timeout: float,
     stdin: bytes | None = None,
     max_bytes: int = 1 << 20,
+    capture: CapturedOutput | None = None,
     stdout: Stream = PIPE,
     stderr: Stream = PIPE,
 ) -> Finished:
-    """Run a child to its end. A stream that is given a file goes straight there, uncapped, and is not kept."""
-    out, err = CapturedOutput(max_bytes), CapturedOutput(max_bytes)
+    """Run a child to its end. A stream that is given a file goes straight there, uncapped, and is not kept.
+
+    Stdout is kept in `capture`, if that is given.
+    """
+    out, err = capture or CapturedOutput(max_bytes), CapturedOutput(max_bytes)
     exit_code = None
     source = DEVNULL if stdin is None else PIPE
     async with (
@@ -270,7 +202,7 @@ async def run(
             exit_code = await process.wait()
         await child.end()
         # Something that we could not find or kill may still hold a pipe open.
-        pipes.cancel_scope.deadline = anyio.current_time() + 2 * GRACE_SECONDS
+        pipes.cancel_scope.deadline = anyio.current_time() + 2 * _CLOSING_SECONDS
     return Finished(exit_code=exit_code, stdout=out, stderr=err)
 
 

@@ -1,0 +1,49 @@
+"""Today's quota, less what running jobs have yet to send. Otherwise ten jobs would each be half read."""
+
+from collections import Counter
+from dataclasses import replace
+
+from gembridge.jobs.board import QUEUED_SECONDS
+from gembridge.jobs.runner import has_live_owner
+from gembridge.routing.slots import Routing
+from gembridge.services.shared import Services
+from gembridge.services.work import routing_of
+from gembridge.store import calls, jobs, people
+from gembridge.store.database import Transaction
+from gembridge.store.jobs import JobRow
+
+
+def check_quota(
+    tx: Transaction, services: Services, routing: Routing, fingerprint: str, requests: int, tokens: int
+) -> None:
+    """Raises if a job with that `fingerprint` could not finish today."""
+    budget = services.router.budget(tx, routing)
+    budget.check(requests, tokens)
+    unsent = _unsent(tx, services, fingerprint)
+    # Plans can be large, so they are opened only if it matters which models they use.
+    if requests + unsent.total() <= budget.requests_left(tokens):
+        return
+    by_routing = Counter[Routing]()
+    for job, count in unsent.items():
+        by_routing[routing_of(job.kind, jobs.get_spec(tx, job.id))] += count
+    pools, promised = {state.slot.pool for state in budget.slot_states}, 0
+    for theirs, count in by_routing.items():
+        states = services.ledger.slot_states(tx, theirs)
+        elsewhere = replace(budget, slot_states=[one for one in states if one.slot.pool not in pools], share=None)
+        promised += max(count - elsewhere.left_today, 0) if len(elsewhere.slot_states) < len(states) else 0
+    own = sum(count for job, count in unsent.items() if people.person_of(job.id) == people.current())
+    share = budget.share and replace(budget.share, used=budget.share.used + own)
+    replace(budget, promised=promised, share=share).check(requests, tokens)
+
+
+def _unsent(tx: Transaction, services: Services, fingerprint: str) -> Counter[JobRow]:
+    """One person's jobs that ask the same share their requests."""
+    unsent, seen = Counter[JobRow](), {(people.current(), fingerprint)}
+    for job in jobs.with_planned_requests(tx):
+        is_queued = services.queue and job.updated_at > tx.now - QUEUED_SECONDS
+        if (asked := (people.person_of(job.id), job.fingerprint)) not in seen and (
+            is_queued or has_live_owner(job, tx.lease_horizon)
+        ):
+            seen.add(asked)
+            unsent[job] = max(job.planned_requests - calls.spent(tx, job.id, job.run), 0)
+    return unsent
