@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gembridge.corpus.derived import Derived
 from gembridge.corpus.texts import Texts, no_room
-from gembridge.corpus.workers import WorkerPool
+from gembridge.corpus.workers import MOST_WORKERS, WorkerPool
 from gembridge.processes import without_secrets
 from gembridge.progress import Progress
 from gembridge.settings import Settings
@@ -109,6 +109,7 @@ class CorpusFolder:
         report: Callable[[Progress], None],
         *,
         indexed: bool = True,
+        most_workers: int = MOST_WORKERS,
     ) -> Iterator["Finder"]:
         """Only inside `in_use`. With `indexed`, it first indexes the texts that have no index yet."""
         from gembridge.corpus.lookups.finder import Finder
@@ -117,7 +118,7 @@ class CorpusFolder:
         from gembridge.corpus.search.indexing import CorpusIndexes
 
         indexes = CorpusIndexes(corpus, Indexes(self.derived.folder, self.texts), check_cancelled)
-        with self._pool.for_one_reading(check_cancelled) as workers:
+        with self._pool.for_one_reading(check_cancelled, most_workers) as workers:
             self.new_bytes += indexes.complete(self._pool, report) if indexed else 0
             yield Finder(corpus, self.derived, Search(corpus, indexes), workers, report)
 

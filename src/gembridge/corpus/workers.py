@@ -79,9 +79,11 @@ class WorkerPool:
         self._readings = 0
 
     @contextmanager
-    def for_one_reading(self, check_cancelled: Callable[[], None]) -> Iterator["ProcessWorkers"]:
+    def for_one_reading(
+        self, check_cancelled: Callable[[], None], most: int = MOST_WORKERS
+    ) -> Iterator["ProcessWorkers"]:
         """`check_cancelled` is called only in this thread."""
-        workers = ProcessWorkers(self, check_cancelled)
+        workers = ProcessWorkers(self, check_cancelled, min(most, self.size))
         with self._lock:
             self._readings += 1
         try:
@@ -106,14 +108,14 @@ class WorkerPool:
 
 
 class ProcessWorkers(Workers):
-    def __init__(self, pool: WorkerPool, check_cancelled: Callable[[], None]) -> None:
-        self.width = pool.size
+    def __init__(self, pool: WorkerPool, check_cancelled: Callable[[], None], width: int) -> None:
+        self.width = width
         # Called now and then in the reading's thread, while that waits for a task.
         self.while_waiting: Callable[[], None] = lambda: None
         self.has_been_used = False
         self._pool = pool
         self._check_cancelled = check_cancelled
-        self._threads = ThreadPoolExecutor(pool.size, "reader")
+        self._threads = ThreadPoolExecutor(width, "reader")
         self._lock = threading.Lock()
         self._busy: set[_Worker] = set()
         self._stopped = False

@@ -51,20 +51,22 @@ def _marks() -> bytes:
 _CLASSES = _classes()
 _MARKS = _marks()
 _LETTERS = string.ascii_letters.encode()
+_SIX_CAPITALS = re.compile(re.escape(b"AAAAAA".translate(_MARKS)))
 _SMALL_BETWEEN_CAPITALS = re.compile(re.escape(b"AaA".translate(_MARKS)))
 
 
 def _fragments(data: bytes) -> int:
     """A number shares no token with the letters or the space before it, and random letters merge far less than words.
 
-    One small letter between capitals is rare in names, and stands for about three extra tokens of base64.
+    One small letter between capitals is rare in names, and stands for about three extra tokens of base64. So do six
+    capitals in a row, since a vocabulary has few long words in capitals.
     """
     # `bytes.count` would do for both, but is slow on a text with so few different bytes.
     marks = data.translate(_MARKS)
     bits = int.from_bytes(marks, "little")
     # The shift puts each byte's bit 1 on the next byte's bit 0. No other two marks meet.
     numbers_after_words = (bits & (bits << 7)).bit_count()
-    return numbers_after_words + 3 * len(_SMALL_BETWEEN_CAPITALS.findall(marks))
+    return numbers_after_words + 3 * (len(_SMALL_BETWEEN_CAPITALS.findall(marks)) + len(_SIX_CAPITALS.findall(marks)))
 
 
 class Tally(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import anyio
 from anyio import to_thread
 
 from gembridge.analysis.answer import Answer, Unread
@@ -27,6 +28,20 @@ PARTIAL_CHARS = 8000
 
 
 async def analyse(run: AnalysisRun, folder: CorpusFolder, plan: Plan) -> Answer:
+    counting = Counting(folder, plan.catalogue, plan.question.task, tokens_for(plan.request_limit))
+    async with anyio.create_task_group() as beside:
+        beside.start_soon(counting.make_profile_ahead)
+        try:
+            return await _analyse(run, plan, counting)
+        except GembridgeError as error:
+            # Raised here, it would come out wrapped in a group.
+            failure = error
+        finally:
+            beside.cancel_scope.cancel()
+    raise failure
+
+
+async def _analyse(run: AnalysisRun, plan: Plan, counting: Counting) -> Answer:
     evidence = Evidence(plan.chunks, run.texts, partial(blobs.get, run.store))
     reader = Reader(run, plan, evidence)
     by_chunk, plan = await reader.read_all(), reader.plan
@@ -36,7 +51,6 @@ async def analyse(run: AnalysisRun, folder: CorpusFolder, plan: Plan) -> Answer:
         raise missed[0].error
     _raise_if_store_failed([miss.error for miss in missed])
     unread = list(_unread(missed))
-    counting = Counting(folder, plan.catalogue, plan.question.task, tokens_for(plan.request_limit))
     read = [reading for reading in readings if not isinstance(reading, FailedChunk)]
     merged = await _combine(run, reader, evidence, counting, read, unread)
     _raise_if_store_failed([merged.failure] if merged.failure else [])

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from anyio import from_thread, to_thread
+from anyio import Lock, from_thread, to_thread
 
 from gembridge.analysis.answer import QueryRun
 from gembridge.analysis.notes import Note
@@ -15,6 +16,7 @@ from gembridge.corpus.lookups.values import LookupResult
 from gembridge.corpus.tables.database import Database
 from gembridge.corpus.tables.values import Catalogue
 from gembridge.corpus.texts import Texts
+from gembridge.errors import GembridgeError
 from gembridge.sources.documents import TextDocument
 
 _SHARE_OF_A_REQUEST, _LEAST_TOKENS, _MOST_TOKENS = 0.1, 300, 8000
@@ -57,6 +59,7 @@ class Counting:
     profile: str = ""
     results: dict[str, LookupResult] = field(default_factory=dict)
     _unparsed_in_profile: tuple[str, ...] = ()
+    _profiling: Lock = field(default_factory=Lock)
 
     @property
     def queries(self) -> list[QueryRun]:
@@ -72,8 +75,14 @@ class Counting:
         ]
 
     async def make_profile(self) -> None:
-        if self.catalogue:
-            self.profile = await to_thread.run_sync(self._profile)
+        async with self._profiling:
+            if self.catalogue and not self.profile:
+                self.profile = await to_thread.run_sync(self._profile)
+
+    async def make_profile_ahead(self) -> None:
+        """While the chunks are read. The merge tries again after a failure, and reports it."""
+        with suppress(GembridgeError):
+            await self.make_profile()
 
     async def run(self, queries: Sequence[str]) -> None:
         self.results = await to_thread.run_sync(self._run, queries)
@@ -114,8 +123,9 @@ class Counting:
                     )
                     for one in logs
                 )
-                corpus = Corpus(documents, ())
-                with self.folder.finding(corpus, database.check_cancelled, database.report, indexed=False) as finder:
+                # One worker is done long before the model has read the same log.
+                corpus, options = Corpus(documents, ()), (database.check_cancelled, database.report)
+                with self.folder.finding(corpus, *options, indexed=False, most_workers=1) as finder:
                     result = result.followed_by(folded(finder, range(len(logs)), tokens, self.task))
         self._unparsed_in_profile = result.unparsed
         # The notes stand for the lines themselves.
