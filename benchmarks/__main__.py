@@ -14,7 +14,7 @@ from benchmarks.figures import as_text
 
 MEASURES = (
     *("startup", "calls", "windows", "parallel", "packing", "planning", "reading", "screening"),
-    *("picking", "logs", "grouping", "memory", "agent", "daemon", "fleet"),
+    *("picking", "logs", "grouping", "memory", "agent", "daemon", "fleet", "chaos"),
 )
 
 

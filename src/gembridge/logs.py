@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from io import TextIOWrapper
@@ -69,7 +70,9 @@ class _SharedFile(RotatingFileHandler):
         super().emit(record)
         stream, self.stream = self.stream, None
         if stream:
-            stream.close()
+            # On a full disk it tries once more to write the line.
+            with suppress(OSError):
+                stream.close()
 
     def handleError(self, record: logging.LogRecord) -> None:
         """Stay quiet on a full disk: the default would print the record's unscrubbed arguments."""

@@ -13,20 +13,29 @@ _PRELOADED = [
     __name__,
     *("gembridge.cli.main", "gembridge.cli.asking", "gembridge.models.gemini.provider", "gembridge.server.build"),
     *("chardet", "dotenv", "jsonschema", "psutil", "rich.progress", "rich.table", "sqlalchemy.dialects.sqlite"),
-    "anyio._backends._asyncio",
+    *("anyio._backends._asyncio", "gembridge.services.work", "gembridge.sources.extract", "gembridge.app.ask"),
+    *("gembridge.analysis.investigation.investigate", "gembridge.store.migrations.upgrade", "gembridge.app.preview"),
+    *(
+        "gembridge.corpus.reading",
+        "gembridge.corpus.prune",
+        "gembridge.corpus.lookups.digest",
+        "gembridge.intake.change",
+    ),
+    *("gembridge.screening.search", "gembridge.screening.diffs", "httpcore2", "truststore"),
 ]
 # Python reads these as it starts, so a test that sets one gets a new interpreter.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 _PIPE_BYTES = 4096
 
 
-def run_command(args, *, env, cwd, stdin=""):
+def run_command(args, *, env, cwd, stdin="", before=None):
+    """`before` is called in the new process, just before the command."""
     if os.name == "nt" or any(name.startswith(_READ_AT_START) for name in env.keys() - {"PYTHONUTF8"}):
         return subprocess.run([*COMMAND, *args], env=env, cwd=cwd, input=stdin, capture_output=True, encoding="utf-8")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_PRELOADED)
     with tempfile.TemporaryDirectory() as folder:
-        child = context.Process(target=_main, args=(args, env, cwd, stdin.encode(), folder))
+        child = context.Process(target=_main, args=(args, env, cwd, stdin.encode(), folder, before))
         child.start()
         try:
             child.join()
@@ -36,7 +45,7 @@ def run_command(args, *, env, cwd, stdin=""):
         return subprocess.CompletedProcess(args, child.exitcode, *printed)
 
 
-def _main(args, env, cwd, stdin, folder):
+def _main(args, env, cwd, stdin, folder, before):
     from gembridge.__main__ import main
 
     os.environ.clear()
@@ -50,6 +59,8 @@ def _main(args, env, cwd, stdin, folder):
     sys.stdin, sys.stdout, sys.stderr = streams
     sys.argv = ["gembridge", *args]
     tempfile.tempdir = None
+    if before:
+        before()
     main()
 
 
