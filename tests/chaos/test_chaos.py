@@ -30,7 +30,7 @@ def always(result, *names):
 
 
 def expire_every_reply():
-    retention = resolve_name("gembridge.settings.config:Retention")(cache_days=0)
+    retention = resolve_name("gembridge.settings.config:Retention")(cache_days=1e-9)
     prune = resolve_name("gembridge.store.prune:prune")
     resolve_name("gembridge.store.prune").prune = lambda store, _: prune(store, retention)
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.world import COMMAND, log_text
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")]
-PING = """echo '{"jsonrpc": "2.0", "id": 1, "method": "ping"}' |"""
+PING = """yes '{"jsonrpc": "2.0", "id": 1, "method": "ping"}' |"""
 
 
 def shell(world, line):

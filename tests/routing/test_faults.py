@@ -8,7 +8,7 @@ import pytest
 
 from tests.fake_gemini import faults
 from tests.jobs.fleet.fleet import holds_all, question
-from tests.support.daemons import serve
+from tests.support.daemons import Served, serve
 from tests.support.world import CHAIN, log_text
 
 
@@ -46,12 +46,12 @@ async def test_of_ten_jobs_those_that_cannot_finish_today_are_refused_before_the
         "tokens", "add", "alice", "--daily-requests", 16 if limited_by == "a share" else 99
     ).stdout.strip()
     gemini.cue(faults.hold(release := threading.Event()), times=None)
-    questions, started = {f"job{n}": question(f"job{n}", chunks=4) for n in range(10)}, {}
+    questions, started = {f"job{n}": question(f"job{n}", chunks=5) for n in range(10)}, {}
 
     async def start(name):
         started[name], _ = await agent.raw("analyze_large", **questions[name][0], wait_seconds=0)
 
-    async with serve(world) as served, served.connect(token=token) as agent:
+    async with serve(world) as served, Served(served.url, None, token=token).connect() as agent:
         async with anyio.create_task_group() as callers:
             for name in questions:
                 callers.start_soon(start, name)
@@ -77,7 +77,7 @@ async def test_a_job_on_another_model_takes_nothing_from_this_one(world, gemini)
     gemini.cue(faults.hold(release := threading.Event()), times=None)
     async with world.connect() as agent:
         for name, model in (("a", CHAIN[0]), ("b", CHAIN[1]), ("c", CHAIN[1])):
-            arguments = question(name, chunks=4)[0] | {"model": model}
+            arguments = question(name, chunks=5)[0] | {"model": model}
             started, _ = await agent.raw("analyze_large", **arguments, wait_seconds=0)
         release.set()
         assert started.get("error") or await agent.failure("analyze_result", request_id="c")

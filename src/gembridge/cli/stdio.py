@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gembridge.cli.launch import exit_on_error, roots_flag, run, server_flags, start, with_serve_flags
+from gembridge.errors import GembridgeError
 
 
 def start_stdio(
@@ -32,7 +33,14 @@ def start_stdio(
         serving = ServerOptions(
             toolsets=toolsets, remote=remote, person=person, tools_file=tools_file, inject=tuple(inject), warms_up=True
         )
-        run(lambda: serve_stdio(settings, serving))
+        try:
+            run(lambda: serve_stdio(settings, serving))
+        except ExceptionGroup as group:
+            # The SDK reads and writes through descriptors of its own.
+            if not isinstance(error := group.exceptions[0], OSError):
+                raise
+            fix = "Start it from an MCP client, which gives it pipes and keeps them open."
+            raise GembridgeError("output_failed", f"Cannot use stdin or stdout: {error.strerror}.", fix) from None
 
 
 @contextmanager

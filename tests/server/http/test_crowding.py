@@ -31,7 +31,7 @@ async def test_one_persons_stalled_uploads_stop_neither_the_daemon_nor_anyone_el
     monkeypatch.setattr("tests.support.daemons.COMMAND", limited)
     token = world.run("tokens", "add", "alice").stdout.strip()
     with spawn(world) as (process, url), ExitStack() as stalled:
-        async with Served(url, None).connect(token=token) as alice:
+        async with Served(url, None, token=token).connect() as alice:
             ticket = await alice.call("file_upload_ticket", filename="a.log", size_bytes=9)
         for _ in range(300):
             stalled.enter_context(stall(ticket["upload_url"], 9))

@@ -6,7 +6,6 @@ import re
 import secrets
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -134,15 +133,15 @@ class Database:
         import psutil
 
         command, folder = [sys.executable, "-P", "-m", "gembridge.corpus.tables.child"], self.derived.folder
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as answer:
-            pickle.dump((os.getpid(), task, MOST_MEMORY_MB, arguments), given)
-            given.seek(0)
-            environment, began = without_secrets(os.environ), time.monotonic()
-            child = psutil.Popen(
-                command, stdin=given, stdout=answer, stderr=subprocess.DEVNULL, cwd=folder, env=environment
-            )
+        # Pipes and not files, so that a query works on a full disk.
+        pipe, environment, began = subprocess.PIPE, without_secrets(os.environ), time.monotonic()
+        with psutil.Popen(
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=folder, env=environment
+        ) as child:
             try:
-                while child.poll() is None:
+                with suppress(OSError):
+                    child.stdin.write(pickle.dumps((os.getpid(), task, MOST_MEMORY_MB, arguments)))
+                while (answer := _output_if_ended(child)) is None:
                     self.check_cancelled()
                     if seconds and time.monotonic() - began > seconds:
                         raise QueryFailed(f"It was stopped after {seconds} s. Filter or aggregate sooner.")
@@ -151,19 +150,22 @@ class Database:
                         family = [child, *(child.children() if sys.platform == "win32" else ())]
                         if sum(one.memory_info().rss for one in family) > MOST_MEMORY_MB << 20:
                             raise QueryFailed(f"It was stopped at {MOST_MEMORY_MB:,} MB of memory.")
-                    time.sleep(_WATCH_SECONDS)
             finally:
                 with suppress(psutil.Error):
                     child.kill()
-                child.wait()
-            answer.seek(0)
-            try:
-                result = pickle.load(answer)
-            except (EOFError, pickle.UnpicklingError):
-                raise QueryFailed("DuckDB ended without an answer. It may have run out of memory.") from None
+        try:
+            result = pickle.loads(answer)
+        except (EOFError, pickle.UnpicklingError):
+            raise QueryFailed("DuckDB ended without an answer. It may have run out of memory.") from None
         if isinstance(result, QueryFailed):
             raise result
         return result
+
+
+def _output_if_ended(child: Any) -> bytes | None:
+    with suppress(subprocess.TimeoutExpired):
+        return bytes(child.communicate(timeout=_WATCH_SECONDS)[0])
+    return None
 
 
 def unparsed_in(table: Table, profile: Profile) -> str:
