@@ -100,7 +100,7 @@ def test_on_windows_only_a_tilde_is_expanded_and_a_pipe_gets_utf8(machine, word,
     script = """if True:
         import os, sys, types, typer.core, gembridge.__main__ as command
         typer.core.os = types.SimpleNamespace(name="nt", environ=os.environ)
-        command.sys = types.SimpleNamespace(platform="win32", argv=sys.argv, stdout=sys.stdout, stderr=sys.stderr)
+        command.sys = type("Windows", (), {"platform": "win32", "__getattr__": lambda _, name: getattr(sys, name)})()
         command.main()"""
     machine.write(machine.project / "a.txt", "")
     env = machine.env | {"WORD": "expanded", "PYTHONIOENCODING": "cp1252"}

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from gembridge.screening import Screener
+from gembridge.sources.documents import Skipped
 from gembridge.sources.read import read
 from tests.sources.samples import policy, stream, write
 from tests.support.programs import require
@@ -79,9 +80,10 @@ def test_other_kinds_of_diff(diff):
 
 
 def test_the_report_names_each_file_that_was_withheld_from_a_patch(git):
-    *skipped, document = read([stream(git("show", "--", ".env", "app.py"), "a.patch")], policy())
+    items = list(read([stream(git("show", "--", ".env", "app.py"), "a.patch")], policy()))
+    skipped, texts = [one for one in items if isinstance(one, Skipped)], [getattr(one, "text", b"") for one in items]
     assert [(skip.path, skip.withheld) for skip in skipped] == [("a.patch: .env", True)]
-    assert b"kept = 'two'" in document.text
+    assert b"kept = 'two'" in b"".join(texts)
 
 
 def test_a_template_is_kept():

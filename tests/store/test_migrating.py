@@ -52,6 +52,12 @@ def contents(store, but=()):
         }
 
 
+def assert_rows_kept(before, after):
+    """A row may have gained columns at its end."""
+    for name in before.keys() - REWRITTEN:
+        assert [new[: len(old)] for old, new in zip(before[name], after[name], strict=True)] == before[name], name
+
+
 def layout(store):
     """All that the database itself says of its tables."""
     with store.database.engine.connect() as connection:
@@ -91,8 +97,7 @@ def test_no_row_is_lost_or_passed_over(released, store, monkeypatch):
     migrate(store)
     after = contents(store)
 
-    for name in before.keys() - REWRITTEN:
-        assert [new[: len(old)] for old, new in zip(before[name], after[name], strict=True)] == before[name], name
+    assert_rows_kept(before, after)
     assert {row.person for row in (*after["calls"], *after["uploads"])} == {people.OWNER}
     assert len(after["answers"]) == len(before["answers"])
     for old, new in zip(before["jobs"], after["jobs"], strict=True):
@@ -121,7 +126,7 @@ def test_a_killed_migration_loses_nothing_and_the_next_start_finishes_it(release
 
     assert released.run("jobs", "list").returncode == 0
     assert versions(store) == [schema.VERSION]
-    assert contents(store, but=REWRITTEN) == {name: before[name] for name in before.keys() - REWRITTEN}
+    assert_rows_kept(before, contents(store))
 
 
 @pytest.mark.slow

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from gembridge.processes import without_secrets
 from gembridge.sources.unreadable import Unreadable
 
 _SECONDS = 300
@@ -14,6 +13,9 @@ _SECONDS = 300
 
 def run_isolated(module: str, data: bytes, limit: int, *options: str) -> subprocess.CompletedProcess[bytes]:
     """The module, as a script, calls `serve`."""
+    # The child imports this module too, and should not wait for the settings' libraries.
+    from gembridge.processes import without_secrets
+
     command = [sys.executable, "-P", "-m", module, str(limit), *options]
     try:
         return subprocess.run(
