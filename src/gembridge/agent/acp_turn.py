@@ -10,7 +10,7 @@ from anyio import to_thread
 from gembridge.agent import failures
 from gembridge.agent.acp import Connection
 from gembridge.agent.edits import MASKED, WriteRefused
-from gembridge.agent.permissions import TOOLS, Action
+from gembridge.agent.permissions import LISTING_TOOLS, NO_LISTING, TOOLS, Action
 from gembridge.agent.prompt import as_text
 from gembridge.agent.search import against_titled_search
 from gembridge.agent.transcript import is_path
@@ -113,6 +113,8 @@ class AcpTurn:
             case "execute":
                 writes_mask = self._turn.redactions and MASK.decode() in title
                 return permissions.against_command(title, _folder(call)) or (MASKED if writes_mask else None)
+            case "look" if _tool_name(call) in LISTING_TOOLS and not permissions.may_list:
+                return NO_LISTING
             case action:
                 return permissions.against(action)
 

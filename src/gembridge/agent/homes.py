@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from gembridge.agent.launch import API_KEY_LOGIN, Launch
+from gembridge.agent.launch import API_KEY_LOGIN, NO_TREE, Launch
 from gembridge.errors import JsonObject
 from gembridge.foreign_json import section
 from gembridge.settings import Settings
@@ -76,7 +76,10 @@ def sandbox_home(settings: Settings, launch: Launch, sandboxed: Path, max_reques
     sessions.mkdir(parents=True, exist_ok=True)
     for target in (sessions, *(launch.folder / name for name in _SHARED)):
         _link(folder / target.name, target)
-    replace_file(folder / "settings.json", json.dumps(_settings(launch, max_requests)).encode())
+    replace_file(
+        folder / "settings.json",
+        json.dumps(_merged(_settings(launch, max_requests), NO_TREE if settings.config.private else {})).encode(),
+    )
     return home
 
 

@@ -18,16 +18,19 @@ from gembridge.screening.credentials import is_credential_file, is_private_key
 from gembridge.settings import Settings
 from gembridge.settings.config import Approval
 from gembridge.sources.locate.exclusions import EXCLUDED, Exclusions
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.protected import why_protected
 from gembridge.sources.locate.roots import real_path
 from gembridge.sources.locate.walk import is_ignored
 
 Action: TypeAlias = Literal["look", "read", "search", "edit", "execute", "fetch"]
 
+LISTING_TOOLS = ("glob", "list_directory")
 # The CLI's tools. Any other is denied: plan mode, whose exit approves everything, and sub-agents, which we cannot see.
 TOOLS: dict[Action, list[str]] = {
     "look": [
-        *("glob", "list_directory", "update_topic", "write_todos", "activate_skill", "get_internal_docs"),
+        *LISTING_TOOLS,
+        *("update_topic", "write_todos", "activate_skill", "get_internal_docs"),
         *("list_background_processes", "read_background_output"),
     ],
     "read": ["read_file"],
@@ -40,6 +43,9 @@ TOOLS: dict[Action, list[str]] = {
 READ_ONLY = "approval `read_only` allows no changes."
 NEEDS_ALL = "Commands and the web need approval `all`."
 CREDENTIALS = "It holds credentials."
+PRIVATE = "It is private."
+HOLDS_PRIVATE = "The folder holds private files, so no command runs in it."
+NO_LISTING = "The folder holds private files, so it cannot be listed."
 OUTSIDE = "It lies outside cwd."
 DECLINED = "The user said no to sending it."
 IGNORED = "Git ignores it, so consent to the folder does not cover it."
@@ -60,10 +66,15 @@ class Permissions:
     is_declined: Callable[[Path], bool] = lambda _path: False
     # Whether requests pass our relay. If not, nothing masks what is read.
     relayed: bool = True
+    private: PrivatePatterns = field(default_factory=PrivatePatterns)
+    # Whether `cwd` holds any such file. Nothing can be withheld from a command.
+    holds_private: bool = False
     _has_secret: dict[tuple[Path, int, int], bool] = field(default_factory=dict, repr=False)
 
     def against(self, action: Action) -> str | None:
-        """By the approval alone."""
+        """Whatever it is aimed at."""
+        if action == "execute" and self.holds_private:
+            return HOLDS_PRIVATE
         if action == "edit" and self.approval == "read_only":
             return READ_ONLY
         return NEEDS_ALL if action in ("execute", "fetch") and self.approval != "all" else None
@@ -91,10 +102,8 @@ class Permissions:
 
     def against_command(self, command: str, folder: str = "") -> str | None:
         """`folder` is where it would run."""
-        if not self.against("execute"):
-            return None
-        if not self.commands:
-            return NEEDS_ALL
+        if not (reason := self.against("execute")) or not self.commands:
+            return reason
         if (names := shell.paths_in_listed(command, self.commands)) is None:
             return shell.rule_for(self.commands)
         for path in (self.cwd / folder / name for name in ["."] * bool(folder) + names):
@@ -104,6 +113,8 @@ class Permissions:
 
     def withheld(self, path: Path, real: Path, exclusions: Exclusions) -> str | None:
         """Wherever it lies, and whatever Git makes of it."""
+        if self.is_private(path):
+            return PRIVATE
         if self.is_credential(path, real):
             return CREDENTIALS
         if self.is_declined(real):
@@ -111,6 +122,14 @@ class Permissions:
         if exclusions.find(path) or exclusions.find(real):
             return f"It is {EXCLUDED}."
         return CREDENTIALS if not self.relayed and self._holds_secret(real) else None
+
+    def is_private(self, path: Path) -> bool:
+        return self.private.covers(path)
+
+    @property
+    def may_list(self) -> bool:
+        """Only the relay can take private names out of a listing."""
+        return self.relayed or not self.holds_private
 
     def is_credential(self, path: Path, real: Path) -> bool:
         if is_credential_file(path) or (real != path and is_credential_file(real)):

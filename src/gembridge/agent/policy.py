@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from gembridge.agent import shell
-from gembridge.agent.permissions import IGNORED, OUTSIDE, TOOLS, Permissions
+from gembridge.agent.permissions import IGNORED, LISTING_TOOLS, NO_LISTING, OUTSIDE, TOOLS, Permissions
 from gembridge.agent.scan import Scan, scan
 from gembridge.agent.search import THROUGH_LINK, SearchRules
 from gembridge.errors import JsonObject, UsageError
@@ -49,6 +49,8 @@ def deciding_policy(permissions: Permissions, users_policies: Iterable[Path], st
     # The CLI decodes these after the policy has judged the path.
     disguised = _PATH + r'"[^\x00]*(?:%[0-9a-f]{2}|\\u0000)'
     rules.append(_rule(_FILE_TOOLS, "deny", _DENIAL, disguised, "Write the path plainly."))
+    if not permissions.may_list:
+        rules.append(_rule(list(LISTING_TOOLS), "deny", _DENIAL, reason=NO_LISTING))
     found = scan(permissions, permissions.cwd)
     rules.extend(_denials(permissions, found))
     for path, reason in stale.items():

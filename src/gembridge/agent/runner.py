@@ -16,6 +16,7 @@ from gembridge.agent.launch import NESTED, find_cli, prepare_launch
 from gembridge.agent.meter import Meter
 from gembridge.agent.one_shot import run_once
 from gembridge.agent.permissions import Permissions
+from gembridge.agent.private import require_nothing_private
 from gembridge.agent.process import CliProcess
 from gembridge.agent.prompt import instruction_files, preamble
 from gembridge.agent.relay.server import Listen
@@ -39,6 +40,7 @@ from gembridge.progress import Progress
 from gembridge.screening import Screener
 from gembridge.settings import Settings
 from gembridge.settings.config import Approval
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.roots import printable, real_path
 from gembridge.store import people
 
@@ -89,6 +91,7 @@ class Agent:
         if not await to_thread.run_sync(os.path.isdir, cwd):
             fix = "Restore the folder, or start a new session." if known else "Give the folder to work in as `cwd`."
             raise UsageError("not_a_folder", f"{printable(session.cwd)} is not a folder.", fix)
+        await to_thread.run_sync(require_nothing_private, settings, session, task.roots.base / session.cwd)
         if not task.roots.may_write(cwd):
             if task.approval not in (None, "read_only"):
                 raise UsageError(
@@ -138,14 +141,18 @@ class Agent:
     ) -> Turn:
         settings, roots, launch = self._settings, task.roots, prepare_launch(self._settings)
         session = replace(session, sandbox=session.sandbox or launch.always_sandboxed)
+        private = PrivatePatterns.of(settings).through([str(roots.base / (task.cwd or ""))])
+        holds_private = private.is_or_holds(session.cwd)
         permissions = Permissions(
             settings=settings,
             cwd=session.cwd,
             root=roots.holding(session.cwd),
             approval=approval,
-            commands=settings.config.agent.commands if roots.may_write(session.cwd) else (),
+            commands=settings.config.agent.commands if roots.may_write(session.cwd) and not holds_private else (),
             tools_files=tuple(self._tools_files()),
             is_declined=is_declined,
+            private=private,
+            holds_private=holds_private,
             relayed=launch.uses_key and not session.sandbox,
         )
         screener = Screener.from_settings(settings).knowing(filter(None, launch.secrets))

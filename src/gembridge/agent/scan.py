@@ -22,7 +22,7 @@ class Scan:
 
     folder: Path
     names: list[str]
-    # What may not be read. Where the relay drops search hits in the rest, only the credential files.
+    # What may not be read. Where the relay drops search hits in the rest, only credential and private files.
     barred: list[Path]
     links: list[Path]
     exits: list[Path]  # Links to a folder that may not be read.
@@ -47,7 +47,7 @@ def scan(permissions: Permissions, folder: Path, endings: tuple[str, ...] = ("",
         # Resolving a path is slow, and the walk has passed through no link.
         real = real_path(path) if is_link else path
         if (
-            permissions.is_credential(path, real)
+            permissions.is_credential(path, real) or permissions.private.match(path, real)
             if permissions.relayed
             else path not in kept or permissions.withheld(path, real, exclusions)
         ):

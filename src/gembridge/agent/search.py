@@ -10,7 +10,7 @@ from collections import defaultdict
 from itertools import islice
 from pathlib import Path
 
-from gembridge.agent.permissions import Permissions
+from gembridge.agent.permissions import HOLDS_PRIVATE, Permissions
 from gembridge.agent.scan import Scan, entries_below, scan
 from gembridge.agent.transcript import is_path
 from gembridge.screening.credentials import is_credential_file
@@ -65,6 +65,8 @@ def against_titled_search(permissions: Permissions, title: str) -> str | None:
 
 def advice(permissions: Permissions) -> str:
     """For the model, to save it a refused search. It must cost a new session little time."""
+    if permissions.holds_private:
+        return f"{HOLDS_PRIVATE} {TOO_WIDE}"
     nearest = islice(entries_below(permissions.cwd), _ENTRIES_FOR_ADVICE) if permissions.against("execute") else ()
     return TOO_WIDE if any(is_credential_file(path) and _shows_lines(path) for path in map(Path, nearest)) else ""
 

@@ -1,6 +1,7 @@
 """What is left of a corpus for a model that takes no PDF or recording, and perhaps no image."""
 
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.private import unnamed
 from gembridge.corpus.texts import Stored
 from gembridge.errors import UsageError
 from gembridge.models.destination import Destination
@@ -22,9 +23,9 @@ def taken_by(destination: Destination | None, corpus: Corpus) -> Corpus:
         else:
             kind = f"scanned pages {one.pages[0]}-{one.pages[1]}" if one.pages else one.mime_type.partition("/")[0]
             reason = f"{destination.id} cannot take {'images' if kind == 'image' else kind}"
-            skipped[Skipped(one.label, reason, lost=True)] = None
+            skipped[Skipped(one.label, reason, lost=True, private=one.private)] = None
     if skipped and not documents:
-        raise media_not_supported("; ".join(f"{skip.path}: {skip.reason}" for skip in list(skipped)[:5]))
+        raise media_not_supported("; ".join(f"{skip.path}: {skip.reason}" for skip in unnamed(skipped)[:5]))
     return Corpus(tuple(documents), (*corpus.skipped, *skipped))
 
 
@@ -38,6 +39,8 @@ def _as_text(pdf: MediaDocument[Stored], text: Stored, destination: Destination)
     return TextDocument(
         label=pdf.label,
         origin=pdf.origin,
+        names=pdf.names,
+        private=pdf.private,
         text=text,
         landmarks=pdf.landmarks,
         warnings=(*pdf.warnings, f"{pdf.label}: {destination.id} takes no PDF, so only its text was read{scans}."),

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from anyio import from_thread, to_thread
 
 from gembridge.app.asking import Asking
 from gembridge.app.planning import Planned
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.private import names_in, packed
 from gembridge.corpus.sharing import share
+from gembridge.corpus.weights import weights_of
 from gembridge.intake.arguments import QuestionArguments
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import (
@@ -23,6 +26,7 @@ from gembridge.intake.consent import (
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import question_of
+from gembridge.intake.private import as_shown_to
 from gembridge.intake.reading import read_inputs
 from gembridge.intake.recording import paths_of, record_question
 from gembridge.intake.sending import FilesRead, place_of
@@ -33,6 +37,7 @@ from gembridge.progress import Progress, counted
 from gembridge.routing.choosing import require_provider
 from gembridge.services.shared import Services
 from gembridge.services.work import dump_spec
+from gembridge.store.jobs import marked_private
 
 
 async def prepare(
@@ -64,13 +69,14 @@ async def read(asking: Asking, inputs: Inputs, caller: Caller) -> Planned:
     """Read the inputs, and plan. This fetches any URL among them, and sends nothing."""
     pages = asking.planner.max_pdf_pages
     corpus = await read_inputs(asking.services, inputs, caller, max_pdf_pages=pages, given=asking.given)
-    return await plan(asking, inputs, corpus)
+    return await plan(asking, inputs, corpus, caller)
 
 
-async def plan(asking: Asking, inputs: Inputs, corpus: Corpus) -> Planned:
+async def plan(asking: Asking, inputs: Inputs, corpus: Corpus, caller: Caller) -> Planned:
     names = [*(source.name for source in inputs.sources), *(stream.label for stream in inputs.streams)]
     earlier = inputs.session.as_of(corpus) if inputs.session else None
-    return await asking.following(earlier).plan(corpus, names, inputs.named_pdfs(corpus))
+    pdfs = inputs.named_pdfs(corpus)
+    return await asking.following(earlier).plan(corpus, names, pdfs, names_private=not caller.is_agent)
 
 
 async def submit(
@@ -85,13 +91,15 @@ async def submit(
                 Progress("starting", f"This takes {forecast.requests:,} requests. {forecast.suggestion}")
             )
         await to_thread.run_sync(hand_to_job, services, planned, not services.store.is_local)
+    earlier = inputs.session.names if inputs and inputs.session else ()
+    spec = replace(planned.spec, names=await to_thread.run_sync(packed, chain(earlier, names_in(planned.corpus))))
     job = NewJob(
         id=given.request_id or new_id("ask"),
         kind=planned.kind,
         title=planned.task,
         source=caller.source,
-        fingerprint=planned.fingerprint,
-        spec=await to_thread.run_sync(dump_spec, planned.spec),
+        fingerprint=marked_private(planned.fingerprint, planned.options.routing.private),
+        spec=await to_thread.run_sync(dump_spec, spec),
         blobs=tuple(planned.sizes),
         planned_requests=forecast.requests if planned.needs_todays_quota else 0,
     )
@@ -115,6 +123,9 @@ async def _require_consent(
 ) -> None:
     if not is_asked(services.settings, caller):
         return
+    if planned and planned.options.routing.private:
+        # Uploading a file is consent to send it, but not to give an agent the answer about a private one.
+        inputs = replace(inputs, subjects=inputs.subjects or [one.origin for one in inputs.streams if one.digest])
     sending = inputs.as_sending(FilesRead.of(planned.corpus) if planned else FilesRead(), place_of(to))
     if missing := await missing_consent(services, caller, sending):
         await ask_for_consent(services, caller, missing, await _notice(services, inputs, caller, planned, to))
@@ -129,7 +140,9 @@ async def _notice(
     expected = await services.store.read(planned.forecast)
     part = f", of which any part up to {expected.most_tokens_sent:,}" if expected.most_tokens_sent else ""
     destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens{part}) to {recipient(to)}"
-    details = expected.json | first_files(planned.corpus.labels, planned.corpus.skips_to_show)
+    seen = as_shown_to(caller, planned.corpus)
+    expected = replace(expected, weights=partial(weights_of, seen, services.corpus.texts))
+    details = expected.json | first_files(seen.labels, seen.skips_to_show)
     shown = notice(services.settings, inputs, caller, destination, details, risk)
     if expected.fits_today:
         return shown

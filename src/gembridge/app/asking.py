@@ -17,13 +17,16 @@ from gembridge.app.generate import has_requests_left
 from gembridge.app.planning import Investigating, Planned, ReadingAll, RowForEach
 from gembridge.corpus import manifest
 from gembridge.corpus.documents import Corpus
+from gembridge.errors import UsageError
 from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, QuestionArguments
 from gembridge.intake.options import max_requests_of, question_of
+from gembridge.intake.private import for_other_providers, refusal, require_own_store, why_private
 from gembridge.models.destination import Destination
 from gembridge.routing.choosing import Chooser
 from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
+from gembridge.sources.locate.private import PrivatePatterns
 
 # Of a request, the most that a session's earlier turns may take.
 _EARLIER_SHARE = 0.25
@@ -40,6 +43,8 @@ class Asking:
     planner: Planner
     redactions: int
     earlier: Earlier | None = None
+    # The plan is only shown, and a gateway will make the real one.
+    is_estimate: bool = False
 
     @classmethod
     async def of(
@@ -49,13 +54,16 @@ class Asking:
         *,
         wait_for_reset: bool = False,
         chosen: Routing | None = None,
+        is_estimate: bool = False,
     ) -> "Asking":
         """`chosen` is for a provider that has been settled already."""
         question, redactions = question_of(services.settings, given, wait_for_reset=wait_for_reset)
         wanted = chosen or question.options.routing
+        if wanted.private:
+            require_own_store(services.settings)
         chooser = Chooser(services.settings, services.store.clock, wanted, is_chosen=bool(chosen))
         planner = await chooser.first(partial(_planner, services, given, question, None))
-        return cls(services, given, chooser, planner, redactions)
+        return cls(services, given, chooser, planner, redactions, is_estimate=is_estimate)
 
     def after_masking(self, redactions: int) -> "Asking":
         """For a question in which another machine has masked secrets."""
@@ -74,15 +82,42 @@ class Asking:
         routing: Routing = await self.chooser.first(itself, partial(has_requests_left, self.services))
         return routing.destination
 
-    async def plan(self, corpus: Corpus, names: Sequence[str], named_pdfs: Collection[str]) -> Planned:
-        """`names` tell this input from others. `named_pdfs` are the labels of those that no walk found."""
+    async def plan(
+        self, corpus: Corpus, names: Sequence[str], named_pdfs: Collection[str], *, names_private: bool = False
+    ) -> Planned:
+        """`names` tell this input from others. `named_pdfs` are the labels of those that no walk found.
+
+        Every question is planned here, so this is where a private document makes its whole job private. With
+        `names_private`, the reason for that may name the files.
+        """
+        settings, quotes = (
+            self.services.settings,
+            (q.path for t in (self.earlier.turns if self.earlier else ()) for q in t.quotes),
+        )
+        given = (
+            self.given.model_copy(update={"private": True})
+            if PrivatePatterns.of(settings).match(*quotes)
+            else self.given
+        )
+        why = why_private(settings, given, corpus, names_files=names_private)
+        corpus = corpus if why and corpus.documents else for_other_providers(corpus)
         corpus.require_documents()
+        try:
+            if why and not self.is_estimate:
+                require_own_store(settings)
+            chooser = self.chooser.only_private() if why and not self.is_estimate else self.chooser
+        except UsageError as error:
+            raise refusal(why, error, corpus) from None
 
         async def plan_for(routing: Routing) -> Planned:
+            if why:
+                routing = replace(
+                    routing, warnings=(f"{why} So only a private provider may see it.", *routing.warnings)
+                )
             planner = await _planner(self.services, self.given, self.planner.question, self.earlier, routing)
             return await self._plan(planner, taken_by(routing.destination, corpus), names, named_pdfs)
 
-        return await self.chooser.first(plan_for, self._has_quota)
+        return await chooser.first(plan_for, self._has_quota)
 
     async def _has_quota(self, planned: Planned) -> bool:
         return planned.options.routing.wait_for_reset or (await self.services.store.read(planned.forecast)).fits_today

@@ -17,6 +17,7 @@ from gembridge.analysis.options import Options
 from gembridge.analysis.prompts import DATA_NOT_ORDERS
 from gembridge.analysis.single.generate import Generation
 from gembridge.app.generate import choose_for_one_request, submit_generation
+from gembridge.corpus.private import packed
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake.arguments import AnalysisArguments, ModelName, parse
 from gembridge.intake.caller import Caller
@@ -24,6 +25,7 @@ from gembridge.intake.consent import require_consent
 from gembridge.intake.image_wording import WORDING
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import ArgumentScreener
+from gembridge.intake.private import require_own_store
 from gembridge.intake.reading import read_policy
 from gembridge.intake.sending import Sending, place_of
 from gembridge.jobs.bodies import JobKind
@@ -34,6 +36,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 from gembridge.sources.documents import MediaDocument, Piece, Skipped
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.read import Stream, read
 from gembridge.sources.unreadable import too_large
@@ -62,6 +65,10 @@ async def describe_images(
         silence_seconds=SILENCE_SECONDS,
     )
     sources, images = await _local_images(settings, names, caller)
+    known_by = [name for source in sources for name in (source.shown, source.alias) if name]
+    if PrivatePatterns.of(settings).match(*known_by):
+        require_own_store(settings)
+        routing = replace(routing, private=True, warnings=("`private` in config.yaml matches an image.",))
     routing = await choose_for_one_request(services, routing, has_images=True)
 
     sending = Sending(sources, to=place_of(routing.destination))
@@ -79,6 +86,7 @@ async def describe_images(
         redactions=screen.redactions,
         warnings=tuple(warning for image in ordered for warning in image.warnings),
         partly_read=sum(image.partly_read for image in ordered),
+        names=packed(known_by),
     )
     return await submit_generation(services, generation, caller, JobKind.IMAGES, new_id("images"))
 

@@ -21,6 +21,7 @@ from gembridge.intake.inputs import Inputs
 from gembridge.intake.reading import read_inputs, using_corpus
 from gembridge.progress import Progress, counted
 from gembridge.services.shared import Services
+from gembridge.sources.documents import LEFT_OUT_AS_PRIVATE
 from gembridge.sources.formats.pdf import MAX_PAGES
 
 _LISTED = 10
@@ -62,7 +63,13 @@ async def look_up(
                 tokens = int(0.9 * min(tokens, tokens_in(text)) * most_chars / size)
 
     async with using_corpus(services):
-        corpus = await read_inputs(services, inputs, caller, max_pdf_pages=MAX_PAGES, given=given)
+        corpus = await read_inputs(
+            services, inputs, caller, max_pdf_pages=MAX_PAGES, given=given, leaves_out_private=caller.is_agent
+        )
+        if not corpus.documents and (private := _private_files(corpus)):
+            message = f"There is nothing to look in: {counted(private, 'private file')} left out."
+            fix = "Ask with `investigate`, which sends private files only to a private provider."
+            raise UsageError("nothing_readable", message, fix, private=private)
         corpus.require_documents()
         result, text = await to_thread.run_sync(find, corpus)
     if services.corpus.new_bytes:
@@ -73,6 +80,10 @@ async def look_up(
     if most_rows and (found := result.rows):
         reply["result"] = {"columns": list(found.columns), "rows": list(map(list, found.rows))}
     return reply
+
+
+def _private_files(corpus: Corpus) -> int:
+    return sum(skip.count for skip in corpus.skipped if skip.reason == LEFT_OUT_AS_PRIVATE)
 
 
 def _with_labels(lookup: Lookup, corpus: Corpus) -> Lookup:
@@ -122,10 +133,12 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
     unparsed, notes = (result.rows.unparsed, result.rows.notes) if result.rows else (result.unparsed, ())
     skipped, warnings = corpus.skips_to_show, (*unparsed, *(() if text else notes), *corpus.warnings)
     withheld, lost = sum(skip.withheld for skip in skipped), sum(skip.lost for skip in skipped)
+    private = _private_files(corpus)
     counts = {
         "files": len(corpus.labels),
-        "skipped": sum(skip.count for skip in skipped) - withheld,
+        "skipped": sum(skip.count for skip in skipped) - withheld - private,
         "withheld": withheld,
+        "private": private,
         "redactions": corpus.redactions,
         "warnings": len(warnings),
     }
@@ -145,6 +158,7 @@ def _reply(lookup: Lookup, corpus: Corpus, result: LookupResult, text: str) -> J
         "withheld": withheld,
         "redactions": corpus.redactions,
         "warnings": list(warnings[:_LISTED]),
+        **({"private": private} if private else {}),
         **({"total_rows": result.rows.total} if result.rows else {}),
         **({"incomplete": True} if unparsed else {}),
     }

@@ -72,6 +72,7 @@ def limits(settings: Settings) -> bundle.Limits:
         files=allowed.max_files,
         providers={name: provider.base_url for name, provider in settings.config.providers.items()},
         chain=tuple(dict.fromkeys(map(provider_of, settings.config.chain if settings.keys else others))) or (None,),
+        private=() if settings.database_url else tuple(filter(settings.config.is_private, settings.config.providers)),
     )
 
 

@@ -28,7 +28,8 @@ from gembridge.intake.consent import (
 )
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.options import question_of
-from gembridge.intake.reading import using_corpus
+from gembridge.intake.private import require_own_store
+from gembridge.intake.reading import read_inputs, using_corpus
 from gembridge.intake.sending import Sending, Subject, place_of
 from gembridge.jobs.bodies import Answered, JobKind, Output
 from gembridge.jobs.job import JobRun, NewJob, Outcome
@@ -42,8 +43,10 @@ from gembridge.services.shared import Services
 from gembridge.sources.locate.roots import Roots, printable
 from gembridge.sources.read import Stream
 from gembridge.store import blobs
+from gembridge.store.jobs import marked_private
 from gembridge.user_tools.call import CommandCall
 from gembridge.user_tools.output import is_blank, room_for_output, write_as_input
+from gembridge.user_tools.private import reads_private
 from gembridge.user_tools.questions import QuestionInputs, question_inputs
 from gembridge.user_tools.run import run_command
 from gembridge.user_tools.sending import fixed_sources, sendable
@@ -55,7 +58,10 @@ TAIL_BYTES = 2000
 async def run_tool(services: Services, call: CommandCall, job_id: str, caller: Caller) -> str:
     """Start the tool's analysis, and return its job's id. Every check is made before the command runs."""
     wanted = await to_thread.run_sync(question_inputs, call)
-    given = parse(AnalysisArguments, {"task": wanted.question, "request_id": job_id})
+    private = call.tool.private or bool(call.tool.command and await to_thread.run_sync(reads_private, call))
+    given = parse(AnalysisArguments, {"task": wanted.question, "request_id": job_id, "private": private})
+    if private:
+        require_own_store(services.settings)
     routing = question_of(services.settings, given)[0].options.routing
     require_provider(services.settings, routing)
     if not call.tool.command:
@@ -63,16 +69,24 @@ async def run_tool(services: Services, call: CommandCall, job_id: str, caller: C
     agreed: Routing | None = None
     if wanted.supplied:
         caller.permit(services.settings, "paths")
+    if wanted.supplied or private:
         paths, values = await to_thread.run_sync(sendable, call, wanted.supplied, caller.roots)
         call = replace(call, readable_values=values)
         # Agreeing to one tool's output about a file is not agreeing to send the file.
         subjects = [Subject(f"{call.tool.name}: {path}", path) for path in paths]
+        subjects = subjects or [Subject(f"the output of {call.tool.name}")]
         if is_asked(services.settings, caller):
             # Consent names the provider and comes before the command runs, so the output's size cannot change that.
             agreed = await choose_for_one_request(services, routing)
             sending = Sending(subjects=subjects, to=place_of(agreed.destination))
             await require_consent(services, caller, sending, _notice(call, paths, agreed))
-    job = NewJob(id=job_id, kind=JobKind.COMMAND, title=call.tool.name, source=caller.source)
+    job = NewJob(
+        id=job_id,
+        kind=JobKind.COMMAND,
+        title=call.tool.name,
+        source=caller.source,
+        fingerprint=marked_private("", private),
+    )
     await services.jobs.run_once(job, partial(_run_and_analyse, services, call, given, agreed))
     return job.id
 
@@ -89,7 +103,10 @@ async def _ask_about_paths(
     fixed, roots = await to_thread.run_sync(fixed_sources, call, wanted.fixed, roots, bool(supplied))
     reader = replace(caller, roots=caller.roots and roots, consent=caller.consent if supplied else None)
     async with using_corpus(services):
-        planned = await ask.prepare(services, given, Inputs(sources=[*fixed, *supplied]), reader)
+        planned = await ask.prepare(services, given, inputs := Inputs(sources=[*fixed, *supplied]), reader)
+        if planned.options.routing.private and caller.consent and not reader.consent:
+            # Trusting the file is consent to send its paths, but not to give an agent a private answer.
+            planned = await ask.prepare(services, given, inputs, replace(reader, consent=caller.consent))
         return await ask.submit(services, planned, given, reader)
 
 
@@ -98,7 +115,7 @@ def _notice(call: CommandCall, paths: list[Path], routing: Routing) -> Notice:
     screened = call.host.settings.config.screen_secrets
     to = recipient(routing.destination)
     sentences = (
-        f"This runs {call.tool.name} on {listed(shown)}, and sends all that it prints to {to}.",
+        f"This runs {call.tool.name}{f' on {listed(shown)}' * bool(shown)}, and sends all that it prints to {to}.",
         risk_of(call.host.settings, routing.destination),
         "Secrets are masked." if screened else "Secrets are NOT screened.",
         "Agreeing covers this tool and these paths for an hour.",
@@ -143,10 +160,21 @@ async def _analyse(
         stream = Stream(f"{name}.log", f"the output of {name}", lambda: file, size, secrets=call.secrets)
         reader = Caller(source=job.source, report=job.report)
         async with using_corpus(services):
-            planned = await ask.read(await Asking.of(services, given, chosen=agreed), Inputs(streams=[stream]), reader)
+            asking, inputs = await Asking.of(services, given, chosen=agreed), Inputs(streams=[stream])
+            pages = asking.planner.max_pdf_pages
+            corpus = await read_inputs(services, inputs, reader, max_pdf_pages=pages, given=given)
+            if corpus.has_private and not given.private:
+                # Its job was begun, and agreed to, as one that is not private.
+                tail, fix = "", "Mark the entry `private: true` in the tools file."
+                raise UsageError("private_file", "The command printed a diff of a private file. Nothing was sent.", fix)
+            planned = await ask.plan(asking, inputs, corpus, reader)
             expected = await services.store.read(planned.forecast)
             if expected.chunks > 1 and not expected.fits_today:
-                asking = await Asking.of(services, parse(InvestigationArguments, {"task": given.task}), chosen=agreed)
+                asking = await Asking.of(
+                    services,
+                    parse(InvestigationArguments, {"task": given.task, "private": given.private}),
+                    chosen=agreed,
+                )
                 planned = await asking.plan(planned.corpus, (), ())
             await _hold_for_job(services, planned, job)
         outcome = await services.executor.run(planned.spec, job)

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import TicketRequest
+from gembridge.intake.private import refuse_private_upload
 from gembridge.intake.tickets import Ticket, UploadAddress, is_loopback
 from gembridge.intake.uploads import INBOX, NEW_TICKET, already_uploaded, check_room, inbox_path, not_found, sweep_inbox
 from gembridge.screening import scrub
@@ -19,6 +20,8 @@ from gembridge.store.database import Transaction
 
 async def issue_ticket(services: Services, given: TicketRequest, address: UploadAddress) -> JsonObject:
     settings = services.settings
+    if settings.database_url:
+        refuse_private_upload(settings, given.filename)
     ticket = await _reserve(services, given)
     return {
         "upload_id": ticket.id,

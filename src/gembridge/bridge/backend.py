@@ -13,7 +13,7 @@ from gembridge.bridge.jobs import Jobs
 from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import NothingSent
+from gembridge.intake.consent import NothingSent, require_terminal
 from gembridge.intake.mistaken_path import is_path
 from gembridge.intake.tickets import UploadAddress
 from gembridge.jobs.bodies import AgentTurn, Failed
@@ -41,6 +41,9 @@ class Prepared:
     preview: Callable[[], Awaitable["Preview"]]
     # Starts its job, and returns the job's id.
     submit: Callable[[], Awaitable[str]]
+    is_private: bool
+    # True also for a question that is not private, if its provider is.
+    goes_to_private_provider: bool
 
 
 class Backend(ABC):
@@ -48,6 +51,8 @@ class Backend(ABC):
 
     def __init__(self, services: Services) -> None:
         self.services = services
+        # The questions that were submitted here, and so have had whatever consent they need.
+        self.submitted: set[str] = set()
 
     @cached_property
     def pending(self) -> "PendingCalls":
@@ -123,11 +128,14 @@ class Backend(ABC):
         inputs = await with_change(self.services.settings, given, inputs, caller)
         given, inputs = await as_follow_up(self.services, self.jobs, given, inputs, caller)
         async with self._prepare(given, inputs, caller, wait_for_reset) as prepared:
+            if caller.typed_paths and not prepared.goes_to_private_provider:
+                require_terminal(self.services.settings)
 
             async def submit() -> str:
                 job_id = await prepared.submit()
+                self.submitted.add(job_id)
                 with anyio.CancelScope(shield=True):
-                    await remember(self.services, job_id, given, inputs, caller, prepared.corpus)
+                    await remember(self.services, job_id, given, inputs, caller, prepared.corpus, prepared.is_private)
                 return job_id
 
             yield replace(prepared, submit=submit)

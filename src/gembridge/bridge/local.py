@@ -47,7 +47,9 @@ class LocalBackend(Backend):
         async with using_corpus(self.services):
             planned = await ask.prepare(self.services, given, inputs, caller, wait_for_reset=wait)
             submit = partial(ask.submit, self.services, planned, given, caller, inputs)
-            yield Prepared(planned.corpus, partial(preview_of, planned), submit)
+            routing, config = planned.options.routing, self.services.settings.config
+            stays_private = config.is_private(routing.destination.provider if routing.destination else None)
+            yield Prepared(planned.corpus, partial(preview_of, planned, caller), submit, routing.private, stays_private)
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         from gembridge.app.generate import generate

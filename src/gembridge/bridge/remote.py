@@ -53,6 +53,8 @@ class RemoteBackend(Backend):
         here = await preview(
             self.services, given, inputs, caller, wait_for_reset=wait, show=show, chosen=self._as_gemini(given, wait)
         )
+        if given.private or here.corpus.has_private:
+            await self._forwarder().require_private_provider(given, here.corpus, caller)
         return await self._with_gateways_quota(here)
 
     @asynccontextmanager
@@ -66,14 +68,18 @@ class RemoteBackend(Backend):
             from gembridge.app.asking import Asking
             from gembridge.app.preview import preview_of
 
-            asking = await Asking.of(self.services, given, chosen=self._as_gemini(given, wait))
-            planned = await ask.plan(asking, inputs, packed.corpus)
-            return await self._with_gateways_quota(await preview_of(planned))
+            asking = await Asking.of(self.services, given, chosen=self._as_gemini(given, wait), is_estimate=True)
+            planned = await ask.plan(asking, inputs, packed.corpus, caller)
+            return await self._with_gateways_quota(await preview_of(planned, caller))
 
         forwarder = self._forwarder()
         async with using_corpus(self.services):
             packed = await forwarder.prepare(given, inputs, caller, wait_for_reset=wait)
-            yield Prepared(packed.corpus, preview, partial(forwarder.submit, packed, inputs, caller))
+            submit, private = (
+                partial(forwarder.submit, packed, inputs, caller),
+                bool(packed.header and packed.header.given.private),
+            )
+            yield Prepared(packed.corpus, preview, submit, private, private)
 
     def _as_gemini(self, given: QuestionArguments, wait: bool) -> "Routing":
         """What a plan here is estimated for. This machine's own providers are not the gateway's."""
@@ -118,6 +124,9 @@ class RemoteBackend(Backend):
         return await self._gateway().calls(query, only_with_files=only_with_files)
 
     async def upload_ticket(self, given: TicketRequest, own_address: Callable[[], UploadAddress]) -> JsonObject:
+        from gembridge.intake.private import refuse_private_upload
+
+        refuse_private_upload(self.services.settings, given.filename)
         return await self._gateway().ticket(given.model_dump())
 
     def _gateway(self) -> "Gateway":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, Literal, Self, cast, overload
 
@@ -14,7 +15,7 @@ from gembridge.bridge.parsing import class_in, parsed, with_plain_schema
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake import arguments
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import require_terminal
+from gembridge.intake.consent import require_terminal_early
 from gembridge.intake.inputs import Inputs
 from gembridge.jobs.bodies import Answered
 from gembridge.progress import Reporter, unreported
@@ -116,7 +117,7 @@ class Bridge:
     ) -> Answer | JsonObject:
         given = arguments.parse(kind, with_plain_schema(options))
         if not given.dry_run:
-            require_terminal(self._settings)
+            require_terminal_early(self._settings)
         return await self._answer(given, await self._located(paths, given.diff), class_in(options))
 
     async def _answer(
@@ -124,7 +125,8 @@ class Bridge:
     ) -> Answer | JsonObject:
         if given.dry_run:
             return (await self._backend.plan(given, inputs, self._caller)).json
-        return await self.analyze_result(await self._backend.analyse(given, inputs, self._caller), json_schema)
+        caller = replace(self._caller, typed_paths=inputs.body is None)
+        return await self.analyze_result(await self._backend.analyse(given, inputs, caller), json_schema)
 
     async def _located(self, paths: Paths, diff: str | None) -> Inputs:
         names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from anyio import to_thread
@@ -15,6 +16,7 @@ from gembridge.analysis.earlier import Earlier, Quote, Turn
 from gembridge.bridge.jobs import Jobs
 from gembridge.corpus import manifest
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.private import names_in, packed, unpacked
 from gembridge.errors import JsonObject, UsageError
 from gembridge.intake.arguments import AnalysisArguments, InvestigationArguments, QuestionArguments, ReadingArguments
 from gembridge.intake.caller import Caller
@@ -26,8 +28,10 @@ from gembridge.jobs.bodies import Answered
 from gembridge.jobs.job import Outcome
 from gembridge.screening import Screener
 from gembridge.services.shared import Services
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
 from gembridge.store import questions
+from gembridge.store.jobs import JobRow
 from gembridge.store.questions import Asked, Digests
 
 _MOST_TURNS = 20
@@ -45,6 +49,10 @@ class _SoFar:
     reading: JsonObject = field(default_factory=dict)
     # How many answers came before that question, which tells that some have been pruned.
     answered: int = 0
+    # Once set it stays, since each answer may repeat those before it.
+    private: bool = False
+    # Packed, for a `private` pattern that is added later.
+    names: str = ""
 
 
 _SO_FAR = TypeAdapter(_SoFar)
@@ -79,7 +87,12 @@ async def as_follow_up(
     sources, gone = await _still_there(services, caller, so_far.paths)
     if inputs.is_empty and gone and not (sources or so_far.piped or so_far.upload_ids):
         raise UsageError("path_not_found", " ".join(gone), "Name the paths to ask about, beside the follow-up.")
-    turns, seen, lost = await _turns(jobs, asked, caller)
+    turns, seen, lost, rows = await _turns(jobs, asked, caller)
+    names = unpacked(so_far.names)
+    # A gateway's own patterns may have made a job private, which only its row tells.
+    is_private = so_far.private or any(row.is_private for row in rows)
+    if is_private := is_private or await to_thread.run_sync(PrivatePatterns.of(services.settings).match, *names):
+        given = given.model_copy(update={"private": True})
     earlier = Earlier(session_id=session_id, turns=turns, unsent=lost, warnings=gone)
     screener = Screener.from_settings(services.settings)
     is_each = isinstance(given, AnalysisArguments) and given.each
@@ -91,6 +104,8 @@ async def as_follow_up(
         is_input=inputs.is_empty or isinstance(given, InvestigationArguments),
         seen=seen,
         has_same_labels=asked[-1].folder == _folder(services, caller),
+        names=names,
+        has_private_answers=is_private and any(row.source != caller.source for row in rows),
     )
     if not session.is_input:
         return given, replace(inputs, session=session)
@@ -106,7 +121,13 @@ async def as_follow_up(
 
 
 async def remember(
-    services: Services, job_id: str, given: QuestionArguments, inputs: Inputs, caller: Caller, corpus: Corpus
+    services: Services,
+    job_id: str,
+    given: QuestionArguments,
+    inputs: Inputs,
+    caller: Caller,
+    corpus: Corpus,
+    private: bool,
 ) -> None:
     """So that this question can be followed up. Call it inside `using_corpus`."""
     session = inputs.session
@@ -120,6 +141,8 @@ async def remember(
         # A diff is kept as it was read, among the piped documents: it may be committed before the follow-up.
         reading=given.model_dump(include=ReadingArguments.model_fields.keys() - {"diff"}, exclude_defaults=True),
         answered=len(session.earlier.turns) + session.earlier.unsent if session else 0,
+        private=private,
+        names=await to_thread.run_sync(packed, chain(session.names if session else (), names_in(corpus))),
     )
     session_id, stored = session.earlier.session_id if session else job_id, _SO_FAR.dump_json(so_far).decode()
     await record(
@@ -153,16 +176,20 @@ async def _still_there(
     return sources, tuple(gone)
 
 
-async def _turns(jobs: Jobs, asked: Sequence[Asked], caller: Caller) -> tuple[tuple[Turn, ...], list[Digests], int]:
-    """Those that were answered, the texts that each had, and how many are lost."""
+async def _turns(
+    jobs: Jobs, asked: Sequence[Asked], caller: Caller
+) -> tuple[tuple[Turn, ...], list[Digests], int, list[JobRow]]:
+    """Those that were answered, the texts that each had, how many are lost, and the jobs of the rest."""
     recent = asked[-_MOST_TURNS:]
     turns, digests, lost = list[Turn](), list[Digests](), _SO_FAR.validate_json(recent[0].inputs).answered
+    rows = []
     for one in recent:
         try:
             found = await jobs.find(one.job_id)
         except UnknownJob:
             lost += 1
             continue
+        rows.append(found.job)
         # Waiting for a job that has lost its process would start it again.
         if found.job.state == "running" and not found.is_owned:
             continue
@@ -170,7 +197,7 @@ async def _turns(jobs: Jobs, asked: Sequence[Asked], caller: Caller) -> tuple[tu
         if isinstance(outcome, Outcome) and isinstance(outcome.body, Answered):
             turns.append(_turn(one.task, Answer.model_validate(outcome.body.json)))
             digests.append(Digests.unpacked(one.digests))
-    return tuple(turns), digests, lost
+    return tuple(turns), digests, lost, rows
 
 
 def _turn(task: str, answer: Answer) -> Turn:

@@ -20,6 +20,7 @@ ShowRequest: TypeAlias = Annotated[bool, Option("--show-request", help="Print wh
 Continue: TypeAlias = Annotated[bool, Option("--continue", "-c", help="Follow up the last question in this folder.")]
 SessionId: TypeAlias = Annotated[str | None, Option(help="Follow up a job, or the questions that share this name.")]
 Yes: TypeAlias = Annotated[bool, Option("--yes", "-y", help="Do not ask before taking a quarter of today's quota.")]
+Private: TypeAlias = Annotated[bool, Option("--private", help="Send it only to a provider that is marked private.")]
 NoCache: TypeAlias = Annotated[bool, Option("--no-cache", help="Ask again, even what has been answered.")]
 Quiet: TypeAlias = Annotated[bool, Option("--quiet", "-q", help="Print only the answer, and anything that went wrong.")]
 Wait: TypeAlias = Annotated[bool, Option("--wait", help="Accept a plan beyond today's quota; sit out the resets.")]
@@ -62,6 +63,7 @@ def investigate(
     session_id: SessionId = None,
     plan: OnlyPlan = False,
     show_request: ShowRequest = False,
+    private: Private = False,
     yes: Yes = False,
     wait: Wait = False,
     exclude: Exclude = None,
@@ -101,6 +103,7 @@ def ask(
     session_id: SessionId = None,
     plan: OnlyPlan = False,
     show_request: ShowRequest = False,
+    private: Private = False,
     yes: Yes = False,
     wait: Wait = False,
     exclude: Exclude = None,

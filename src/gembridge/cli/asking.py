@@ -24,7 +24,7 @@ from gembridge.corpus.lookups.values import Lookup
 from gembridge.errors import UsageError
 from gembridge.intake.arguments import InvestigationArguments, QuestionArguments
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import TRAINING_NOTICE, require_terminal
+from gembridge.intake.consent import TRAINING_NOTICE, require_terminal_early
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.mistaken_path import is_path
 from gembridge.intake.reading import fetch
@@ -38,7 +38,7 @@ from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import Stream
 
-_CALLER = Caller(source="cli")
+_CALLER = Caller(source="cli", typed_paths=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +97,7 @@ async def _locate(settings: Settings, command: AskCommand) -> list[Source]:
         raise UsageError("invalid_argument", f"{printable(command.given.task)} is a path, not a question.", fix)
     refuse_unread_input(command.named)
     if not command.sends_nothing:
-        require_terminal(settings)
+        require_terminal_early(settings)
     return await _CALLER.locate(settings, [path for path in command.paths if path != "-"], of_diff=command.given.diff)
 
 

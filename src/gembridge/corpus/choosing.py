@@ -30,7 +30,8 @@ def chosen(item: Input, gave: list[Item], policy: ReadPolicy, texts: Texts) -> l
         label = _label(one)
         named = item.label.count("/") + 1 if label.startswith(f"{item.label}/") else 0
         by_verdict[label != item.label and exclude.drops_path(label, named)].append(one)
-    return [*by_verdict[False], *summary_of(list(dict.fromkeys(map(_label, by_verdict[True]))))]
+    labels, hides = list(dict.fromkeys(map(_label, by_verdict[True]))), any(one.private for one in by_verdict[True])
+    return [*by_verdict[False], *summary_of(labels, private=hides)]
 
 
 def without_withheld(corpus: Corpus) -> Corpus:
@@ -48,7 +49,7 @@ def _patch_rules(gave: Sequence[Item], cwd: Path) -> Iterator[Item]:
             exclusions = exclusions or Exclusions()
             tops = [cwd, *(above for above in cwd.parents if (above / ".git").exists())][:2]
             if any(exclusions.lists(top / name) for top in tops for name in one.change.names):
-                yield Skipped(one.label, EXCLUDED)
+                yield Skipped(one.label, EXCLUDED, private=one.private)
                 continue
         yield one
 

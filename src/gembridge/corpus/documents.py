@@ -33,6 +33,10 @@ class Corpus:
         return list(dict.fromkeys(document.label for document in self.documents))
 
     @property
+    def has_private(self) -> bool:
+        return any(document.private for document in self.documents)
+
+    @property
     def redactions(self) -> int:
         return sum(document.redactions for document in self.documents if isinstance(document, TextDocument))
 

@@ -12,6 +12,7 @@ from functools import partial
 from gembridge.compression import zstd
 from gembridge.corpus.choosing import chosen
 from gembridge.corpus.documents import Corpus, Item
+from gembridge.corpus.private import marked
 from gembridge.corpus.storing import Read, Storer, Unread, size_of
 from gembridge.corpus.texts import Texts, no_room
 from gembridge.corpus.unchanged import keys_of, recall, stamp_of, wait_out_tick
@@ -77,10 +78,12 @@ class Reading:
             finally:
                 # What was read before a cancel or a refusal need not be read again.
                 self._index.add_files(self._rows)
-        items: list[Item] = []
+        items, policy = list[Item](), self._listing.policy
         for position, item in enumerate(self._listing.inputs):
             gave = self._gave[position]
-            items += chosen(item, gave, self._listing.policy, self._texts) if isinstance(item, Input) else gave
+            if isinstance(item, Input):
+                gave = chosen(item, list(marked(item, gave, policy)), policy, self._texts)
+            items += gave
         documents = tuple(item for item in items if not isinstance(item, Skipped))
         return Corpus(documents, tuple(item for item in items if isinstance(item, Skipped)))
 

@@ -9,6 +9,7 @@ from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.unchanged import record, stamp_of
 from gembridge.corpus.workers import ReaderCrashed
 from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument, joined
+from gembridge.sources.formats.diff_names import names_in_diffs
 from gembridge.sources.formats.text import GivenEncoding
 from gembridge.sources.inputs import Input, check_total
 from gembridge.sources.read import ReadPolicy, skipped_or_refused
@@ -91,10 +92,13 @@ class Storer:
     def _text(
         self, text: TextDocument, rest: Iterator[Document | Skipped], workers: Workers, count: Callable[[int], None]
     ) -> TextDocument[Stored]:
+        names: dict[str, None] = {}
+
         def pieces() -> Iterator[bytes]:
             nonlocal text
             while True:
                 count(len(text.text))
+                names.update(dict.fromkeys([*text.names, *names_in_diffs(text.text)]))
                 yield text.text
                 if not text.more:
                     return
@@ -103,7 +107,7 @@ class Storer:
                 text = joined(text, cast(TextDocument, part))
 
         content = self.texts.write(pieces(), workers) if text.more else self.texts.put(b"".join(pieces()))
-        return cast(TextDocument[Stored], replace(text, text=cast(Any, content)))
+        return cast(TextDocument[Stored], replace(text, text=cast(Any, content), names=tuple(names)))
 
 
 def stored_media(texts: Texts, media: MediaDocument) -> MediaDocument[Stored]:

@@ -26,7 +26,7 @@ TICK_SECONDS = 0.02
 _COARSE_NS = 10_000_000
 _PIECE_BYTES = 1 << 20
 # The rest of an input's fields say how it is to be read. Lines are taken from the whole text afterwards.
-_NOT_HOW = {"label", "origin", "open", "size", "documents", "lines"}
+_NOT_HOW = {"label", "origin", "open", "size", "documents", "lines", "aliases"}
 _HOW = attrgetter(*sorted({field.name for field in fields(Input)} - _NOT_HOW))
 
 _Tagged: TypeAlias = Annotated[

@@ -16,7 +16,7 @@ from gembridge.settings.config import MODEL_ID
 DEFAULT_WAIT_SECONDS = 25
 _PLACEHOLDERS = ("", "null", "NULL", "Null", "None", "undefined")
 # For these, 0 can only be a placeholder. Timeouts are not listed, since there 0 may be meant.
-_NEVER_ZERO = ("max_output_tokens", "chunk_tokens", "result_max_chars", "n", "max_tokens", "max_requests")
+_NEVER_ZERO = ("max_output_tokens", "chunk_tokens", "result_max_chars", "n", "max_tokens")
 # The Gemini CLI adds the first to every call, and n8n the next five. The last is ours: agents also
 # send it to tools that need no consent.
 _IGNORED = ("wait_for_previous", "toolCallId", "tool", "sessionId", "chatInput", "action", "confirm_send_to_gemini")
@@ -126,6 +126,7 @@ class QuestionArguments(ReadingArguments, CommonArguments):
     session_id: Name = Field(None, description="A name or earlier request_id: follow up, without paths.")
     dry_run: bool = Field(False, description="Return the plan; send nothing.")
     max_requests: int | None = Field(None, ge=1, description="Refuse what needs more.")
+    private: bool = Field(False, description="Private providers only.")
     # The command's --no-cache.
     no_cache: SkipJsonSchema[bool] = False
 

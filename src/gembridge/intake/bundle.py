@@ -35,7 +35,7 @@ from gembridge.sources.documents import (
 )
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import PIECE
-from gembridge.sources.inputs import check_total
+from gembridge.sources.inputs import NO_FILE, check_total
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import ReadPolicy
 from gembridge.sources.screened import TextScreener
@@ -63,7 +63,8 @@ class Header:
     redactions: Count = 0
     wait_for_reset: bool = False
     earlier: Earlier | None = None
-    format: Literal[1] = 1
+    # 2 if the question is private, so that a gateway which would ignore that cannot read it.
+    format: Literal[1, 2] = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,8 @@ class Limits:
     providers: dict[str, str] = field(default_factory=dict)
     # The providers that a question with no `model` may go to. None is Gemini.
     chain: tuple[str | None, ...] = (None,)
+    # The providers that may take a private question. None from a gateway that is too old to know `private`.
+    private: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +98,7 @@ class _Text:
     first_line: Annotated[int, Field(ge=1)] = 1
     # For one file's diff, the names of that file.
     diff_of: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +111,7 @@ class _Media:
     piece: Piece | None = None
     warnings: tuple[str, ...]
     partly_read: bool = False
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,6 +211,8 @@ def _content(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 def _record(item: Document[Stored]) -> _Record:
+    # Only the places inside an archive that came from no file, since the rest are paths on this machine.
+    names = tuple(name for name in item.names if name.startswith(f"{NO_FILE}/"))
     if isinstance(item, MediaDocument):
         return _Media(
             label=item.label,
@@ -214,6 +221,7 @@ def _record(item: Document[Stored]) -> _Record:
             piece=item.piece,
             warnings=item.warnings,
             partly_read=item.partly_read,
+            names=names,
         )
     return _Text(
         label=item.label,
@@ -226,6 +234,7 @@ def _record(item: Document[Stored]) -> _Record:
         doubt=item.doubt,
         first_line=item.first_line,
         diff_of=item.change.names if item.change else (),
+        names=names,
     )
 
 
@@ -247,6 +256,7 @@ def _text(
                 partly_read=record.partly_read,
                 doubt=record.doubt,
                 first_line=record.first_line,
+                names=record.names,
                 change=FileChange(record.diff_of) if record.diff_of and record.landmarks else None,
             )
 
@@ -283,6 +293,7 @@ def _media(record: _Media, label: str, data: bytes, extractor: Extractor) -> Ite
                     piece=part.piece or record.piece,
                     warnings=record.warnings or part.warnings,
                     partly_read=record.partly_read or part.partly_read,
+                    names=record.names,
                 )
             elif isinstance(part, TextDocument):
                 yield replace(

@@ -34,6 +34,12 @@ class Caller:
     consent: ConsentChannel | None = None
     remote: bool = False
     report: Reporter = unreported
+    # The command or a script, which under `consent: human` needs a terminal.
+    typed_paths: bool = False
+
+    @property
+    def is_agent(self) -> bool:
+        return self.source == "mcp"
 
     async def locate(
         self,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
+from gembridge.corpus.private import unnamed
 from gembridge.errors import UsageError
 from gembridge.intake.arguments import InvestigationArguments, ReadingArguments
 from gembridge.intake.caller import Caller
@@ -17,6 +18,7 @@ from gembridge.intake.reading import read_policy
 from gembridge.progress import READING_INPUT, Progress
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document, Skipped
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import ReadPolicy, Stream
@@ -39,8 +41,10 @@ async def with_change(settings: Settings, given: ReadingArguments, inputs: Input
             caller.roots.check(source.place)
     await caller.report(Progress(READING_INPUT, "Comparing the revisions"))
     policy = read_policy(settings, caller.roots, 1, given)
+    patterns = policy.private_patterns.through(source.place_as_named for source in local)
+    policy = replace(policy, private_patterns=patterns)
     name, items = await to_thread.run_sync(_read, given.diff, local, policy, settings)
-    stream = Stream("diff", "diff", io.BytesIO, 0, documents=partial(_documents, items))
+    stream = Stream("diff", "diff", io.BytesIO, 0, documents=partial(_documents, items, patterns))
     investigates = isinstance(given, InvestigationArguments)
     still_there = [source for source in local if investigates and os.path.lexists(source.place)]
     sources = [*still_there, *inputs.urls]
@@ -65,8 +69,8 @@ def _read(
         items += ChangeReader(git, own, policy, settings.environ).read(comparison)
         ends.append(f"{comparison.old[:12]} to {(comparison.new or '')[:12] or 'the files on disk'}")
     where = ", ".join(source.shown for source in sources)
-    if all(isinstance(item, Skipped) for item in items):
-        skipped = [{"path": item.path, "reason": item.reason} for item in items if isinstance(item, Skipped)]
+    if len(skips := [item for item in items if isinstance(item, Skipped)]) == len(items):
+        skipped = [{"path": item.path, "reason": item.reason} for item in unnamed(skips)]
         reasons = "; ".join(f"{skip['path']}: {skip['reason']}" for skip in skipped[:5])
         problem = f"has nothing that can be shown ({reasons})" if items else "is empty"
         fix = "HEAD is the uncommitted work, main what this branch changes, and HEAD~1..HEAD the last commit."
@@ -76,10 +80,18 @@ def _read(
 
 
 def _documents(
-    items: "Sequence[FileDiff | Skipped]", _stream: Stream, policy: ReadPolicy, workers: Workers
+    items: "Sequence[FileDiff | Skipped]",
+    patterns: PrivatePatterns,
+    _stream: Stream,
+    policy: ReadPolicy,
+    workers: Workers,
 ) -> Iterator[Document | Skipped]:
     from gembridge.corpus.diffs import document_of
 
     for item in items:
         workers.check_cancelled()
-        yield item if isinstance(item, Skipped) else document_of(item, policy.screener)
+        if isinstance(item, Skipped):
+            yield item
+        else:
+            links = (name for path in item.change.paths for name in patterns.names_of(path)[1:])
+            yield replace(document_of(item, policy.screener), names=tuple(links))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 CONSENT_SECONDS = 3600
 SHOWN_IN_NOTICE = 10
 TRAINING_NOTICE = "On a free key, Google may use what is sent to train its models, and people there may read it."
+PRIVATE_NOTICE = "That provider is marked private, but the answer and its quotes go to the agent that is asking."
 ANY_SERVER_NOTICE = "Whoever runs that server can read it."
 
 
@@ -68,7 +69,7 @@ def risk_of(settings: Settings, destination: "Destination | None") -> str:
     if destination is None:
         return TRAINING_NOTICE
     if settings.config.is_private(destination.provider):
-        return "That provider is marked private, but the answer and its quotes go to the agent that is asking."
+        return PRIVATE_NOTICE
     return ANY_SERVER_NOTICE
 
 
@@ -165,6 +166,21 @@ def require_terminal(settings: Settings, to: str = "files be sent from a command
             f"`consent: human` lets {to} only in a terminal.",
             "Run it in one, or change `consent` in config.yaml.",
         )
+
+
+def require_terminal_early(settings: Settings) -> None:
+    """Before the input is read. A private provider needs no consent, so where one may answer, the plan decides."""
+    if not (settings.gateway_url or any(map(settings.config.is_private, settings.config.providers))):
+        require_terminal(settings)
+
+
+async def require_consent_to_answer(services: Services, caller: Caller, job_id: str) -> None:
+    """For a private job that the person began."""
+    from gembridge.intake.sending import Sending, Subject
+
+    text = f"Job {job_id} is private. This gives its answer and its quotes to the agent that is asking."
+    sending = Sending(subjects=[Subject(f"the answer of {job_id}")], to="the agent")
+    await require_consent(services, caller, sending, Notice(text=text, plan={"request_id": job_id}))
 
 
 def scope_of(services: Services, caller: Caller, to: str = "") -> "ConsentScope":

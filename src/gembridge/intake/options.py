@@ -64,6 +64,7 @@ def question_of(settings: Settings, given: QuestionArguments, *, wait_for_reset:
     task, options = screen.text("task", given.task).strip(), screen.options(given, wait_for_reset=wait_for_reset)
     # An investigation counts its own rounds.
     cap = None if isinstance(given, InvestigationArguments) else max_requests_of(settings, given)
+    options = replace(options, routing=replace(options.routing, private=given.private))
     question = Question(task=task, options=replace(options, max_requests=cap, uses_cache=not given.no_cache))
     if isinstance(given, AnalysisArguments):
         question = replace(question, chunk_tokens=given.chunk_tokens, overlap_ratio=given.overlap_ratio)

@@ -10,6 +10,8 @@ from anyio import from_thread, to_thread
 
 from gembridge.corpus.choosing import without_withheld
 from gembridge.corpus.documents import Corpus
+from gembridge.corpus.private import without_private
+from gembridge.errors import UsageError
 from gembridge.intake.arguments import AnalysisArguments, ReadingArguments
 from gembridge.intake.caller import Caller
 from gembridge.intake.inputs import Inputs
@@ -19,6 +21,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document
 from gembridge.sources.locate.exclude import Exclude
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots
 from gembridge.sources.read import Listing, ReadPolicy, Stream, from_text, list_inputs
@@ -39,7 +42,13 @@ async def using_corpus(services: Services) -> AsyncIterator[None]:
 
 
 async def read_inputs(
-    services: Services, inputs: Inputs, caller: Caller, *, max_pdf_pages: int, given: ReadingArguments
+    services: Services,
+    inputs: Inputs,
+    caller: Caller,
+    *,
+    max_pdf_pages: int,
+    given: ReadingArguments,
+    leaves_out_private: bool = False,
 ) -> Corpus:
     """In the order named. This downloads the URLs among the inputs, so get consent for those first."""
     settings = services.settings
@@ -61,13 +70,21 @@ async def read_inputs(
             )
 
         def listed() -> Listing:
-            return list_inputs(sources, read_policy(settings, caller.roots, max_pdf_pages, given))
+            policy = read_policy(settings, caller.roots, max_pdf_pages, given)
+            return list_inputs(sources, replace(policy, leaves_out_private=leaves_out_private))
 
         # A walk cannot be interrupted, and changes nothing.
         listing = await to_thread.run_sync(listed, abandon_on_cancel=True)
         corpus = await read_listing(services, listing, caller.report)
     corpus = without_withheld(corpus) if inputs.change else corpus
-    corpus = await narrowed(services, corpus, given, caller.report)
+    corpus = without_private(corpus) if leaves_out_private else corpus
+    try:
+        corpus = await narrowed(services, corpus, given, caller.report)
+    except UsageError as error:
+        if caller.is_agent and corpus.has_private:
+            # Its own message has the names of the files, and their times.
+            raise UsageError(error.code, "No line of the input has such a time.", error.fix) from None
+        raise
     if inputs.session:
         return await to_thread.run_sync(inputs.session.with_piped, services.corpus.texts, corpus)
     return corpus
@@ -98,7 +115,11 @@ async def narrowed(services: Services, corpus: Corpus, given: ReadingArguments, 
     since = Bound.parse(given.since, is_end=False) if given.since else None
     until = Bound.parse(given.until, is_end=True) if given.until else None
     narrow = services.corpus.narrowed
-    return await to_thread.run_sync(narrow, corpus, since, until, from_thread.check_cancelled, report_from_thread)
+    part = await to_thread.run_sync(narrow, corpus, since, until, from_thread.check_cancelled, report_from_thread)
+    if corpus.has_private and not part.has_private:
+        # The window was placed by the private logs too, and they are named among the skips.
+        return replace(part, documents=tuple(replace(one, private=True) for one in part.documents))
+    return part
 
 
 def _body(text: str, stream: Stream, policy: ReadPolicy, _workers: Workers) -> Iterator[Document]:
@@ -118,4 +139,5 @@ def read_policy(
         all_images=isinstance(given, AnalysisArguments) and given.each,
         encoding=given.encoding if given else None,
         exclude=Exclude(tuple(given.exclude), settings.config.exclude) if given else Exclude(),
+        private_patterns=PrivatePatterns.of(settings),
     )

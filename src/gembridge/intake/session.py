@@ -35,6 +35,10 @@ class Session:
     seen: Sequence[Digests] = ()
     # The earlier citations' labels mean the same files now.
     has_same_labels: bool = True
+    # All by which a `private` pattern may match the earlier questions' input.
+    names: Sequence[str] = ()
+    # It is private, and the person began some of it, so no agent has seen those answers.
+    has_private_answers: bool = False
 
     @property
     def subjects(self) -> list[Subject]:
@@ -42,6 +46,7 @@ class Session:
         name = self.earlier.session_id
         unread = () if self.is_input or not self.earlier.turns else self.sources
         subjects = [Subject(f"earlier answers about {source.shown}", source.place) for source in unread]
+        subjects += [Subject(f"the private answers of session {name}")] * self.has_private_answers
         return subjects + [Subject(f"{label} of session {name}") for label in (self.piped.labels if self.piped else ())]
 
     def with_piped(self, texts: Texts, corpus: Corpus) -> Corpus:

@@ -16,6 +16,7 @@ from gembridge.errors import GembridgeError, UsageError
 from gembridge.intake import screened_upload
 from gembridge.intake.bundle import Bundle
 from gembridge.intake.inputs import Inputs
+from gembridge.intake.private import for_other_providers, private_upload
 from gembridge.intake.reading import read_listing, read_policy, using_corpus
 from gembridge.intake.tickets import UPLOAD_ID
 from gembridge.progress import unreported
@@ -79,6 +80,10 @@ async def _screen_and_store(services: Services, upload: uploads.Upload, file: Bi
         try:
             listing = list_inputs([received], read_policy(services.settings, None, MAX_PAGES))
             corpus = await read_listing(services, listing, unreported)
+            if services.settings.database_url:
+                if corpus.has_private:
+                    raise private_upload()
+                corpus = for_other_providers(corpus)
         except UsageError as error:
             return await to_thread.run_sync(store, error)
         return await to_thread.run_sync(store, Bundle(corpus, services.corpus.texts))

@@ -21,6 +21,7 @@ from gembridge.intake.arguments import (
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import (
     ANY_SERVER_NOTICE,
+    PRIVATE_NOTICE,
     TRAINING_NOTICE,
     Notice,
     ask_for_consent,
@@ -31,6 +32,7 @@ from gembridge.intake.consent import (
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import ArgumentScreener, max_requests_of
+from gembridge.intake.private import as_shown_to, for_other_providers, refusal, require_own_store, why_private
 from gembridge.intake.reading import read_inputs
 from gembridge.intake.recording import paths_of, record_question
 from gembridge.intake.sending import FilesRead
@@ -53,16 +55,22 @@ class _Onward:
 
     to_google: bool = True
     others: tuple[str, ...] = ()
+    is_private: bool = False
 
     @classmethod
-    def of(cls, limits: bundle.Limits, model: str | None) -> "_Onward":
+    def of(cls, limits: bundle.Limits, model: str | None, *, is_private: bool = False) -> "_Onward":
         names = [provider_of(model)] if model else limits.chain
+        names = [name for name in names if not is_private or name in (limits.private or ())]
         others = (f"{name} at {limits.providers.get(name, 'no known address')}" for name in names if name)
-        return cls(None in names, tuple(map(short_line, others)))
+        return cls(None in names, tuple(map(short_line, others)), is_private)
 
     @property
     def shown(self) -> str:
         return " or ".join(["Google Gemini"] * self.to_google + list(self.others))
+
+    @property
+    def risk(self) -> str:
+        return PRIVATE_NOTICE if self.is_private else TRAINING_NOTICE if self.to_google else ANY_SERVER_NOTICE
 
     @property
     def place(self) -> str:
@@ -89,15 +97,42 @@ class Forwarder:
             if is_asked(self.services.settings, caller)
             else _Onward()
         )
+        if given.private:
+            onward = await self.require_private_provider(given, Corpus((), ()), caller)
         if await urls_need_consent(self.services, caller, inputs, onward.place):
             # The local files are read first, so that one question covers them and the URLs.
             local = await read(inputs.without_urls) if inputs.has_local_files else Corpus((), ())
+            onward = await self.require_private_provider(given, local, caller) if local.has_private else onward
             await self._require_consent(inputs, caller, local, onward)
         corpus = await read(inputs)
+        if corpus.has_private:
+            onward = await self.require_private_provider(given, corpus, caller)
+        if onward.is_private:
+            header = replace(header, given=header.given.model_copy(update={"private": True}), format=2)
+            inputs = replace(inputs, subjects=[*inputs.subjects, *(f"upload {one}" for one in inputs.upload_ids)])
+        else:
+            corpus = for_other_providers(corpus)
         await self._require_consent(inputs, caller, corpus, onward)
         earlier = inputs.session.as_of(corpus) if inputs.session else None
         header = replace(header, named_pdfs=tuple(inputs.named_pdfs(corpus)), earlier=earlier)
         return bundle.Bundle(corpus, self.services.corpus.texts, header)
+
+    async def require_private_provider(self, given: QuestionArguments, corpus: Corpus, caller: Caller) -> _Onward:
+        """Nothing private is uploaded until the gateway has said that it can keep it so."""
+        limits, settings = await self.gateway.limits(), self.services.settings
+        try:
+            # The question is recorded here too.
+            require_own_store(settings)
+            if (onward := _Onward.of(limits, given.model, is_private=True)).others:
+                return onward
+            code, problem, fix = "no_private_provider", "has no private provider for it", "Ask its operator for one"
+            if limits.private is None:
+                code, problem, fix = "server_version", "is too old to know `private`", "Upgrade it"
+            message = f"The gateway at {self.gateway.url} {problem}. Nothing was sent."
+            raise UsageError(code, message, f"{fix}, or set GEMINI_MCP_BACKEND=direct to ask on this machine.")
+        except UsageError as error:
+            why = why_private(settings, given, corpus, names_files=not caller.is_agent)
+            raise refusal(why, error, corpus) from None
 
     async def submit(self, packed: bundle.Bundle, inputs: Inputs, caller: Caller) -> str:
         """Upload the bundle, and return the id of the gateway's job."""
@@ -126,7 +161,7 @@ class Forwarder:
             self.services, caller, inputs.as_sending(FilesRead.of(corpus), onward.place)
         ):
             shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus, onward)
-            weights = await to_thread.run_sync(weights_of, corpus, self.services.corpus.texts)
+            weights = await to_thread.run_sync(weights_of, as_shown_to(caller, corpus), self.services.corpus.texts)
             await ask_for_consent(self.services, caller, missing, replace(shown, plan=shown.plan | weights.json))
 
 
@@ -178,6 +213,7 @@ def _notice(
     settings: Settings, gateway: str, inputs: Inputs, caller: Caller, corpus: Corpus, onward: _Onward
 ) -> Notice:
     labels, size = corpus.labels, sum(content_of(document).size for document in corpus.documents)
+    seen = as_shown_to(caller, corpus)
     plan = {
         "gateway": gateway,
         "files": len(labels),
@@ -185,10 +221,8 @@ def _notice(
         "skipped": len(corpus.skipped),
         "withheld": sum(skip.withheld for skip in corpus.skipped),
         "redactions": corpus.redactions,
-        **first_files(labels, corpus.skips_to_show),
+        **first_files(seen.labels, seen.skips_to_show),
     }
     amount = f"({counted(len(labels), 'file')}, {size:,} bytes) " if labels else ""
     destination = f"{amount}to the gateway at {gateway}, and from there to {onward.shown}"
-    return notice(
-        settings, inputs, caller, destination, plan, TRAINING_NOTICE if onward.to_google else ANY_SERVER_NOTICE
-    )
+    return notice(settings, inputs, caller, destination, plan, onward.risk)

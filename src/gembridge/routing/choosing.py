@@ -8,7 +8,7 @@ from gembridge.errors import GembridgeError, UsageError
 from gembridge.models.destination import ASSUMED_CONTEXT, Destination
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.routing.policy import POLICIES, failed_at_server
-from gembridge.routing.slots import Routing, not_private
+from gembridge.routing.slots import Routing, not_private, require_private_destination
 from gembridge.settings import Settings
 from gembridge.settings.config import provider_of
 from gembridge.store.clock import Clock
@@ -28,8 +28,18 @@ class Chooser:
         self._settings = settings
         self._clock = clock
         self._wanted = wanted
+        self._is_chosen = is_chosen
         self._names = [wanted.name] if is_chosen else candidates(settings, wanted)
         self._found: dict[str, Routing | GembridgeError] = {wanted.name: wanted} if is_chosen else {}
+
+    def only_private(self) -> "Chooser":
+        """For a call whose input has turned out to be private. Raises if no provider may take it."""
+        if self._wanted.private:
+            return self
+        wanted = replace(self._wanted, private=True)
+        if self._is_chosen:
+            require_private_destination(self._settings.config, wanted)
+        return Chooser(self._settings, self._clock, wanted, is_chosen=self._is_chosen)
 
     async def first(
         self, plan: Callable[[Routing], Awaitable[T]], has_quota: Callable[[T], Awaitable[bool]] | None = None
@@ -71,7 +81,8 @@ class Chooser:
             f"{destination.id} does not tell its context size, so {ASSUMED_CONTEXT:,} tokens are assumed. "
             f"Set `providers.{destination.provider}.context_tokens`."
         )
-        return replace(self._wanted, destination=destination, warnings=() if destination.context_tokens else (guess,))
+        warnings = (*self._wanted.warnings, *(() if destination.context_tokens else (guess,)))
+        return replace(self._wanted, destination=destination, warnings=warnings)
 
     async def _describe(self, model_id: str) -> Destination:
         from gembridge.models.discovery import describe

@@ -82,10 +82,8 @@ class Slot:
 def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
     """Model by model, and key by key within each. With no key, what one new key would have."""
     config, profile, destination = settings.config, default_profile(), routing.destination
-    if routing.private and not (
-        destination and config.is_private(destination.provider) and not destination.forwards_to
-    ):
-        raise not_private(routing)
+    if routing.private:
+        require_private_destination(config, routing)
     if destination:
         return [_slot_at(settings, destination)]
     if routing.model and provider_of(routing.model):
@@ -117,6 +115,12 @@ def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
 def gemini_chain(config: Config) -> tuple[str, ...]:
     """The Gemini CLI needs one even where `chain` has only other providers' models."""
     return tuple(one for one in config.chain if not provider_of(one)) or Config.model_fields["chain"].default
+
+
+def require_private_destination(config: Config, routing: Routing) -> None:
+    destination = routing.destination
+    if not (destination and config.is_private(destination.provider) and not destination.forwards_to):
+        raise not_private(routing)
 
 
 def not_private(routing: Routing) -> UsageError:

@@ -1,5 +1,6 @@
 """The kinds of resumable job, and how each is stored and run."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -22,12 +23,16 @@ from gembridge.analysis.whole.question import Question
 from gembridge.corpus import manifest
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.folder import CorpusFolder
+from gembridge.corpus.private import unpacked
 from gembridge.corpus.sharing import fetch
+from gembridge.errors import UsageError
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.job import JobRun, Outcome
 from gembridge.routing.router import Router
 from gembridge.routing.slots import Routing
 from gembridge.settings import Settings
+from gembridge.sources.locate.private import PrivatePatterns
+from gembridge.store import questions
 from gembridge.store.database import Store
 
 
@@ -35,6 +40,8 @@ from gembridge.store.database import Store
 class Analysis:
     plan: Plan
     page_chars: int | None = None
+    # Of its files, packed, for a `private` pattern that is added before it runs.
+    names: str = ""
 
 
 Spec: TypeAlias = Analysis | EachPlan | Investigation | Generation
@@ -95,9 +102,30 @@ class Executor:
 
     async def resume(self, kind: str, stored_spec: str, job: JobRun) -> Outcome:
         spec: Spec = await to_thread.run_sync(_adapter(_SPECS.get(kind, Generation)).validate_json, stored_spec)
+        await self._refuse_if_now_private(spec, job)
         # Reading the budget also loads the token densities that the plan was cut by.
         await self.store.read(self.router.budget, _options_of(spec).routing)
         return await self.run(spec, job)
+
+    async def _refuse_if_now_private(self, spec: Spec, job: JobRun) -> None:
+        """The pattern may be newer than the job, or only in the settings of the machine that is to run it."""
+        if _options_of(spec).routing.private or not (patterns := PrivatePatterns.of(self.settings)):
+            return
+        names = unpacked(spec.names)
+        if not names:
+            # An earlier version kept only the labels, and the paths as they were named.
+            described = await self.store.read(questions.described, job.id)
+            paths = described[1] if described else []
+            labels = (
+                [label for chunk in spec.plan.chunks for label in chunk.labels] if isinstance(spec, Analysis) else []
+            )
+            names = [*labels, *(os.path.join(path, label) for path in paths for label in ("", *labels))]
+        if await to_thread.run_sync(patterns.match, *names):
+            raise UsageError(
+                "planned_before_private",
+                "`private` in config.yaml matches some of this job's input, and did not when it was planned.",
+                "Ask again. Nothing more was sent.",
+            )
 
     async def _investigate(self, run: AnalysisRun, spec: Investigation) -> Answer:
         # It loads the search, which other jobs do not need.

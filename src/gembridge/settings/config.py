@@ -196,6 +196,10 @@ class Config(ConfigSection):
     request_timeout_seconds: Positive | None = None
     roots: tuple[Annotated[Path, AfterValidator(_absolute)], ...] = ()
     exclude: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
+    private: Annotated[
+        tuple[Annotated[str, Field(pattern=r"^[^\x00\n]*[^\s\x00][^\x00\n]*$", max_length=1000)], ...],
+        BeforeValidator(lambda one: [one] if isinstance(one, str) else one),
+    ] = ()
     consent: Literal["handshake", "human", "off"] = "handshake"
     screen_secrets: bool = True
     language: Language = "en"

@@ -13,6 +13,7 @@ Content = TypeVar("Content", default=bytes)
 # In a diff, `line` and `removed` begin a run of the new or the old file's lines, and `hunk` lines about the change.
 LandmarkKind: TypeAlias = Literal["page", "sheet", "slide", "cell", "message", "table", "line", "removed", "hunk"]
 DIFF_KINDS = ("line", "removed", "hunk")
+LEFT_OUT_AS_PRIVATE = "`private` in config.yaml leaves it out"
 _EMPTY_LISTED = 3
 
 
@@ -84,6 +85,11 @@ class TextDocument(Generic[Content]):
     is_narrowed: bool = False
     # Set if it is one file's diff. It then has that file's label, as the file itself may have too.
     change: FileChange | None = None
+    # What a `private` pattern may match besides its label and origin: links to it, its place in an archive, and the
+    # files that it holds a diff of.
+    names: tuple[str, ...] = ()
+    # Only a private provider may see it, or any job that it is part of.
+    private: bool = False
     # A long text comes in parts, each but the last with this set. `joined` tells what they come to.
     more: bool = False
 
@@ -114,6 +120,9 @@ class MediaDocument(Generic[Content]):
     piece: Piece | None = None
     warnings: tuple[str, ...] = ()
     partly_read: bool = False
+    # As of a text.
+    names: tuple[str, ...] = ()
+    private: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,8 @@ class Skipped:
     # Set where the report counts it by its kind, and how many files it then stands for.
     kind: Literal["ignored", "empty", "archive", "excluded"] | None = None
     count: int = 1
+    # It names a private file.
+    private: bool = False
 
 
 Document: TypeAlias = TextDocument[Content] | MediaDocument[Content]
@@ -152,3 +163,7 @@ def joined(earlier: TextDocument, part: TextDocument) -> TextDocument:
         warnings=earlier.warnings + part.warnings,
         partly_read=earlier.partly_read or part.partly_read,
     )
+
+
+def also_named(name: str, item: Document | Skipped) -> Document | Skipped:
+    return item if isinstance(item, Skipped) else replace(item, names=(*item.names, name))

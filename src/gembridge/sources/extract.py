@@ -11,7 +11,7 @@ from gembridge.screening import Screener
 from gembridge.screening.terminal import as_shown
 from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.containers import Allowance, Container, Nesting, ended_early, unopened
-from gembridge.sources.documents import Document, Skipped, TextDocument
+from gembridge.sources.documents import Document, Skipped, TextDocument, also_named
 from gembridge.sources.formats.compression import Unpacked
 from gembridge.sources.formats.diffs import LARGEST_BYTES, is_diff
 from gembridge.sources.formats.expansion import unpacked_size
@@ -24,7 +24,7 @@ from gembridge.sources.formats.parquet import parquet_as_csv
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.formats.random_access import random_access
 from gembridge.sources.formats.text import PIECE, Attachment, Decoder, Extracted, GivenEncoding
-from gembridge.sources.inputs import QUICK_DOCUMENT_BYTES
+from gembridge.sources.inputs import NO_FILE, QUICK_DOCUMENT_BYTES
 from gembridge.sources.inputs import Input as Input
 from gembridge.sources.labels import Labels
 from gembridge.sources.locate.found import Reach
@@ -75,7 +75,7 @@ class Extractor:
         if item.documents:
             yield from map(self._settled, item.documents(self._workers))
             return
-        nesting = Nesting(item.path or "/input", Allowance(self._limits, item.size), Labels(), item.reach != "walked")
+        nesting = Nesting(item.path or NO_FILE, Allowance(self._limits, item.size), Labels(), item.reach != "walked")
         with item.open() as file:
             yield from self._read(item, file, nesting)
 
@@ -186,7 +186,9 @@ class Extractor:
             member = replace(item, label=one.label, size=one.member.size, reach=reach, rule_files=one.rule_files)
             inside = replace(nesting, place=one.place, containers=nesting.containers + 1, compressions=0)
             try:
-                yield from reader._unpacked(member, Unpacked(one.member.pieces, partial(self._watch, inside)), inside)
+                content = Unpacked(one.member.pieces, partial(self._watch, inside))
+                # A label may have been shortened or numbered.
+                yield from map(partial(also_named, one.place), reader._unpacked(member, content, inside))
             except Unreadable as problem:
                 if nesting.allowance.is_spent:
                     raise

@@ -14,6 +14,8 @@ from gembridge.sources.workers import Workers
 
 # A document up to this size is parsed in less time than another process takes to start.
 QUICK_DOCUMENT_BYTES = 1 << 16
+# Stands for the path of an input that has none.
+NO_FILE = "/input"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class Input:
     # The ranges that were named, if not all of it is wanted.
     lines: tuple[Part, ...] = ()
     pages: tuple[Part, ...] = ()
+    # The links that lead to a file, or the name that a stream came with.
+    aliases: tuple[str, ...] = ()
 
 
 def check_total(total: int, limits: InputLimits) -> None:

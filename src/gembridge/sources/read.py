@@ -11,7 +11,7 @@ from gembridge.errors import UsageError
 from gembridge.screening import Screener, scrub
 from gembridge.screening.credentials import is_credential_file, is_credential_path
 from gembridge.settings.config import MIB, InputLimits
-from gembridge.sources.documents import Document, Skipped, TextDocument, joined
+from gembridge.sources.documents import LEFT_OUT_AS_PRIVATE, Document, Skipped, TextDocument, joined
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.text import Extracted, GivenEncoding, encode_lines
 from gembridge.sources.inputs import Input, check_total
@@ -21,6 +21,7 @@ from gembridge.sources.locate.files import open_regular
 from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.listing import list_files, too_many_files, with_image_matched
 from gembridge.sources.locate.parts import Part
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable, real_path
 from gembridge.sources.locate.walk import is_in_repository
@@ -66,6 +67,9 @@ class ReadPolicy:
     # The caller's, as `codec_name` gives it.
     encoding: str | None = None
     exclude: Exclude = field(default_factory=Exclude)
+    private_patterns: PrivatePatterns = field(default_factory=PrivatePatterns)
+    # What those match is not even opened.
+    leaves_out_private: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,8 +151,13 @@ def refuse_raw_document(field: str, text: str) -> None:
 def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Input | Skipped]:
     paths = [source for source in sources if isinstance(source, Source)]
     dropped: dict[str, str] = {}
+    patterns = policy.private_patterns.through(source.place_as_named for source in paths if source.kind != "file")
+    links: dict[str, list[str]] = {}
 
     def is_dropped(file: Found, start: Path) -> bool:
+        # A file that is found twice is listed once, and would lose one of its names.
+        if file.alias and str(file.alias) != file.real:
+            links.setdefault(file.real, []).append(str(file.alias))
         if verdict := bool(policy.exclude) and policy.exclude.drops(file, start):
             dropped[file.real] = file.label
         return verdict
@@ -163,13 +172,36 @@ def _inputs(sources: Sequence[Source | Stream], policy: ReadPolicy) -> list[Inpu
     private = tuple(os.path.normcase(os.path.join(real_path(path), "")) for path in policy.private)
     labels = Labels()
     positions = [position for position, source in enumerate(sources) if isinstance(source, Source)]
-    placed = [(positions[file.source], _file(file, labels, policy, private)) for file in files]
+
+    def aliases(real: str) -> tuple[str, ...]:
+        return tuple(name for one in (real, *links.get(real, ())) for name in patterns.names_of(one) if name != real)
+
+    def of_file(file: Found) -> Input | Skipped:
+        item = _file(file, labels, policy, private)
+        return _with_aliases(item, aliases(file.real), (file.real, *file.examples), policy)
+
+    placed = [(positions[file.source], of_file(file)) for file in files]
     placed += [
         (position, _stream(stream, labels.claim(_stream_label(stream.label, policy.screener)), policy))
         for position, stream in enumerate(sources)
         if isinstance(stream, Stream)
     ]
-    return [*(item for _, item in sorted(placed, key=lambda pair: pair[0])), *summary_of(sorted(dropped.values()))]
+    hides = bool(patterns) and any(patterns.match(real, *aliases(real)) for real in dropped)
+    summary = summary_of(sorted(dropped.values()), private=hides)
+    return [*(item for _, item in sorted(placed, key=lambda pair: pair[0])), *summary]
+
+
+def _with_aliases(
+    item: Input | Skipped, aliases: tuple[str, ...], paths: tuple[str, ...], policy: ReadPolicy
+) -> Input | Skipped:
+    patterns = policy.private_patterns
+    if isinstance(item, Skipped):
+        # It may be a folder.
+        is_private = any(patterns.match(*paths, *aliases, is_folder=is_folder) for is_folder in (False, True))
+        return replace(item, private=True) if is_private else item
+    if policy.leaves_out_private and patterns.match(*paths, *aliases):
+        return Skipped(item.label, LEFT_OUT_AS_PRIVATE, private=True)
+    return replace(item, aliases=aliases) if aliases else item
 
 
 def _file(file: Found, labels: Labels, policy: ReadPolicy, private: tuple[str, ...]) -> Input | Skipped:
@@ -203,7 +235,7 @@ def _file(file: Found, labels: Labels, policy: ReadPolicy, private: tuple[str, .
 
 def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
     if policy.screener.enabled and is_credential_file(PurePosixPath(stream.label[-LONGEST_LABEL:].replace("\\", "/"))):
-        return Skipped(label, "credential file", withheld=True)
+        return Skipped(label, "credential file", withheld=True, private=policy.private_patterns.match(stream.label))
     origin = printable(stream.origin)
     item = Input(
         label,
@@ -215,6 +247,7 @@ def _stream(stream: Stream, label: str, policy: ReadPolicy) -> Input | Skipped:
         secrets=stream.secrets,
         digest=stream.digest,
         pages=stream.pages,
+        aliases=(stream.label,) if stream.label != label else (),
     )
     if stream.documents:
         return replace(item, documents=partial(stream.documents, replace(stream, label=label, origin=origin), policy))

@@ -11,6 +11,7 @@ from gembridge.store.database import Transaction
 from gembridge.store.schema import job_specs, jobs
 
 State: TypeAlias = Literal["running", "done", "partial", "failed", "cancelled", "interrupted"]
+_PRIVATE = "private:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,15 @@ class JobRow:
     progress: str | None = None
     outcome: str | None = None
     planned_requests: int = 0
+
+    @property
+    def is_private(self) -> bool:
+        return self.fingerprint.startswith(_PRIVATE)
+
+
+def marked_private(fingerprint: str, is_private: bool) -> str:
+    """A private job is never the same as one that is not, and whoever may read its row can tell which it is."""
+    return _PRIVATE + fingerprint if is_private else fingerprint
 
 
 class JobStopped(GembridgeError):

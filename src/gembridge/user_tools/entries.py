@@ -116,6 +116,7 @@ class EntryReader:
             ask=entry.ask,
             asks_on_success=entry.ask_on == "always",
             paths=tuple(map(self._path, entry.paths)),
+            private=entry.private,
         )
 
     def _is_left_out(self) -> bool:
@@ -241,6 +242,8 @@ class EntryReader:
         entry = self._entry
         if entry.paths and not entry.ask:
             raise self._bad(("paths",), "`paths` needs a question.", "Add `ask:`.")
+        if entry.private and not entry.ask:
+            raise self._bad(("private",), "`private` needs `ask`, or the output goes to the agent.", "Add `ask:`.")
         if entry.ask and (self._handler or self._runs == bool(entry.paths)):
             raise self._bad(("ask",), "`ask` needs one thing to read.", "Give it either a `command` or `paths`.")
         if entry.ask_on == "failure" and not (entry.ask and self._runs):

@@ -119,6 +119,8 @@ class ToolEntry(ToolsFileSection):
     """With `failure`, no request is spent when the command succeeds."""
     paths: tuple[NonEmptyText, ...] = ()
     """Files, folders or globs for `ask`, with {argument} placeholders."""
+    private: bool = False
+    """What `ask` reads goes only to a provider that is marked private."""
     example_output: Any = None
     """For readers of the file; not used."""
 

@@ -107,11 +107,12 @@ class DeclaredTool:
     ask: str | None
     asks_on_success: bool
     paths: tuple[str, ...]
+    private: bool = False
     sandbox: Sandbox = Sandbox()
 
     def input_schema(self) -> JsonObject:
         properties = {parameter.name: parameter.schema() for parameter in self.parameters}
-        if self.ask and self.takes_paths:
+        if self.ask and (self.takes_paths or self.private):
             notice = "Set once the user has agreed to the notice that a call without it returns."
             properties[CONFIRM] = {"type": "boolean", "description": notice}
         if self.ask:

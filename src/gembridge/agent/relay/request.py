@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gembridge.agent.permissions import DECLINED, TOOLS, Permissions
+from gembridge.agent.permissions import DECLINED, LISTING_TOOLS, PRIVATE, TOOLS, Permissions
 from gembridge.agent.relay.excerpts import SecretLines
 from gembridge.agent.task import Session
 from gembridge.errors import GembridgeError, JsonObject
@@ -25,6 +25,8 @@ _OPAQUE = ("thoughtSignature", "thought_signature")
 _INLINE = ("inlineData", "inline_data")
 _SEARCH_HEAD = re.compile(r"Found \d+ (?:match(?:es)?|(files) with matches) for pattern ")
 _FILE_DIFF = re.compile(r"diff --(?:git|cc) .*\n(?:(?!diff --(?:git|cc) |</untrusted_context>).*\n)*+")
+_TREE_LINE = re.compile(r"^[│ ]*[├└]───.*\n?", re.MULTILINE)
+_LISTED = re.compile(r"(?:\[DIR\] )?(.*?)(?: \(\d+ bytes\))?")
 _DIFF_NAME = re.compile(r"^(?:---|\+\+\+) (.*?)\t?$", re.MULTILINE)
 
 
@@ -71,6 +73,8 @@ class RequestScreen:
 
     def _value(self, value: Any, screened: Screened, calls: dict[str, JsonObject], name: str = "") -> Any:
         if isinstance(value, str):
+            if self._permissions.holds_private and "<session_context>" in value:
+                value = _TREE_LINE.sub("", value)
             text, count = self._mask(value, name)
             screened.redactions += count
             screened.parts.append(text)
@@ -111,6 +115,7 @@ class RequestScreen:
         # The person may have said no since an earlier turn read it.
         if isinstance(path := arguments.get("file_path"), str) and "\0" not in path:
             reason = DECLINED if self._permissions.is_declined(real_path(cwd / path)) else reason
+            reason = PRIVATE if self._permissions.is_private(cwd / path) else reason
         if reason:
             return {key: result[key] for key in ("id", "name") if key in result} | {"response": {"error": reason}}
         output = section(result, "response").get("output")
@@ -119,6 +124,8 @@ class RequestScreen:
         if result.get("name") in TOOLS["search"]:
             output, files, redactions = self._search(output, str(arguments.get("dir_path") or ""))
             screened.files += files
+        elif result.get("name") in LISTING_TOOLS and self._permissions.private:
+            output, redactions = self._without_private_names(output, str(arguments.get("dir_path") or "")), 0
         elif result.get("name") in TOOLS["execute"]:
             output, redactions = self._secret_lines.mask(self._command_output(output))
         else:
@@ -130,6 +137,15 @@ class RequestScreen:
         if name and "\0" not in name:
             self._secret_lines.learn(real_path(self._permissions.cwd / name))
         return self._secret_lines.mask(excerpt)
+
+    def _without_private_names(self, listing: str, place: str) -> str:
+        """Its first line and its counts go too, or a glob would tell whether a private file has some name."""
+        folder = self._permissions.cwd / place.replace("\0", "")
+        paths = ((line, folder / found[1]) for line in listing.split("\n") if (found := _LISTED.fullmatch(line)))
+        shown = (
+            line for line, path in paths if line and os.path.lexists(path) and not self._permissions.is_private(path)
+        )
+        return "\n".join(["Private files are left out of this list.", *shown])
 
     def _without_barred_hunks(self, output: str) -> str:
         """`git diff` shows the whole repository, whatever may be read of it."""

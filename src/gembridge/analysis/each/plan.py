@@ -54,6 +54,8 @@ class EachPlan:
     large: dict[str, Plan]
     # What one request may hold: tokens of input, tokens of rows, PDF pages, videos.
     room: tuple[int, int, int, int]
+    # Of its files, packed, for a `private` pattern that is added before it runs.
+    names: str = ""
 
     @property
     def question(self) -> Question:

@@ -41,6 +41,8 @@ class Investigation:
     redactions: int
     fingerprint: str
     page_chars: int | None = None
+    # Of its files, packed, for a `private` pattern that is added before it runs.
+    names: str = ""
 
 
 def fingerprint_of(inquiry: Inquiry, corpus: Corpus, named_media: Collection[str]) -> str:

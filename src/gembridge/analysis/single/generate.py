@@ -28,6 +28,8 @@ class Generation:
     redactions: int = 0
     warnings: tuple[str, ...] = ()
     partly_read: int = 0
+    # Of its files, packed, for a `private` pattern that is added before it runs.
+    names: str = ""
 
     @property
     def shown(self) -> tuple[str | Media, ...]:

@@ -29,7 +29,7 @@ _RARELY_NEEDED = (
     *("thinking_level", "output_format", "max_output_tokens", "overflow", "route", "wait_for_minute_limits"),
     *("result_max_chars", "request_id"),
 )
-_OF_ANALYZE_FILES = ("each", "exclude", "diff", "since", "until", "session_id", "dry_run", "max_requests")
+_OF_ANALYZE_FILES = ("each", "exclude", "diff", "since", "until", "session_id", "dry_run", "max_requests", "private")
 
 
 def build(services: Services, serving: ServerOptions) -> Toolset:

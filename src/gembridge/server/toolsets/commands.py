@@ -86,6 +86,7 @@ class _Commands:
 
     async def _call(self, name: str, call: ToolCall, given: Mapping[str, Any]) -> ToolResult:
         from gembridge.user_tools.call import Host, prepare
+        from gembridge.user_tools.private import refuse_private_arguments
         from gembridge.user_tools.questions import wait_seconds
         from gembridge.user_tools.run import run
 
@@ -98,6 +99,7 @@ class _Commands:
         host = Host(settings=self._settings, injected=self._injected, tools_files=served.files)
         checked = await anyio.to_thread.run_sync(prepare, served.tools[name], given, host)
         if not checked.tool.ask:
+            await anyio.to_thread.run_sync(refuse_private_arguments, checked)
             return ToolResult.of_json(await run(checked))
         from gembridge.app.run_tool import run_tool
         from gembridge.jobs.job import new_id

@@ -106,19 +106,19 @@ def _names_at(lines: Sequence[bytes], at: int) -> bool:
 
 def _names(header: Sequence[bytes]) -> tuple[str, ...]:
     def after(*words: bytes) -> list[str]:
-        return [_unquoted(line[len(word) :]) for word in words for line in header if line.startswith(word)]
+        return [unquoted(line[len(word) :]) for word in words for line in header if line.startswith(word)]
 
     if names := after(b"rename to ", b"copy to ", b"rename from ", b"copy from "):
         return tuple(names)
     if not (names := [name for name in after(b"+++ ", b"--- ") if name != "/dev/null"]):
         # The same name twice, which may hold blanks.
         both = header[0].removeprefix(b"diff --git ").rstrip(b" ")
-        names = [_unquoted(both[len(both) // 2 + 1 :])]
+        names = [unquoted(both[len(both) // 2 + 1 :])]
     has_prefixes = all(map(_PREFIX.match, names)) and len(set(names)) == len(names)
     return tuple(dict.fromkeys(name[2:] if has_prefixes else name for name in names))
 
 
-def _unquoted(written: bytes) -> str:
+def unquoted(written: bytes) -> str:
     """Without the time that may follow it."""
     name = written.partition(b"\t")[0].rstrip(b" ")
     if name.startswith(b'"') and name.endswith(b'"'):

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gembridge.screening.terminal import as_shown
@@ -89,10 +89,14 @@ class ChangeReader:
             label, start = found[number].label, starts[number]
             skips = (rules.withheld(version, label) for version in one.versions)
             if skip := next(filter(None, skips), None) or _unshown(one, texts, label, self._git.folder, start):
-                items.append(skip)
+                items.append(replace(skip, private=self._is_private(one)))
             else:
                 items += self._diffs(one, texts, edits.get((before, number), []), start, before in wanted)
-        return [*items, *summary_of([found[number].label for number in sorted(dropped)])]
+        hides = any(self._is_private(everything[number]) for number in dropped)
+        return [*items, *summary_of([found[number].label for number in sorted(dropped)], private=hides)]
+
+    def _is_private(self, one: Changed) -> bool:
+        return self._policy.private_patterns.match(*(self._git.folder / version.path for version in one.versions))
 
     def _diffs(
         self, one: Changed, texts: "_Texts", edits: list[Edit], start: Path, shows_old: bool
@@ -108,7 +112,7 @@ class ChangeReader:
         names = tuple(dict.fromkeys(each.label for each in (new, old) if each))
         paths = tuple(dict.fromkeys(printable(self._git.folder / version.path) for version in one.versions))
         if old and new and not edits and (old.label, old.mode) == (new.label, new.mode):
-            yield Skipped(new.label, "only its line ends or its encoding changed")
+            yield Skipped(new.label, "only its line ends or its encoding changed", private=self._is_private(one))
         else:
             yield FileDiff(FileChange(names, paths), old, new, edits)
 

@@ -53,12 +53,13 @@ class Exclude:
         return False
 
 
-def summary_of(labels: Sequence[str]) -> list[Skipped]:
+def summary_of(labels: Sequence[str], *, private: bool = False) -> list[Skipped]:
     """One entry for all, or thousands would crowd out what matters."""
     if not labels:
         return []
     path = ", ".join(labels[:_NAMED]) + (", …" if len(labels) > _NAMED else "")
-    return [Skipped(path, f"`exclude` leaves out {counted(len(labels), 'file')}", kind="excluded", count=len(labels))]
+    reason = f"`exclude` leaves out {counted(len(labels), 'file')}"
+    return [Skipped(path, reason, kind="excluded", count=len(labels), private=private)]
 
 
 @lru_cache(maxsize=64)

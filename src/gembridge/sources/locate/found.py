@@ -28,6 +28,8 @@ class Found:
     source: int = 0
     # Set where it stands for all that git ignores in a source: how many files and folders that is.
     ignored: int = 0
+    # The paths of those that `problem` names.
+    examples: tuple[str, ...] = ()
     rule_files: RuleFiles = ()
     # Empty for the whole file.
     parts: tuple[Part, ...] = ()

@@ -50,6 +50,7 @@ class Ignored:
             lost=bool(missed) or not self.gave_files,
             source=self.place.source,
             ignored=len(left_out),
+            examples=tuple(paths[:_NAMED]),
         )
 
     def _label(self, path: str) -> str:

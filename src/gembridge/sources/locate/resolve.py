@@ -44,6 +44,12 @@ class Source:
         return f"{self.alias or self.name}{':' if part.unit == 'line' else '#page='}{part.first}-{last}"
 
     @property
+    def place_as_named(self) -> str:
+        """`place`, before links were followed."""
+        named = self.alias or self.name
+        return str(Glob.parse(Path(named)).folder) if self.kind == "glob" else named
+
+    @property
     def place(self) -> Path:
         """The file or folder that holds all that it names. Not for a URL."""
         return Glob.parse(Path(self.name)).folder if self.kind == "glob" else Path(self.name)
@@ -143,7 +149,7 @@ def _glob(name: str, pattern: Path, roots: Roots | None) -> Source:
     if roots and not roots.holding(glob.folder):
         raise roots.refusal(name)
     if glob.parts in _EVERYTHING:
-        return Source("folder", str(glob.folder), printable(glob.folder))
+        return Source("folder", str(glob.folder), printable(glob.folder), str(written.folder))
     if next(glob.matches(), None) is None:
         raise UsageError(
             "path_not_found",
@@ -154,7 +160,7 @@ def _glob(name: str, pattern: Path, roots: Roots | None) -> Source:
             path=printable(name),
         )
     whole = glob.folder.joinpath(*glob.parts)
-    return Source("glob", str(whole), printable(whole))
+    return Source("glob", str(whole), printable(whole), str(pattern))
 
 
 def _path(name: str, path: Path, roots: Roots | None) -> Source:

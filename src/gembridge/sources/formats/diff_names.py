@@ -1,0 +1,31 @@
+"""The files that a text holds changes to, whatever the form of its diff and whether or not that can be parsed."""
+
+import re
+from collections.abc import Iterator
+
+from gembridge.sources.formats.diffs import unquoted
+
+_COLOUR = rb"\x1b\[[\d;]*+m"
+# Those of unified, context, normal, word and combined diffs, and of Subversion, CVS, Bazaar and Perforce.
+_HEADS = (
+    rb"diff |--- |\+\+\+ |\*\*\* |Index: |RCS file: |={3,4} |Only in |(?:Binary f|F)iles |(?:rename|copy) (?:from|to) "
+)
+# A mail may quote a diff, and `git log --graph` draws beside one. The second branch is a line of a diffstat.
+_LINE = re.compile(
+    rb"\n(?:[ \t>|]*+(?:%s[ |]*+)*+(?:%s)([^\n]{1,2000})| ([^ \n|][^\n|]{0,500}+)\| ++(?:\d++ (?=[-+\x1b])|Bin))"
+    % (_COLOUR, _HEADS)
+)
+_OPTIONS = re.compile(rb"^(?:-\S+ +)+")
+_WORD = re.compile(rb'"(?:\\.|[^"\\])*+"|[^\s\'"]+')
+_RENAMED = re.compile(rb"\{([^{}]*) => ([^{}]*)\}")
+
+
+def names_in_diffs(text: bytes) -> Iterator[str]:
+    """A name may hold blanks, so this gives every reading of a header, and some are no file's name."""
+    for header, counted in dict.fromkeys(_LINE.findall(b"\n" + text)):
+        line = _OPTIONS.sub(b"", re.sub(_COLOUR, b"", header or counted)).partition(b"\t")[0].strip()
+        line = line.replace(b": ", b"/")
+        whole = (line, line[: len(line) // 2], _RENAMED.sub(rb"\1", line), _RENAMED.sub(rb"\2", line))
+        for written in dict.fromkeys([*whole, *_WORD.findall(line)]):
+            if re.search(r"[^\W\d]", name := unquoted(written).replace("\0", "")):
+                yield name
