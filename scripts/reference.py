@@ -1,6 +1,7 @@
 """Write docs/reference.md from the code. With --check, write nothing and exit 1 if the page is out of date."""
 
 import difflib
+import inspect
 import json
 import re
 import sys
@@ -12,18 +13,27 @@ from typing import Any, Literal, get_args, get_origin
 import anyio
 from typer.main import get_command
 
+import gembridge
+from gembridge.analysis.answer import Meta
+from gembridge.analysis.ending import EXIT_INCOMPLETE, EXIT_NOT_CLEAN, FlawKind, flaw, is_complete
 from gembridge.cli.help import VARIABLES
 from gembridge.cli.main import app
+from gembridge.install.clients.known import known_clients
+from gembridge.models.failures import FailureKind
+from gembridge.progress import duration
+from gembridge.routing.policy import POLICIES
 from gembridge.server.build import TOOLSETS, GembridgeServer
 from gembridge.server.tool import ServerOptions, Tool
 from gembridge.services.shared import Services
 from gembridge.settings import load_settings
 from gembridge.settings.config import Config
+from gembridge.user_tools.format import Argument, ArgumentRule, Security, ToolEntry, ToolsFile, Validation
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 HEADING = """# Reference
 
-[Tools](#tools) · [Commands](#commands) · [Variables](#variables) · [Settings](#settings)
+[Tools](#tools) · [Commands](#commands) · [Variables](#variables) · [Settings](#settings) · [Tools file](#tools-file) ·
+[Meta](#meta) · [Flaws](#flaws) · [Failures](#failures) · [Errors](#errors) · [Clients](#clients)
 
 `scripts/reference.py` writes this page from the code; do not edit it."""
 
@@ -126,18 +136,92 @@ def settings(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, st
             yield code(prefix + name), code(value)
 
 
+def comments_in(kind: type) -> dict[str, str]:
+    """The comment above each of a class's fields."""
+    fields = re.findall(r"^((?:    # .*\n)*)    (\w+)(?::| =) ", inspect.getsource(kind), re.MULTILINE)
+    return {name: comment.replace("#", "") for comment, name in fields}
+
+
+def tools_file() -> Iterator[str]:
+    yield "## Tools file"
+    yield "The keys of [`tools.yaml`](tools.md)."
+    places = {"The file": ToolsFile, "`tools[]`": ToolEntry, "`args[]`": Argument, "`validation`": Validation}
+    for place, section in (places | {"`validation.ARGUMENT`": ArgumentRule, "`security`": Security}).items():
+        yield f"**{place}.** {section.__doc__}"
+        rows = []
+        for name, field in section.model_fields.items():
+            plain = not field.default_factory and field.default not in (None, "", ())
+            default = "required" if field.is_required() else code(field.default) if plain else ""
+            rows.append((code(name), default, field.description or ""))
+        yield table(("Key", "Default", "Meaning"), rows)
+
+
+def answers() -> Iterator[str]:
+    yield "## Meta"
+    yield "The fields of an [answer's](asking.md#the-answer) `meta`."
+    yield table(("Field", "Meaning"), ((code(name), meaning) for name, meaning in comments_in(Meta).items()))
+    yield "## Flaws"
+    yield "Why a run is not clean. `meta.flaws` lists each as `{kind, text}`, and the report ends with the texts."
+    meanings = comments_in(FlawKind)
+    rows = ((code(kind.value), str(exit_of(kind)), meanings[kind.name]) for kind in FlawKind)
+    yield table(("Kind", "Exit", "Meaning"), rows)
+
+
+def exit_of(kind: FlawKind) -> int:
+    return EXIT_NOT_CLEAN if is_complete([flaw(kind, "")]) else EXIT_INCOMPLETE
+
+
+def failures() -> Iterator[str]:
+    yield "## Failures"
+    yield "A pool is one model in one project. The code is given if no other key or model serves."
+    rows = []
+    for kind, policy in POLICIES.items():
+        seconds = policy.seconds or 60 * policy.windows
+        length = "until the reset" if kind is FailureKind.DAILY_QUOTA else f"for {duration(seconds)}"
+        set_aside = f"The {policy.scope}, {'for good' if seconds > 365 * 86_400 else length}" if seconds else ""
+        rows.append(
+            (code(kind.value), set_aside, "yes" * policy.uses_quota, str(policy.tries or ""), code(policy.code))
+        )
+    yield table(("Failure", "Set aside", "Uses quota", "Tries", "Code"), rows)
+
+
+def errors() -> Iterator[str]:
+    source = "".join(path.read_text(encoding="utf-8") for path in Path(inspect.getfile(gembridge)).parent.rglob("*.py"))
+    raising = r"(?:(?:Gembridge|Usage)Error|Unreadable|super\(\).__init__)\(\s*|\bcode="
+    codes = ", ".join(map(code, sorted({*re.findall(rf'(?:{raising})"([a-z_]+)",', source)})))
+    yield "## Errors"
+    yield f"An error's message says what happened, and its `fix` what to do. Codes are stable; they include {codes}."
+
+
+def clients() -> Iterator[str]:
+    yield "## Clients"
+    known = known_clients({"HOME": "~", "XDG_CONFIG_HOME": "/APPS"}, "linux")
+    rows = ((code(one.name), one.title, code(re.sub(r".*?(~|APPS)/", r"\1/", one.path.as_posix()))) for one in known)
+    yield table(("`--write-client`", "Client", "File"), rows)
+    yield (
+        "`APPS` is `~/Library/Application Support` on macOS, `%APPDATA%` on Windows, and `~/.config` on Linux. "
+        "`CLAUDE_CONFIG_DIR`, `CODEX_HOME` and `GEMINI_CLI_HOME` move their clients' files."
+    )
+
+
 def page() -> str:
     parts = [
         HEADING,
         *tools(),
         "## Commands",
-        "Results go to stdout and progress to stderr. The exit status is 0 done, 1 failed, 2 usage or configuration.",
+        "Results go to stdout and progress to stderr. The exit status is 0 done, 1 failed, 2 usage or configuration, "
+        "and 3 an answer that is not clean.",
         *commands(get_command(app), "gembridge"),
         "## Variables",
         table(("Variable", "Meaning"), ((code(name), meaning) for name, meaning in VARIABLES.items())),
         "## Settings",
         "The keys of `config.yaml`. [configuration.md](configuration.md) explains them.",
         table(("Key", "Default"), settings(Config().model_dump(mode="json"))),
+        *tools_file(),
+        *answers(),
+        *failures(),
+        *errors(),
+        *clients(),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -8,11 +8,10 @@ import sys
 import pytest
 
 from gembridge.cli.help import VARIABLES
-from gembridge.install.clients.known import known_clients
 from gembridge.settings import load_settings
 from tests.support.programs import ROOT
 
-PAGES = [ROOT / "README.zh.md", ROOT / "CONTRIBUTING.md", ROOT / "docs/install.md", ROOT / "docs/migrating.md"]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def test_the_reference_matches_the_code():
@@ -42,15 +41,15 @@ def test_help_and_the_example_env_name_every_variable_that_is_read(tmp_path):
     assert load_settings({"GEMBRIDGE_HOME": str(tmp_path)}).keys == ()
 
 
-def test_the_install_page_gives_each_clients_real_path():
-    page = (ROOT / "docs/install.md").read_text(encoding="utf-8")
-    for client in known_clients({"HOME": "~", "XDG_CONFIG_HOME": "/APPS"}, "linux"):
-        path = re.sub(r".*?(~|APPS)/", r"\1/", client.path.as_posix())
-        assert f"| `{client.name}` | {client.title} | `{path}` |" in page
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_nothing_is_installed_by_name(page):
     text = page.read_text(encoding="utf-8")
-    assert [link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (file or page.name)
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{file}#{anchor}"
     assert not re.search(r"((pipx?|tool|npm) install|uvx|npx|dlx)( -\S+)* gembridge\b", text)

@@ -13,15 +13,15 @@ VARIABLES = {
     "GEMINI_DEFAULT_TIMEOUT": "Seconds for the gemini tool, 1 to 3600; 600 by default.",
     "GEMINI_FORCE_MODEL": "The gemini tool's model when a call names none.",
     "GEMINI_VISION_MODEL": "The vision tools' model; the chain by default.",
-    "GEMINI_VISION_MAX_IMAGE_MB": "The largest image; 10.",
-    "GEMINI_VISION_REQUEST_TIMEOUT_MS": "For fetching an image; 20000.",
+    "GEMINI_VISION_MAX_IMAGE_MB": "The largest image, in MiB; 10.",
+    "GEMINI_VISION_REQUEST_TIMEOUT_MS": "For fetching a URL; 20000.",
     "GEMINI_VISION_GEMINI_TIMEOUT_MS": "A deadline for Gemini's answer about it; none by default.",
-    "GEMINI_VISION_ALLOW_URL": "false refuses images by URL.",
+    "GEMINI_VISION_ALLOW_URL": "false refuses URLs, in every tool.",
     "GEMINI_VISION_ALLOW_LOCAL_FILE": "false refuses images by path.",
     "GEMINI_VISION_BLOCK_LOCAL_URLS": "false allows URLs on private addresses.",
     "GAMECODE_TOOLS_FILE": "Your own tools, in YAML.",
     "GEMINI_MCP_BACKEND": "auto, direct or router.",
-    "GEMINI_MCP_TOKEN": "A shared gateway's bearer token.",
+    "GEMINI_MCP_TOKEN": "Your token for a shared gateway; on the gateway, its owner's.",
     "GEMBRIDGE_SERVER_URL": "A shared gateway to forward to.",
     "GEMBRIDGE_DATABASE_URL": "Postgres, for several machines.",
 }
@@ -76,5 +76,5 @@ Safety:
 Variables (the environment outranks .env in the home; empty means unset):
 {_VARIABLE_LINES}
 
-Exit status: 0 done, 1 failed, 2 usage or configuration.
+Exit status: 0 done, 1 failed, 2 usage or configuration, 3 an answer that is not clean.
 """
