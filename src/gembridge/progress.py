@@ -1,11 +1,15 @@
 """How running work tells its caller what it is doing."""
 
+import math
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 # The stage of a call that is reading or fetching an input large enough to wait for. It counts bytes.
 READING_INPUT = "reading_input"
+
+# A cost. None is for what is free.
+Usd: TypeAlias = float | Literal["unknown"] | None
 
 
 @dataclass(frozen=True)
@@ -42,3 +46,11 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
+
+
+def dollars(usd: Usd, is_upper_bound: bool = False) -> str:
+    """To the cent, or to two significant digits, so that a small cost is never shown as nothing."""
+    if usd is None or isinstance(usd, str):
+        return usd or ""
+    places = min(max(2, 1 - math.floor(math.log10(usd))), 8) if usd > 0 else 2
+    return f"{'at most ' * is_upper_bound}${usd:,.{places}f}"

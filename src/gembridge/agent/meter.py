@@ -9,14 +9,16 @@ from gembridge.agent import failures
 from gembridge.errors import GembridgeError
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Reply, Request
+from gembridge.routing.billing import unpriced_before
 from gembridge.routing.budget import Budget, exhaustion
+from gembridge.routing.caps import caps_of
 from gembridge.routing.context import RequestContext
 from gembridge.routing.ledger import Ledger, Reservation, Timing
 from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge
 from gembridge.routing.router import Router
 from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted
-from gembridge.routing.slots import Routing
+from gembridge.routing.slots import Routing, project_of
 from gembridge.settings import Settings
 from gembridge.settings.keys import ApiKey
 from gembridge.store import people
@@ -54,16 +56,21 @@ class Meter:
         self.requests += 1
         try:
             if key not in self.settings.keys:
+                await self._refuse_under_cap(key)
                 await self._within_share(None)
                 return Permit(key, model, purpose)
             while True:
                 routing = Routing(model=await self.model_with_quota() if any_model else model)
                 try:
                     reservation = await self.router.reserve(request, purpose, self.context, routing)
+                    # The CLI writes its own requests, and asks for the standard tier.
+                    reservation = replace(reservation, slot=replace(reservation.slot, flex=False))
                     return Permit(reservation.slot.key, reservation.slot.model.id, purpose, reservation)
                 except TooLarge:
                     raise failures.too_large() from None
                 except RequestFailed as error:
+                    if error.code in ("max_daily_usd_exceeded", "price_unknown"):
+                        raise
                     if not any_model or error.code in ("share_exhausted", "unauthorized"):
                         raise failures.no_quota(error) from None
                     self._chosen = None
@@ -89,11 +96,18 @@ class Meter:
         """The same one for as long as it lasts."""
         if not self._chosen:
             budget = await self._budget(None)
-            self._chosen = next(state.slot.model.id for state in budget.slot_states if state.left_today)
+            slots = [state.slot for state in budget.slot_states if state.left_today]
+            priced = (one for one in slots if not (budget.caps and one.tariff) or one.tariff.is_known(budget.now))
+            chosen = next(priced, slots[0])
+            if budget.caps:
+                self.context.warnings |= dict.fromkeys(unpriced_before(chosen, slots, budget.now))
+            self._chosen = chosen.model.id
         return self._chosen
 
     async def allowance(self, key: ApiKey | None, model: str | None) -> tuple[str | None, int | None]:
         """For a turn that is not relayed: its model, if the ledger must choose, and how many requests it may send."""
+        if key:
+            await self._refuse_under_cap(key)
         if key not in self.settings.keys:
             return model, await self._within_share(self.max_requests)
         budget = await self._budget(model, key)
@@ -115,6 +129,17 @@ class Meter:
     def _check_limit(self) -> None:
         if self.max_requests is not None and self.requests >= self.max_requests:
             raise failures.max_requests(self.max_requests)
+
+    async def _refuse_under_cap(self, key: ApiKey) -> None:
+        """For requests whose cost the ledger cannot reserve."""
+        person = people.person_of(self.purpose.request_id)
+        caps = await self.store.read(caps_of, self.settings.config, person)
+        if caps and project_of(self.settings, key)[1] == "paid":
+            raise GembridgeError(
+                "price_unknown",
+                "The ledger cannot reserve this turn's requests, so the daily limit in dollars could not be kept.",
+                "Let the Gemini CLI use one of gembridge's keys, with no sandbox, or ask with `analyze_files`.",
+            )
 
     async def _within_share(self, requests: int | None) -> int | None:
         """For requests that the ledger cannot reserve. Raises if nothing is left of the caller's share."""

@@ -1,8 +1,9 @@
 """Which replies an answer rests on, and what they cost."""
 
+from gembridge.analysis.answer import Cost
 from gembridge.analysis.job import Job
 from gembridge.analysis.replies import StoredReply
-from gembridge.store import calls
+from gembridge.store import calls, spending
 from gembridge.store.database import Transaction
 
 
@@ -33,3 +34,7 @@ class Account:
     def requests_spent(self, tx: Transaction) -> int:
         """By the ledger, so failed requests that used quota count too."""
         return calls.spent(tx, self._job.id, self._job.run)
+
+    def cost(self, tx: Transaction) -> Cost | None:
+        bill = spending.of_job(tx, self._job.id, self._job.run)
+        return Cost(**vars(bill)) if bill.requests else None

@@ -1,7 +1,7 @@
 """An answer, as scripts, agents and `ask --json` receive it."""
 
 import json
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -119,11 +119,24 @@ class Flaw(_Frozen):
     text: str
 
 
+class Cost(_Frozen):
+    """Of a run's paid requests. The cached tokens are among those in, and the thinking among those out."""
+
+    usd: float | Literal["unknown"]
+    # Some request ended with no word of what it used, and counts as the most that it could cost.
+    usd_is_upper_bound: bool
+    tokens_in: int
+    tokens_cached: int
+    tokens_out: int
+    tokens_thinking: int
+
+
 class Meta(_Frozen):
     request_id: str
     backend: str
     models_used: list[str]
     requests_spent: int
+    cost: Cost | None = _optional()
     cache_hits: int
     chunks: ChunkCount
     coverage: float

@@ -7,7 +7,7 @@ from typing import Any
 
 from gembridge.analysis.answer import Answer, Flaw, Meta
 from gembridge.errors import JsonObject
-from gembridge.progress import listed
+from gembridge.progress import dollars, listed
 
 EXIT_INCOMPLETE = 1
 EXIT_NOT_CLEAN = 3
@@ -109,6 +109,7 @@ def report_of(meta: Meta) -> str:
         f"backend={meta.backend}",
         f"model={models[0]}" if len(models) == 1 else f"models=[{', '.join(models)}]",
         f"req={meta.requests_spent}" + (f" (cached {meta.cache_hits})" if meta.cache_hits else ""),
+        *([f"cost={dollars(meta.cost.usd, meta.cost.usd_is_upper_bound)}"] if meta.cost else []),
         *([f"rows={meta.rows.count}/{meta.rows.count + meta.rows.missing}"] if meta.rows else []),
         *([] if meta.lookups is None else [f"read={percent_read(meta.coverage)}"]),
         *(["every line folded or queried"] if meta.every_line_covered else []),

@@ -10,6 +10,7 @@ from gembridge.corpus.weights import Weights, weights_of
 from gembridge.errors import JsonObject
 from gembridge.routing import days
 from gembridge.routing.budget import Budget
+from gembridge.routing.estimates import Estimate
 from gembridge.settings import Settings
 from gembridge.sources.documents import MediaDocument
 from gembridge.store import calls
@@ -45,6 +46,7 @@ class Forecast:
     most_tokens_sent: int | None = None
     # A cheaper way.
     suggestion: str | None = None
+    estimate: Estimate = field(default_factory=Estimate)
     # Where the tokens lie. It looks at every file's name, so it is called only for a plan that is shown.
     weights: Callable[[], Weights] = field(default=Weights, compare=False, repr=False)
 
@@ -52,7 +54,9 @@ class Forecast:
     def json(self) -> JsonObject:
         optional = ("destination", "reset_eta_pt", "cached_rows", "most_requests", "most_tokens_sent", "suggestion")
         own = {name: value for name, value in vars(self).items() if value is not None or name not in optional}
-        del own["weights"]
+        del own["weights"], own["estimate"]
+        money = {"estimated_usd": self.estimate.usd, "usd_left_today": self.estimate.usd_left_today}
+        own |= {name: value for name, value in money.items() if value is not None}
         return own | self.weights().json
 
 

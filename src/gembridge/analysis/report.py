@@ -72,7 +72,9 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
             turns_unsent=earlier.unsent,
             warnings=[*earlier.warnings, *draft.warnings],
         )
-    spent, budget = await run.store.read(lambda tx: (account.requests_spent(tx), run.budget(tx)))
+    spent, cost, budget = await run.store.read(
+        lambda tx: (account.requests_spent(tx), account.cost(tx), run.budget(tx))
+    )
     endings = sorted({_ending(reply) for reply in account.replies if reply.defect not in (None, Defect.ABRIDGED)})
     details = {name: value for error in draft.errors for name, value in error.details.items()}
     meta = Meta(
@@ -80,6 +82,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         backend=run.settings.backend,
         models_used=account.models,
         requests_spent=spent,
+        cost=cost,
         cache_hits=account.cache_hits,
         chunks=ChunkCount(count=draft.chunks, failed=draft.failed_chunks),
         coverage=draft.coverage,

@@ -102,6 +102,7 @@ async def submit(
         spec=await to_thread.run_sync(dump_spec, spec),
         blobs=tuple(planned.sizes),
         planned_requests=forecast.requests if planned.needs_todays_quota else 0,
+        planned_usd=usd if isinstance(usd := forecast.estimate.usd, float) else 0,
     )
     # Asked again, since other jobs may have started meanwhile.
     await services.jobs.submit(
@@ -144,6 +145,9 @@ async def _notice(
     expected = replace(expected, weights=partial(weights_of, seen, services.corpus.texts))
     details = expected.json | first_files(seen.labels, seen.skips_to_show)
     shown = notice(services.settings, inputs, caller, destination, details, risk)
+    if refusal := expected.estimate.refusal:
+        return replace(shown, text=f"{refusal.message} {shown.text}")
+    shown = replace(shown, text=f"{shown.text} {expected.estimate.sentence}".rstrip())
     if expected.fits_today:
         return shown
     too_many = f"Today's quota cannot cover the {counted(expected.requests, 'request')} that this needs."

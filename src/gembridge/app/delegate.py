@@ -13,6 +13,7 @@ from gembridge.agent.relay.server import Listen
 from gembridge.agent.runner import Agent
 from gembridge.agent.task import Task
 from gembridge.agent.transcript import Transcript
+from gembridge.analysis.answer import Cost
 from gembridge.errors import CRASHED, GembridgeError, JsonObject
 from gembridge.intake.caller import Caller
 from gembridge.intake.consent import TRAINING_NOTICE, Notice, require_consent
@@ -28,7 +29,7 @@ from gembridge.services.agent_sessions import StoredSessions
 from gembridge.services.shared import Services
 from gembridge.settings.config import Approval
 from gembridge.sources.locate.roots import printable
-from gembridge.store import jobs
+from gembridge.store import jobs, spending
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Transaction
 from gembridge.user_tools.registry import Registry, with_tools_file
@@ -118,7 +119,11 @@ class Delegator:
             # The cancellation is not re-raised, so that the session id and the text so far are stored with the job.
             error, is_interrupted = interruption(JobKind.AGENT), True
         with anyio.CancelScope(shield=True):
+            transcript.warnings += [one for one in meter.context.warnings if one not in transcript.warnings]
             result = _result(task, job.id, transcript, meter.requests, error)
+            with suppress(GembridgeError):
+                if (bill := await services.store.read(spending.of_job, job.id, job.run)).requests:
+                    result = AgentTurn(result.json | {"cost": Cost(**vars(bill)).model_dump()})
             if is_interrupted:
                 with suppress(GembridgeError):
                     await services.store.write(_add_to_cancellation, job.id, result)

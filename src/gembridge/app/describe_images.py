@@ -31,6 +31,7 @@ from gembridge.intake.sending import Sending, place_of
 from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import new_id
 from gembridge.progress import Progress
+from gembridge.routing.estimates import estimate
 from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
@@ -74,7 +75,11 @@ async def describe_images(
     sending = Sending(sources, to=place_of(routing.destination))
     for image in chain.from_iterable(images.values()):
         sending.files.add(image)
-    await require_consent(services, caller, sending, wording.notice(settings, routing.destination, sources, images))
+    budget = await services.store.read(services.router.budget, routing)
+    pieces = sum(map(len, images.values())) + len(sources) - len(images)
+    cost = estimate(budget, 1, pieces * budget.profile.media.image_tokens)
+    notice = wording.notice(settings, routing.destination, sources, images, cost)
+    await require_consent(services, caller, sending, notice)
     images |= await _fetch_images(settings, sources, caller)
     ordered = _in_order([images[index] for index in range(len(sources))])
     keep = partial(blobs.put, services.store)

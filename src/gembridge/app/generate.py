@@ -13,6 +13,7 @@ from gembridge.intake.options import ArgumentScreener
 from gembridge.jobs.bodies import JobKind
 from gembridge.jobs.job import NewJob, new_id
 from gembridge.routing.choosing import Chooser, require_provider
+from gembridge.routing.estimates import estimate
 from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.services.work import dump_spec
@@ -56,7 +57,7 @@ async def choose_for_one_request(services: Services, wanted: Routing, *, has_ima
 
 async def has_requests_left(services: Services, routing: Routing) -> bool:
     budget = await services.store.read(services.router.budget, routing)
-    return routing.wait_for_reset or bool(budget.left_today)
+    return routing.wait_for_reset or bool(budget.left_today and not (budget.caps and estimate(budget, 1, 1).refusal))
 
 
 async def submit_generation(

@@ -1,7 +1,7 @@
 """The ways to answer from a corpus: read all of it, give a row for each file, or investigate it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from gembridge.analysis.each.plan import EachPlan, cost_of_rows
@@ -13,7 +13,8 @@ from gembridge.analysis.whole.plan import Plan, cost_of, expected_seconds
 from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.bodies import JobKind
-from gembridge.services.admission import check_quota
+from gembridge.routing.estimates import estimate
+from gembridge.services.admission import check_money, check_quota
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
 from gembridge.sources.documents import MediaDocument
@@ -100,6 +101,8 @@ class ReadingAll(_Planned):
         budget = router.budget(tx, plan.question.options.routing)
         cost = cost_of(tx, plan, settings, router.estimator(self.options.routing))
         fits_today = cost.requests <= budget.requests_left(cost.tokens_each)
+        money = estimate(budget, cost.requests, cost.tokens, self.options.max_output_tokens)
+        fits_today = fits_today and not money.refusal
         return Forecast(
             **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=sum(router.estimator(self.options.routing).expected(chunk.tally) for chunk in plan.chunks),
@@ -109,6 +112,7 @@ class ReadingAll(_Planned):
             most_requests=cost.requests + 1 if cost.may_query else None,
             expected_seconds=expected_seconds(tx, plan, cost, settings, budget),
             fits_today=fits_today,
+            estimate=money,
             suggestion=SUGGESTION if cost.requests > _FEW_REQUESTS or (cost.requests > 1 and not fits_today) else None,
         )
 
@@ -120,6 +124,7 @@ class ReadingAll(_Planned):
         if cost.chunks and not routing.wait_for_reset:
             try:
                 check_quota(tx, self.services, routing, self.fingerprint, cost.requests, cost.tokens_each)
+                check_money(tx, self.services, routing, self.fingerprint, cost, self.options.max_output_tokens)
             except GembridgeError as refusal:
                 if refusal.code != "plan_budget_insufficient":
                     return refusal
@@ -152,6 +157,7 @@ class RowForEach(_Planned):
         settings, router, plan = self.services.settings, self.services.router, self.spec
         budget = router.budget(tx, plan.question.options.routing)
         cost, cached_rows = cost_of_rows(tx, plan, settings, router.estimator(self.options.routing))
+        money = estimate(budget, cost.requests, cost.tokens, self.options.max_output_tokens)
         return Forecast(
             **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=sum(router.estimator(self.options.routing).expected(chunk.tally) for chunk in plan.chunks),
@@ -160,7 +166,8 @@ class RowForEach(_Planned):
             requests=cost.requests,
             most_requests=cost.requests + 1 if cost.may_query else None,
             expected_seconds=expected_seconds(tx, plan.common, cost, settings, budget),
-            fits_today=cost.requests <= budget.requests_left(cost.tokens_each),
+            fits_today=cost.requests <= budget.requests_left(cost.tokens_each) and not money.refusal,
+            estimate=money,
         )
 
     def refusal(self, tx: Transaction) -> GembridgeError | None:
@@ -169,6 +176,7 @@ class RowForEach(_Planned):
         if cost.chunks and not routing.wait_for_reset:
             try:
                 check_quota(tx, self.services, routing, self.fingerprint, cost.requests, cost.tokens_each)
+                check_money(tx, self.services, routing, self.fingerprint, cost, self.options.max_output_tokens)
             except GembridgeError as refusal:
                 return refusal
         return None
@@ -204,13 +212,17 @@ class Investigating(_Planned):
             self.corpus, inquiry, limit, router.estimator(self.options.routing), budget.profile.media
         )
         requests = 1 if is_whole else inquiry.max_requests
+        each, max_output = tokens if is_whole else limit, self.options.max_output_tokens
+        # It goes ahead if it can pay for its first round.
+        refusal = estimate(budget, 1, min(each, tokens), max_output).refusal
         return Forecast(
             **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
             tokens=tokens,
             requests=requests,
             expected_seconds=round(requests * seconds_a_request(tx, budget, settings.config.window_seconds), 1),
             # With fewer requests left than it may use, it has fewer rounds.
-            fits_today=bool(budget.left_today),
+            fits_today=bool(budget.left_today) and not refusal,
+            estimate=replace(estimate(budget, requests, requests * each, max_output), refusal=refusal),
             most_tokens_sent=None if is_whole else requests * limit,
         )
 

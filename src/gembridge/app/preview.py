@@ -84,7 +84,7 @@ async def preview(
 async def preview_of(planned: Planned, caller: Caller) -> Preview:
     forecast, corpus = await planned.services.store.read(planned.forecast), planned.corpus
     over_cap, earlier = planned.over_max_requests(forecast), planned.options.earlier
-    warnings = (*planned.options.routing.warnings, *([over_cap.message] if over_cap else ()))
+    warnings = (*planned.options.routing.warnings, *forecast.estimate.notes, *([over_cap.message] if over_cap else ()))
     # These name files.
     if not (caller.is_agent and (corpus.has_private or planned.options.routing.private)):
         warnings = (*warnings, *(earlier.warnings if earlier else ()), *corpus.warnings)

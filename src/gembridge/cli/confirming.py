@@ -1,4 +1,4 @@
-"""On a terminal, ask before a job takes much of what is left of today's quota."""
+"""On a terminal, ask before a job takes much of what is left of today's quota, or costs much."""
 
 import os
 import sys
@@ -14,12 +14,15 @@ from gembridge.errors import GembridgeError
 from gembridge.progress import counted, duration
 
 _SHARE = 0.25
+_MUCH_USD = 1
 
 
 def is_costly(forecast: Forecast, *, waits: bool) -> bool:
     """What does not fit today is refused anyway, unless the job `waits` for the resets."""
     left = forecast.requests_left_today
-    return left is not None and forecast.requests > _SHARE * left and (forecast.fits_today or waits)
+    usd, usd_left = forecast.estimate.usd, forecast.estimate.usd_left_today
+    is_dear = isinstance(usd, float) and (usd > _MUCH_USD or (usd_left is not None and usd > _SHARE * usd_left))
+    return (is_dear or (left is not None and forecast.requests > _SHARE * left)) and (forecast.fits_today or waits)
 
 
 async def confirm(forecast: Forecast) -> None:
@@ -28,8 +31,13 @@ async def confirm(forecast: Forecast) -> None:
         if keyboard is None:
             return
         requests = "up to " * bool(forecast.most_tokens_sent) + counted(forecast.requests, "request")
-        question = f"This takes {requests}, of {forecast.requests_left_today:,} left today"
-        lines = (forecast.suggestion, f"{question}, and about {duration(forecast.expected_seconds)}. Go on? [y/N] ")
+        left = forecast.requests_left_today
+        question = f"This takes {requests}" + ("" if left is None else f", of {left:,} left today")
+        lines = (
+            forecast.suggestion,
+            forecast.estimate.sentence,
+            f"{question}, and about {duration(forecast.expected_seconds)}. Go on? [y/N] ",
+        )
         print("\n".join(filter(None, lines)), end="", file=sys.stderr, flush=True)
         if not await _is_yes(keyboard):
             raise GembridgeError(

@@ -66,9 +66,11 @@ def print_plan(plan: "Preview", file: TextIO) -> None:
         "Tokens": f"about {forecast.tokens:,}",
         "Chunks": f"{forecast.chunks:,}" + (f", {forecast.cached_chunks:,} cached" if forecast.cached_chunks else ""),
         "Requests": f"{forecast.requests:,}"
-        + ("" if forecast.fits_today else ", more than today's quota (see --wait)"),
+        + ("" if forecast.fits_today or forecast.estimate.refusal else ", more than today's quota (see --wait)"),
         "Expected time": f"about {duration(forecast.expected_seconds)}",
     }
+    if forecast.estimate.usd is not None:
+        rows["Cost"] = forecast.estimate.shown
     if forecast.destination:
         rows["Model"] = one_line(forecast.destination)
     if forecast.reset_eta_pt:

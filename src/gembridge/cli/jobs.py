@@ -145,7 +145,7 @@ def _print_status(job_id: str, status: str, *, as_json: bool) -> None:
 
 def _print_jobs(found: list[JsonObject]) -> None:
     from gembridge.cli.display import local_time, print_table
-    from gembridge.progress import counted
+    from gembridge.progress import counted, dollars
 
     def row(job: JsonObject) -> list[str]:
         question, here = " ".join(job["question"].split()), os.path.join(os.getcwd(), "")
@@ -154,7 +154,8 @@ def _print_jobs(found: list[JsonObject]) -> None:
             job["request_id"],
             job["status"],
             local_time(job["created_at"]),
-            f"{counted(job['requests'], 'request')}, {job['tokens_in'] + job['tokens_out']:,} tokens",
+            f"{counted(job['requests'], 'request')}, {job['tokens_in'] + job['tokens_out']:,} tokens"
+            + ("" if job["usd"] is None else f", {dollars(job['usd'], job['usd_is_upper_bound'])}"),
             " ".join(paths[:3]) + " …" * (len(paths) > 3),
             question[:_QUESTION_CHARS] + "…" * (len(question) > _QUESTION_CHARS),
         ]

@@ -8,7 +8,7 @@ from typer import Option, Typer
 from gembridge.cli import options
 from gembridge.cli.launch import exit_on_error, one_line, plain, print_json, with_backend
 from gembridge.errors import JsonObject
-from gembridge.progress import counted, duration
+from gembridge.progress import counted, dollars, duration
 
 BAR_WIDTH = 20
 
@@ -21,11 +21,12 @@ def register(app: Typer) -> None:
 def quota(as_json: options.AsJson = False) -> None:
     """Show what is left of today's quota."""
     from gembridge.cli.display import local_time, print_table
+    from gembridge.cli.spending import print_spending
 
     with exit_on_error(as_json=as_json):
         found = with_backend(lambda backend: backend.quota())
     if as_json:
-        print_json([*found["rows"], *found.get("providers", ())])
+        print_json([*found["rows"], *found.get("providers", ()), *found.get("spending", ())])
         return
     if found["rows"]:
         print_table(["Model", "Key", "Left today", "", "This minute", ""], [_quota_cells(row) for row in found["rows"]])
@@ -35,6 +36,10 @@ def quota(as_json: options.AsJson = False) -> None:
         left = "no daily limit" if row["rpd_left"] is None else f"{row['rpd_left']:,} left"
         where = f"{row['model']} at {row['base_url']}{' (private)' * bool(row['private'])}"
         print(one_line(f"{where}: {counted(row['requests_today'], 'request')} today, {left}"))
+    if found.get("spending"):
+        print_spending(found["spending"])
+    if found.get("max_daily_usd") is not None:
+        print(f"max_daily_usd is {dollars(found['max_daily_usd'])}.")
     if everyone := found.get("people"):
         print_table(
             ["Person", "Requests today", "Spent today"], [[one["name"], *spending_cells(one)] for one in everyone]
@@ -57,7 +62,9 @@ def calls(
 ) -> None:
     """Show the requests that were sent."""
     from gembridge.cli.display import local_time, print_table
+    from gembridge.cli.spending import grouped, print_spending, total
     from gembridge.intake.arguments import CallQuery, parse
+    from gembridge.routing.days import day_of
 
     with exit_on_error(as_json=as_json):
         wanted = {"n": n, "model": model, "status": status, "source": source, "request_id": request_id}
@@ -72,22 +79,29 @@ def calls(
             for path in call.files:
                 print(one_line(f"{local_time(call.ts)}  {call.request_id}  {call.status}  {path}"))
     else:
+        paid = [{**vars(call), "day": day_of(call.ts)} for call in found if call.usd is not None]
         print_table(
-            ["When", "Request", "Source", "Model", "Key", "Status", "Tokens", "Files"],
+            ["When", "Request", "Source", "Model", "Key", "Status", "Tokens", "Files"] + ["Cost"] * bool(paid),
             [
                 [local_time(c.ts), c.request_id, c.source, c.model, c.key_id, c.status, c.tokens_in, len(c.files)]
+                + [dollars(c.usd, c.usd_is_upper_bound)] * bool(paid)
                 for c in found
             ],
         )
+        if paid:
+            print_spending(paid)
         if (by_person := Counter(call.person for call in found)).keys() != {"owner"}:
-            print(one_line("By person: " + ", ".join(f"{name} {count:,}" for name, count in by_person.most_common())))
+            costs = {name: f" ({total(rows)})" for name, rows in grouped(paid, "person").items()}
+            each = (f"{name} {count:,}{costs.get(name, '')}" for name, count in by_person.most_common())
+            print(one_line(f"By person: {', '.join(each)}"))
 
 
 def spending_cells(person: JsonObject) -> list[str]:
     most_requests, most_usd = person["daily_requests"], person["daily_usd"]
+    spent = dollars(person["usd_today"], person.get("usd_is_upper_bound", False))
     return [
         f"{person['requests_today']:,}" + ("" if most_requests is None else f" of {most_requests:,}"),
-        f"${person['usd_today']:,.2f}" + ("" if most_usd is None else f" of ${most_usd:,.2f}"),
+        spent if most_usd is None else f"{spent or dollars(0)} of {dollars(most_usd)}",
     ]
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from gembridge.errors import JsonObject
 from gembridge.intake.consent import Notice, recipient, risk_of
 from gembridge.models.destination import Destination
+from gembridge.progress import dollars
+from gembridge.routing.estimates import Estimate
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB, Language
 from gembridge.settings.keys import KEY_PAGE
@@ -22,6 +24,8 @@ class Wording:
     # In place of `risk_of`, which is in English: for Google, for a private provider, and for any other.
     recipient_risks: tuple[str, str, str] | None = None
     risks: str
+    # In place of `Estimate.sentence`: for a known price, and for an unknown one.
+    costs: tuple[str, str] | None = None
     next_step: str
 
     def notice(
@@ -30,6 +34,7 @@ class Wording:
         to: Destination | None,
         sources: Sequence[Source],
         loaded: Mapping[int, Sequence[MediaDocument]],
+        cost: Estimate,
     ) -> Notice:
         """A URL's type and size are unknown, since it has not been fetched."""
         images: list[JsonObject] = [{"source": source.shown, "kind": source.kind} for source in sources]
@@ -39,7 +44,11 @@ class Wording:
         which = 0 if to is None else 1 if settings.config.is_private(to.provider) else 2
         risk = self.recipient_risks[which] if self.recipient_risks else risk_of(settings, to)
         text = " ".join([sending, *([self.fetching] if len(loaded) < len(sources) else []), risk, self.risks])
-        return Notice(text=text, plan={"images": images, "requests": 1}, next_step=self.next_step)
+        plan: JsonObject = {"images": images, "requests": 1}
+        if cost.usd is not None:
+            plan["estimated_usd"] = cost.usd
+            text += " " + (self.costs[cost.usd == "unknown"].format(dollars(cost.usd)) if self.costs else cost.sentence)
+        return Notice(text=text, plan=plan, next_step=self.next_step)
 
 
 WORDING: dict[Language, Wording] = {
@@ -62,6 +71,7 @@ WORDING: dict[Language, Wording] = {
             "该服务已标记为私有，但回答及其引文会交给发起调用的智能体。",
             "该服务器的运营者可以查看这些内容。",
         ),
+        costs=("预计费用约 {}。", "费用未知。"),
         risks="位置等元数据会被去除，但图片画面中的敏感信息无法筛查。同意后，这些来源在一小时内不再询问。",
         next_step="请把这段话转告用户；用户同意后，加上 confirm_send_to_gemini: true 再调用一次。",
     ),
@@ -110,6 +120,8 @@ _FAILED = {
     "no_api_key": ("没有 Gemini API 密钥", f"请在 {KEY_PAGE} 免费获取，再运行 `gembridge keys add`。"),
     "invalid_api_key": ("API 密钥无效或已泄露", f"请在 {KEY_PAGE} 新建密钥，再运行 `gembridge keys add`。"),
     "quota_exhausted": ("今天的额度已用完", "请等待额度重置，或使用付费密钥。"),
+    "max_daily_usd_exceeded": ("今天的支出上限已用完", "请等待重置，或调高 max_daily_usd。"),
+    "price_unknown": ("该模型的价格未知，无法遵守支出上限", "请换一个模型，或在 prices 中填写价格。"),
     "rate_limited": ("请求过于频繁", "请一分钟后再试。"),
     "model_unavailable": ("此密钥无法使用该模型", _OTHER_MODEL),
     "billing_stopped": ("项目的余额或支出上限已用尽", "请在 AI Studio 充值或调高上限，再运行 `gembridge doctor`。"),

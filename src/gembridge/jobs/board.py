@@ -176,6 +176,7 @@ class JobBoard:
             lease_until=0,
             size=len(new.spec),
             planned_requests=new.planned_requests,
+            planned_usd=new.planned_usd,
             created_at=tx.now,
             updated_at=tx.now,
         )

@@ -28,6 +28,7 @@ class NewJob:
     spec: str = ""
     blobs: tuple[str, ...] = ()
     planned_requests: int = 0
+    planned_usd: float = 0
 
 
 @dataclass(frozen=True)

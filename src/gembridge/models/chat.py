@@ -18,6 +18,7 @@ from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.messages import Media, Reply, Request, StopReason, Timeout, UploadedFile
 from gembridge.models.provider import Attachments
 from gembridge.models.table import Model
+from gembridge.models.usage import Usage
 from gembridge.settings.keys import ApiKey
 
 _STOP_REASONS = {
@@ -35,6 +36,18 @@ class Streamed:
     finish: str = ""
     tokens_in: int | None = None
     tokens_out: int | None = None
+    cached: int = 0
+    thinking: int = 0
+    usd: float | None = None
+
+    @property
+    def usage(self) -> Usage | None:
+        if not self.tokens_in or self.tokens_out is None:
+            return None if self.usd is None else Usage(tokens_in=None, tokens_out=None, usd=self.usd)
+        cached = min(self.cached, self.tokens_in)
+        return Usage(
+            tokens_in=self.tokens_in, tokens_out=self.tokens_out, cached=cached, thinking=self.thinking, usd=self.usd
+        )
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,7 @@ class ChatProvider(ABC):
             model=model.id,
             tokens_in=streamed.tokens_in,
             tokens_out=streamed.tokens_out,
+            usage=streamed.usage,
         )
 
     async def count_tokens(self, key: ApiKey, model: Model, media: Media, attachments: Attachments) -> int:

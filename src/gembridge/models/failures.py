@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from gembridge.models.usage import Usage
+
 MESSAGE_CHARS = 300
 
 
@@ -49,6 +51,8 @@ class Failure(Exception):
     tokens_in: int | None = None
     # For a prompt that was too large: how much the server has shown that it takes.
     most_tokens: int | None = None
+    # For a reply that was whole, and so billed, but of no use.
+    usage: Usage | None = None
 
 
 def no_such_model(offered: list[str]) -> Failure:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from gembridge.errors import JsonObject
 from gembridge.models.tokens import Tally
+from gembridge.models.usage import Usage
 
 ThinkingLevel: TypeAlias = Literal["minimal", "low", "medium", "high", "xhigh"]
 
@@ -38,6 +39,8 @@ class Request:
     continuation: bytes | None = None
     # The output so far, which a continuation reads again.
     continued_tokens: int = 0
+    # For the flex tier, which is cheaper and slower.
+    flex: bool = False
 
     @property
     def media(self) -> list[Media]:
@@ -86,6 +89,7 @@ class Reply:
     tokens_in: int | None = None
     tokens_out: int | None = None
     continuation: bytes | None = None
+    usage: Usage | None = None
 
     @property
     def empty(self) -> bool:

@@ -11,6 +11,7 @@ from gembridge.models.failures import FailureKind
 from gembridge.models.profile import Profile
 from gembridge.progress import counted, duration
 from gembridge.routing import days
+from gembridge.routing.caps import Cap
 from gembridge.routing.policy import RequestFailed
 from gembridge.routing.shares import Share
 from gembridge.routing.slot_state import Exhausted, SlotState, one_per_pool
@@ -26,6 +27,8 @@ class Budget:
     share: Share | None = None
     # The requests that running jobs have yet to send.
     promised: int = 0
+    # The limits in dollars that the caller is under.
+    caps: Sequence[Cap] = ()
 
     @property
     def profile(self) -> Profile:

@@ -48,6 +48,7 @@ class Chooser:
         plans: list[T] = []
         errors: list[GembridgeError] = []
         passed_over: list[str] = []
+        or_money = "" if self._settings.config.max_daily_usd is None else ", or no known price within max_daily_usd"
         for name in self._names:
             if isinstance(found := await self._find(name), GembridgeError):
                 errors.append(found)
@@ -63,7 +64,7 @@ class Chooser:
                 continue
             if len(self._names) == 1 or not has_quota or await has_quota(plans[-1]):
                 return plans[-1]
-            passed_over.append(f"{name} was passed over. It has too little quota left today.")
+            passed_over.append(f"{name} was passed over. It has too little quota left today{or_money}.")
         if plans:
             return plans[0]
         raise errors[0]

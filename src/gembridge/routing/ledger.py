@@ -1,12 +1,15 @@
 """The ledger: every request is reserved before it is sent, and settled after. Each method is one transaction's work."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Reply
-from gembridge.routing import days
+from gembridge.routing import billing, days
+from gembridge.routing.billing import Charge, Demand, Settling
+from gembridge.routing.caps import Cap, caps_of
 from gembridge.routing.policy import POLICIES, hold_for
 from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, SlotState, Wait, choose, states_of
@@ -37,6 +40,9 @@ class Reservation:
     alone: bool
     # The first request to a pool that has yet to answer.
     is_trial: bool
+    # None on a free slot.
+    charge: Charge | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,20 +69,42 @@ class Ledger:
             slots = sorted(slots, key=lambda s: (s.strength, s.model.id in avoiding, failures.get(s.pool[1], 0)))
         return states_of(slots, usage.load(tx, days.day_of(tx.now)))
 
+    def caps(self, tx: Transaction, routing: Routing, person: str) -> list[Cap]:
+        is_paid = any(slot.tariff for slot in self.slots(routing))
+        return caps_of(tx, self._settings.config, person) if is_paid else []
+
     def reserve(
-        self, tx: Transaction, routing: Routing, need: Need, purpose: Purpose, avoiding: Collection[str] = ()
-    ) -> Reservation | Wait | Oversize | Exhausted:
+        self,
+        tx: Transaction,
+        routing: Routing,
+        need: Need,
+        purpose: Purpose,
+        avoiding: Collection[str] = (),
+        demand: Demand | None = None,
+    ) -> Reservation | Wait | Settling | Oversize | Exhausted:
         usage.follow_clock_back(tx, except_holds_of=FailureKind.DAILY_QUOTA.value)
         if (share := share_of(tx, people.person_of(purpose.request_id))) and not share.left:
             if not (routing.wait_for_reset and share.daily_requests):
                 raise share.refusal(1, tx.now)
             return Wait(days.next_reset(tx.now) - tx.now, "the daily reset of your share")
         states = self.slot_states(tx, routing, avoiding)
+        demand = demand or Demand(tokens_in=need.at_most, most_tokens_in=need.at_most)
+        caps = self.caps(tx, routing, people.person_of(purpose.request_id))
+        refusals = {s.slot: billing.refusal_at(s.slot, demand, caps, tx.now) for s in states if caps and s.left_today}
+        affordable = [state for state in states if not refusals.get(state.slot)]
         chosen = choose(
-            states, need, tx.now, partial(usage.window, tx), wait_for_minute_limits=routing.wait_for_minute_limits
+            affordable, need, tx.now, partial(usage.window, tx), wait_for_minute_limits=routing.wait_for_minute_limits
         )
+        if isinstance(chosen, Exhausted) and (refused := [one for one in refusals.values() if one]):
+            cheapest = min(refused, key=lambda one: one.details.get("usd_needed", math.inf))
+            if routing.wait_for_reset and cheapest.details.get("usd_needed", math.inf) < min(c.daily_usd for c in caps):
+                return Wait(days.next_reset(tx.now) - tx.now, "the daily reset of the limit in dollars")
+            raise cheapest
         if not isinstance(chosen, SlotState):
             return chosen
+        charge = billing.charge_for(chosen.slot, demand, caps, tx.now) if chosen.slot.tariff else None
+        if isinstance(charge, Settling):
+            return charge
         slot, day, tokens = chosen.slot, days.day_of(tx.now), need.to_reserve(chosen)
         trial_seconds = self._trial_seconds if chosen.limits.rpd < PLENTIFUL_RPD else BRIEF_TRIAL_SECONDS
         trial_until = 0 if chosen.today.answering else chosen.today.trial_until or tx.now + trial_seconds
@@ -84,7 +112,15 @@ class Ledger:
             tx, day, slot.pool, replace(chosen.today, requests=chosen.today.requests + 1, trial_until=trial_until)
         )
         clears_at = tx.now + self._window + 2 * self._transit
-        call_id = _add_call(tx, purpose, slot, status="planned", tokens_in=tokens, clears_at=clears_at)
+        call_id = _add_call(
+            tx,
+            purpose,
+            slot,
+            status="planned",
+            tokens_in=tokens,
+            clears_at=clears_at,
+            **(charge.columns if charge else {}),
+        )
         return Reservation(
             call_id=call_id,
             slot=slot,
@@ -94,7 +130,13 @@ class Ledger:
             tokens=tokens,
             alone=chosen.minute.requests == 0,
             is_trial=trial_until > tx.now,
+            charge=charge,
+            warnings=billing.unpriced_before(slot, [state.slot for state in states], tx.now) if caps else (),
         )
+
+    def abandon(self, tx: Transaction, reservation: Reservation) -> None:
+        """For a paid request that was cancelled in flight, so that nothing waits for it to settle."""
+        calls.amend(tx, reservation.call_id, **billing.lost(reservation.charge))
 
     def release(self, tx: Transaction, reservation: Reservation) -> None:
         """Give back a reservation whose request was never sent."""
@@ -113,9 +155,10 @@ class Ledger:
             tx,
             reservation.call_id,
             tokens_in=outcome.tokens_in or reservation.tokens,
-            tokens_out=outcome.tokens_out if isinstance(outcome, Reply) else None,
+            tokens_out=_tokens_out(outcome),
             latency_ms=round(timing.ended * 1000),
             clears_at=arrived + self._window if used else 0,
+            **billing.settled(slot, reservation.charge, outcome, reservation.at, flex=slot.flex),
             **_status(failure),
         )
         answering = failure is None or failure.http_status == 200
@@ -149,8 +192,9 @@ class Ledger:
             purpose,
             slot,
             tokens_in=outcome.tokens_in or 0,
-            tokens_out=outcome.tokens_out if isinstance(outcome, Reply) else None,
+            tokens_out=_tokens_out(outcome),
             clears_at=tx.now + self._window,
+            **billing.settled(slot, None, outcome, tx.now, flex=False),
             **_status(failure),
         )
 
@@ -164,6 +208,10 @@ def _add_call(tx: Transaction, purpose: Purpose, slot: Slot, **columns: object) 
     tier = None if slot.strength is Strength.CHAIN else slot.strength.name.lower()
     project, model = slot.pool
     return calls.add(tx, purpose, key_id=slot.key_id, project=project, model=model, overflow_tier=tier, **columns)
+
+
+def _tokens_out(outcome: Reply | Failure) -> int | None:
+    return outcome.tokens_out if isinstance(outcome, Reply) else outcome.usage.tokens_out if outcome.usage else None
 
 
 def _status(failure: Failure | None) -> dict[str, object]:

@@ -6,6 +6,7 @@ from gembridge.models.failures import Failure, FailureKind
 from gembridge.progress import duration
 from gembridge.routing.ledger import Reservation
 from gembridge.routing.policy import RequestFailed
+from gembridge.routing.slots import Slot
 
 
 def as_too_large(failure: Failure, reservation: Reservation, earlier_refusals: int) -> Failure:
@@ -28,3 +29,9 @@ def not_waiting(seconds: float, model: str) -> RequestFailed:
         ends_job=True,
         retry_after_s=round(seconds + 0.05, 1),
     )
+
+
+def out_of_tries(failure: Failure, what: str, slot: Slot) -> RequestFailed:
+    is_full = slot.flex and failure.kind in (FailureKind.OVERLOADED, FailureKind.THROTTLED)
+    fix = "The flex tier is full. Ask again later, or remove `service_tier: flex` and pay the standard price."
+    return RequestFailed(failure.kind, what, fix=fix if is_full else "")

@@ -17,6 +17,7 @@ from gembridge.models.table import MOST_CONTINUATIONS
 from gembridge.models.tokens import Tally
 from gembridge.progress import Progress, duration
 from gembridge.routing.attachments import Attacher
+from gembridge.routing.billing import Demand, Settling
 from gembridge.routing.budget import Budget, exhaustion
 from gembridge.routing.context import RequestContext
 from gembridge.routing.densities import Densities
@@ -24,7 +25,7 @@ from gembridge.routing.exchange import exchange, timeout_for
 from gembridge.routing.ledger import Ledger, Reservation, Timing
 from gembridge.routing.parallel import ParallelLimit
 from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge, describe, failed_at_server, jittered
-from gembridge.routing.refusals import as_too_large, not_waiting
+from gembridge.routing.refusals import as_too_large, not_waiting, out_of_tries
 from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, Wait
 from gembridge.routing.slots import Routing, Slot, Strength
@@ -84,7 +85,8 @@ class Router:
     def budget(self, tx: Transaction, routing: Routing) -> Budget:
         """Also takes up the token densities that other processes have learned."""
         self._densities.load(tx, routing)
-        return Budget(self._ledger.slot_states(tx, routing), tx.now, routing, share_of(tx, people.current()))
+        share, caps = share_of(tx, people.current()), self._ledger.caps(tx, routing, people.current())
+        return Budget(self._ledger.slot_states(tx, routing), tx.now, routing, share, caps=caps)
 
     async def generate(
         self,
@@ -161,15 +163,21 @@ class Router:
                     await self._store.write(self._ledger.release, reservation)
                     await self._upload(slot, request.media, purpose, context, tries)
                     continue
-                timeout = timeout_for(routing, self._settings.config)
-                outcome, timing = await exchange(provider, reservation, request, attachments, context, timeout)
+                timeout = timeout_for(routing, self._settings.config, flex=slot.flex)
+                try:
+                    outcome, timing = await exchange(provider, reservation, request, attachments, context, timeout)
+                except BaseException:
+                    if reservation.charge:
+                        with anyio.CancelScope(shield=True):
+                            await self._store.write_when_room(self._ledger.abandon, reservation)
+                    raise
             if isinstance(outcome, Failure):
                 outcome = as_too_large(outcome, reservation, tries.failures[FailureKind.TOKEN_QUOTA])
             elif routing.destination:
-                read, judge = outcome.tokens_in, context.truncation.judged
+                read, usage, judge = outcome.tokens_in, outcome.usage, context.truncation.judged
                 outcome = await anyio.to_thread.run_sync(judge, request, slot.model, outcome, tries.doubted)
                 if isinstance(outcome, Failure):
-                    request, tries.doubted = padded(request), read
+                    request, tries.doubted, outcome.usage = padded(request), read, usage
             with anyio.CancelScope(shield=True):
                 await self._store.write_when_room(self._settle, routing, reservation, request, outcome, timing, save)
             if reservation.is_trial:
@@ -196,7 +204,7 @@ class Router:
         routing = routing or context.routing
         estimator = self.estimator(routing)
 
-        def attempt(tx: Transaction) -> Reservation | Wait | Oversize | Exhausted:
+        def attempt(tx: Transaction) -> Reservation | Wait | Settling | Oversize | Exhausted:
             context.fence(tx)
             if (paused := context.paused_until - time.monotonic()) > 0:
                 return Wait(paused, "", for_trial=True)
@@ -204,14 +212,20 @@ class Router:
             need = Need(estimator.expected(tally), estimator.at_most(tally))
             if context.most_tokens and need.expected > context.most_tokens:
                 return Oversize(context.most_tokens)
-            return self._ledger.reserve(tx, routing, need, purpose, avoiding)
+            return self._ledger.reserve(tx, routing, need, purpose, avoiding, Demand.of(request, need.at_most))
 
         async with context.reserving:
             while True:
                 settled = self._settled
                 match await self._store.write(attempt):
                     case Reservation() as reservation:
+                        context.warnings |= dict.fromkeys(reservation.warnings)
                         return reservation
+                    case Settling():
+                        await context.report(Progress("waiting", "Waiting to learn what the requests in flight cost"))
+                        with anyio.move_on_after(0.2):
+                            await settled.wait()
+                        continue
                     case Oversize(limit):
                         raise TooLarge(
                             estimator.at_most(request.tally), limit, by_provider=False, to=routing.destination
@@ -246,7 +260,9 @@ class Router:
         save: SaveReply,
     ) -> None:
         empty = isinstance(outcome, Reply) and outcome.empty
-        recorded = Failure(FailureKind.EMPTY, "", 200, tokens_in=outcome.tokens_in) if empty else outcome
+        recorded = (
+            Failure(FailureKind.EMPTY, "", 200, tokens_in=outcome.tokens_in, usage=outcome.usage) if empty else outcome
+        )
         self._ledger.settle(tx, reservation, recorded, timing)
         if isinstance(outcome, Reply):
             save(tx, RoutedReply(outcome, reservation.slot.strength))
@@ -283,7 +299,7 @@ class Router:
         if slot.destination and (is_last or policy.seconds):
             raise failed_at_server(failure, slot.model.id)
         if is_last:
-            raise RequestFailed(failure.kind, what)
+            raise out_of_tries(failure, what, slot)
         context.one_at_a_time |= failure.kind is FailureKind.CROWDED
         if policy.scope == "file":
             await self._attacher.forget(slot, media)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gembridge.models.failures import FailureKind
-from gembridge.progress import counted, duration
+from gembridge.progress import Usd, counted, duration
 from gembridge.routing import days
 from gembridge.routing.policy import RequestFailed
 from gembridge.store import calls, people, tokens
@@ -42,7 +42,8 @@ class Spending:
     last_used_at: float | None = None
     requests_today: int
     daily_requests: int | None = None
-    usd_today: float
+    usd_today: Usd
+    usd_is_upper_bound: bool = False
     daily_usd: float | None = None
 
 
@@ -69,6 +70,7 @@ def spending(tx: Transaction) -> list[Spending]:
             requests_today=(cost := calls.cost_by(tx, token.name, since)).requests,
             daily_requests=token.daily_requests,
             usd_today=cost.usd,
+            usd_is_upper_bound=cost.usd_is_upper_bound,
             daily_usd=token.daily_usd,
         )
         for token in tokens.every(tx)
@@ -76,5 +78,13 @@ def spending(tx: Transaction) -> list[Spending]:
     ]
     if rows and people.current() == people.OWNER:
         cost = calls.cost_by(tx, people.OWNER, since)
-        rows.insert(0, Spending(name=people.OWNERS_NAME, requests_today=cost.requests, usd_today=cost.usd))
+        rows.insert(
+            0,
+            Spending(
+                name=people.OWNERS_NAME,
+                requests_today=cost.requests,
+                usd_today=cost.usd,
+                usd_is_upper_bound=cost.usd_is_upper_bound,
+            ),
+        )
     return rows

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from gembridge.errors import UsageError
 from gembridge.models.destination import Destination, limits_of
+from gembridge.models.prices import Tariff, gemini_tariff, tariff_at
 from gembridge.models.profile import Profile
 from gembridge.models.registry import default_models, default_profile, profile_of
 from gembridge.models.table import Limits, Model
@@ -72,6 +73,10 @@ class Slot:
     limits: Limits
     # None is Gemini.
     destination: Destination | None = None
+    # None if it costs nothing.
+    tariff: Tariff | None = None
+    # Whether to ask for the flex tier.
+    flex: bool = False
 
     @property
     def limits_signature(self) -> str:
@@ -106,6 +111,8 @@ def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
             model=table.model(model_id),
             strength=strength,
             limits=table.limits(model_id, tier),
+            tariff=gemini_tariff(config, model_id, table.serving(model_id)) if tier == "paid" else None,
+            flex=tier == "paid" and config.service_tier == "flex",
         )
         for model_id, strength in models.items()
         for key, project, tier in keys
@@ -151,6 +158,7 @@ def _slot_at(settings: Settings, destination: Destination) -> Slot:
         strength=Strength.CHAIN,
         limits=limits_of(destination.id, config),
         destination=destination,
+        tariff=tariff_at(config, destination),
     )
 
 

@@ -12,8 +12,11 @@ from gembridge.routing.slot_state import SlotState
 from gembridge.routing.slots import Routing, Strength, project_of_provider
 from gembridge.settings import Settings
 from gembridge.settings.config import provider_of
-from gembridge.store import calls, usage
+from gembridge.store import calls, people, usage
+from gembridge.store import spending as bills
 from gembridge.store.database import Transaction
+
+SPENDING_DAYS = 7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,12 @@ class ProviderRow:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SpendingRow(bills.Bill):
+    day: str
+    model: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class QuotaStatus:
     rows: Sequence[QuotaRow]
     providers: Sequence[ProviderRow]
@@ -61,6 +70,9 @@ class QuotaStatus:
     counters: dict[str, int]
     # Empty unless the gateway has tokens for several people.
     people: Sequence[Spending]
+    # The caller's paid requests, newest day first. The owner sees everyone's.
+    spending: Sequence[SpendingRow]
+    max_daily_usd: float | None
 
 
 def quota_status(tx: Transaction, ledger: Ledger, settings: Settings) -> QuotaStatus:
@@ -92,7 +104,18 @@ def quota_status(tx: Transaction, ledger: Ledger, settings: Settings) -> QuotaSt
         backend=settings.backend,
         counters=calls.count_by_status(tx, days.midnight(tx.now, days_ahead=0)),
         people=spending(tx),
+        spending=_spending(tx),
+        max_daily_usd=settings.config.max_daily_usd,
     )
+
+
+def _spending(tx: Transaction) -> list[SpendingRow]:
+    rows = []
+    for back in range(SPENDING_DAYS):
+        start, end = (days.midnight(tx.now, days_ahead=ahead - back) for ahead in (0, 1))
+        for model, bill in bills.by_model(tx, start, end, people.current() or None).items():
+            rows.append(SpendingRow(day=days.day_of(start), model=model, **vars(bill)))
+    return rows
 
 
 def _providers(tx: Transaction, settings: Settings) -> list[ProviderRow]:

@@ -3,8 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
+from gembridge.analysis.whole.plan import Cost
 from gembridge.jobs.board import QUEUED_SECONDS
 from gembridge.jobs.runner import has_live_owner
+from gembridge.routing.estimates import estimate
 from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.services.work import routing_of
@@ -34,6 +36,25 @@ def check_quota(
     own = sum(count for job, count in unsent.items() if people.person_of(job.id) == people.current())
     share = budget.share and replace(budget.share, used=budget.share.used + own)
     replace(budget, promised=promised, share=share).check(requests, tokens)
+
+
+def check_money(
+    tx: Transaction, services: Services, routing: Routing, fingerprint: str, cost: Cost, max_output: int | None
+) -> None:
+    """Raises if the limits in dollars, less what running jobs have yet to spend, could not cover it."""
+    budget = services.router.budget(tx, routing)
+    if not budget.caps:
+        return
+    everyones = own = 0.0
+    for job, count in _unsent(tx, services, fingerprint).items():
+        usd = job.planned_usd * count / job.planned_requests
+        everyones += usd
+        own += usd if people.person_of(job.id) == people.current() else 0
+    # A single request is never left half done, so it takes its chance in the ledger.
+    caps = [replace(cap, spent=cap.spent + (own if cap.is_share else everyones)) for cap in budget.caps]
+    budget = replace(budget, caps=caps) if cost.requests > 1 else budget
+    if refusal := estimate(budget, cost.requests, cost.tokens, max_output).refusal:
+        raise refusal
 
 
 def _unsent(tx: Transaction, services: Services, fingerprint: str) -> Counter[JobRow]:

@@ -14,6 +14,7 @@ Approval: TypeAlias = Literal["read_only", "edit", "all"]
 Language: TypeAlias = Literal["en", "zh"]
 Count: TypeAlias = Annotated[int, Field(ge=0)]
 Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda given: _amount(given))]
 # Gemini's own, or `provider/` and that server's name for a model. `Config.problem_with_model` has the rest.
 MODEL_ID = r"^[A-Za-z0-9][A-Za-z0-9._:@+/-]*$"
 _GEMINI_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
@@ -22,6 +23,12 @@ ModelId: TypeAlias = Annotated[str, Field(pattern=MODEL_ID)]
 MIB = 1 << 20
 # No system takes a longer path, and resolving one takes quadratic time.
 MAX_PATH_CHARS = 4096
+
+
+def _amount(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError("give a number of dollars, or leave it out")
+    return given.strip().removeprefix("$") if isinstance(given, str) else given
 
 
 def _absolute(path: Path) -> Path:
@@ -56,6 +63,14 @@ class ModelOverride(ConfigSection):
     max_output: Annotated[int, Field(ge=1)] | None = None
     continues: bool | None = None
     thinking_levels: tuple[Literal["minimal", "low", "medium", "high", "xhigh"], ...] | None = None
+
+
+class Price(ConfigSection):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
 
 
 class OverflowModels(ConfigSection):
@@ -191,6 +206,9 @@ class Config(ConfigSection):
     models: dict[str, ModelOverride] = Field(default_factory=dict)
     tier: Tier = "free"
     projects: dict[str, Project] = Field(default_factory=dict)
+    prices: dict[ModelId, Price] = Field(default_factory=dict)
+    max_daily_usd: Dollars | None = None
+    service_tier: Literal["standard", "flex"] = "standard"
     window_seconds: Positive = 60
     silence_timeout_seconds: Positive = 300
     request_timeout_seconds: Positive | None = None
@@ -226,6 +244,8 @@ class Config(ConfigSection):
     def _check_chain(self) -> Self:
         for problem in filter(None, map(self.problem_with_model, self.chain)):
             raise ValueError(f"chain: {problem}")
+        for problem in filter(None, map(self.problem_with_model, self.prices)):
+            raise ValueError(f"prices: {problem}")
         return self
 
     def problem_with_model(self, model_id: str) -> str | None:

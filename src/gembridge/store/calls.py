@@ -8,9 +8,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, true, update
 
 from gembridge.errors import JsonObject
-from gembridge.store import people
+from gembridge.progress import Usd
+from gembridge.store import people, spending
 from gembridge.store.database import Transaction
 from gembridge.store.schema import calls
+from gembridge.store.spending import Billing
 
 # The kinds that count against quota; `count` and `upload` are free.
 PAID_KINDS = ("single", "chunk", "consolidate", "agent")
@@ -21,7 +23,7 @@ _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
 _USED_QUOTA = (calls.c.kind != "count") & (calls.c.kind != "upload") & (calls.c.clears_at > 0)
 _OF_JOB = calls.c.request_id == bindparam("request_id")
 _SPENT = select(func.count()).where(_USED_QUOTA, _OF_JOB, calls.c.run == bindparam("run"))
-_COST = select(func.count(), *map(func.sum, (calls.c.tokens_in, calls.c.tokens_out, calls.c.usd))).where(_USED_QUOTA)
+_COST = select(func.count(), *map(func.sum, (calls.c.tokens_in, calls.c.tokens_out))).where(_USED_QUOTA)
 _COST_OF_JOB = _COST.where(_OF_JOB)
 _COST_OF_PERSON = _COST.where(calls.c.person == bindparam("person"), calls.c.ts >= bindparam("since"))
 
@@ -59,6 +61,10 @@ class CallRecord:
     bytes: int
     files: tuple[str, ...]
     person: str = people.OWNERS_NAME
+    tokens_cached: int | None = None
+    tokens_thinking: int | None = None
+    usd: Usd = None
+    usd_is_upper_bound: bool = False
 
     def to_json(self, *, with_files: bool) -> JsonObject:
         row = {**vars(self), "ts_iso": datetime.fromtimestamp(self.ts, UTC).isoformat(timespec="seconds")}
@@ -70,7 +76,8 @@ class Cost:
     requests: int
     tokens_in: int
     tokens_out: int
-    usd: float
+    usd: Usd
+    usd_is_upper_bound: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +114,11 @@ def spent(tx: Transaction, request_id: str, run: str) -> int:
 
 def cost_of(tx: Transaction, request_id: str) -> Cost:
     """Of all the runs of a job."""
-    return _cost(*tx.execute(_COST_OF_JOB, request_id=request_id).one())
+    return _cost(spending.of_job(tx, request_id), *tx.execute(_COST_OF_JOB, request_id=request_id).one())
 
 
 def cost_by(tx: Transaction, person: str, since: float) -> Cost:
-    return _cost(*tx.execute(_COST_OF_PERSON, person=person, since=since).one())
+    return _cost(spending.since(tx, since, person), *tx.execute(_COST_OF_PERSON, person=person, since=since).one())
 
 
 def failures_by_model(tx: Transaction, since: float) -> dict[str, int]:
@@ -152,12 +159,14 @@ def _visible() -> ColumnElement[bool]:
     return calls.c.person == people.current() if people.current() else true()
 
 
-def _cost(requests: int, tokens_in: int | None, tokens_out: int | None, usd: float | None) -> Cost:
-    return Cost(requests, int(tokens_in or 0), int(tokens_out or 0), usd or 0)
+def _cost(bill: spending.Bill, requests: int, tokens_in: int | None, tokens_out: int | None) -> Cost:
+    return Cost(requests, int(tokens_in or 0), int(tokens_out or 0), bill.usd, bill.usd_is_upper_bound)
 
 
 def _to_call(row: JsonObject) -> CallRecord:
     row["files"] = tuple(json.loads(row["files"]))
     row["request_id"] = people.shown(row["request_id"]) + (f":{row['step']}" if row["step"] else "")
     row["person"] = row["person"] or people.OWNERS_NAME
+    row["usd"] = "unknown" if row["billing"] == Billing.UNKNOWN else row["usd"]
+    row["usd_is_upper_bound"] = row["billing"] in (Billing.RESERVED, Billing.AT_MOST)
     return CallRecord(**{name: row[name] for name in CallRecord.__dataclass_fields__})

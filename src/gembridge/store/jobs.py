@@ -32,6 +32,7 @@ class JobRow:
     progress: str | None = None
     outcome: str | None = None
     planned_requests: int = 0
+    planned_usd: float = 0
 
     @property
     def is_private(self) -> bool:

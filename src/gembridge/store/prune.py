@@ -192,7 +192,10 @@ def _removals(keep: Retention, spared_seconds: float) -> list[_Removal]:
 
 def _due_calls(keep: Retention, tx: Transaction) -> Sequence[int]:
     c = s.calls.c
-    return tx.execute(select(c.id).where(c.ts < tx.now - keep.call_days * DAY, c.clears_at < tx.now)).scalars().all()
+    # The daily limits in dollars are kept by these rows.
+    still_counts = c.billing.is_not(None) & (c.ts > tx.now - 2 * DAY)
+    due = select(c.id).where(c.ts < tx.now - keep.call_days * DAY, c.clears_at < tx.now, ~still_counts)
+    return tx.execute(due).scalars().all()
 
 
 def _due_jobs(keep: Retention, tx: Transaction) -> list[str]:

@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 from gembridge.store.text import Text
 
 # A change to a table, or to the JSON kept in one, raises this and comes with a revision in migrations/versions.
-VERSION = 6
+VERSION = 7
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -49,6 +49,10 @@ calls = Table(
     Column("person", Text, nullable=False, server_default=""),
     # What it cost, at that day's prices.
     Column("usd", Double),
+    # A `spending.Billing`. Null for a free request.
+    Column("billing", Text),
+    Column("tokens_cached", BigInteger),
+    Column("tokens_thinking", BigInteger),
     Index("ix_calls_by_person", "person", "ts"),
     Index("ix_calls_in_window", "clears_at", "project", "model", "tokens_in"),
     sqlite_autoincrement=True,
@@ -179,6 +183,7 @@ jobs = Table(
     Column("outcome", Text),
     # The part of today's quota that it was promised.
     Column("planned_requests", Integer, nullable=False, server_default="0"),
+    Column("planned_usd", Double, nullable=False, server_default="0"),
 )
 
 # Apart from `jobs`, whose rows are rewritten at every heartbeat.

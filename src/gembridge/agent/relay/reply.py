@@ -10,6 +10,7 @@ from gembridge.models.gemini.errors import classify
 from gembridge.models.gemini.finish import stop_reason_of
 from gembridge.models.messages import Reply, StopReason
 from gembridge.models.tokens import token_count
+from gembridge.models.usage import gemini_usage
 
 
 class ReplyWatcher:
@@ -34,13 +35,20 @@ class ReplyWatcher:
         usage, finish = self._usage, self._finish
         tokens_in = token_count(usage.get("promptTokenCount"))
         if self._failure:
+            self._failure.usage = gemini_usage(usage) if self._failure.kind is FailureKind.BLOCKED else None
             return self._failure
         if finish is None:
             return Failure(FailureKind.DROPPED, "The reply stopped before its end.", tokens_in=tokens_in)
         stop_reason = stop_reason_of(finish)
         if not self._has_content:
             kind = FailureKind.BLOCKED if stop_reason in (StopReason.BLOCKED, StopReason.PAUSED) else FailureKind.EMPTY
-            return Failure(kind, f"The reply was empty, and ended with {finish}.", 200, tokens_in=tokens_in)
+            return Failure(
+                kind,
+                f"The reply was empty, and ended with {finish}.",
+                200,
+                tokens_in=tokens_in,
+                usage=gemini_usage(usage),
+            )
         tokens_out = sum(token_count(usage.get(name)) or 0 for name in ("candidatesTokenCount", "thoughtsTokenCount"))
         return Reply(
             text="",
@@ -49,6 +57,7 @@ class ReplyWatcher:
             model=self._model,
             tokens_in=tokens_in,
             tokens_out=tokens_out,
+            usage=gemini_usage(usage),
         )
 
     def _read_event(self, line: bytes) -> None:

@@ -22,7 +22,7 @@ from gembridge.agent.relay.reply import ReplyWatcher
 from gembridge.agent.relay.request import RequestScreen
 from gembridge.agent.turn import Turn
 from gembridge.errors import CRASHED, GembridgeError, UsageError
-from gembridge.foreign_json import is_shallow
+from gembridge.foreign_json import is_shallow, section
 from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.gemini.errors import classify
 from gembridge.models.messages import Reply
@@ -126,7 +126,9 @@ class Relay:
                 for name, value in incoming.headers.items()
                 if name not in _OWN_HEADERS
             }
-            upstream = self._http.build_request("POST", url, params=incoming.url.query, headers=headers, content=body)
+            charge = ticket.reservation.charge if ticket.reservation else None
+            sent = _with_output_limit(screened.body, charge.max_output) if charge and charge.max_output else body
+            upstream = self._http.build_request("POST", url, params=incoming.url.query, headers=headers, content=sent)
             outcome, refusal = await self._exchange(turn, ticket, upstream, outgoing)
             if isinstance(outcome, Failure):
                 outcome.message = short_line(turn.screener.mask_text(outcome.message)[0])
@@ -251,6 +253,13 @@ async def _cancel_when_left(receive: Receive, scope: anyio.CancelScope) -> None:
     """The body has been read, so the only message left is the disconnection."""
     await receive()
     scope.cancel()
+
+
+def _with_output_limit(body: dict[str, object], tokens: int) -> bytes:
+    config = section(body, "generationConfig")
+    own = config.get("maxOutputTokens")
+    limited = {**config, "maxOutputTokens": min(own, tokens) if isinstance(own, int) else tokens}
+    return json.dumps({**body, "generationConfig": limited}).encode()
 
 
 def _parsed(content: bytes) -> dict[str, object]:

@@ -135,5 +135,6 @@ def cost_of_rows(tx: Transaction, plan: EachPlan, settings: Settings, estimator:
         requests=len(packs) + sum(one.requests for one in large),
         tokens_each=max([1, *sizes, *(one.tokens_each for one in large)]),
         may_query=any(one.may_query for one in large),
+        tokens=sum(sizes) + sum(one.tokens for one in large),
     )
     return cost, len(cached) + sum(not one.requests for one in large)

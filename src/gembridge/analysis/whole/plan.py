@@ -21,7 +21,7 @@ from gembridge.corpus.documents import Corpus
 from gembridge.corpus.tables.values import Catalogue
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.errors import UsageError
-from gembridge.models.tokens import Estimator
+from gembridge.models.tokens import Estimator, Tally
 from gembridge.routing.budget import Budget
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document, Skipped
@@ -178,6 +178,8 @@ class Cost:
     tokens_each: int
     # The merge may ask for SQL, and then takes one more request.
     may_query: bool
+    # Of input, in all its requests.
+    tokens: int
 
 
 def cached_keys(tx: Transaction, plan: Plan, settings: Settings) -> set[str]:
@@ -194,7 +196,10 @@ def cost_of(tx: Transaction, plan: Plan, settings: Settings, estimator: Estimato
     sizes = [estimator.expected(chunk.tally) for key, chunk in by_key.items() if key not in cached]
     merges = 0 if not sizes and plan.merged_key in cached else _merges(plan)
     requests = sum(math.ceil(size / plan.request_limit) for size in sizes) + merges
-    return Cost(len(sizes), requests, min(max(sizes, default=1), plan.request_limit), bool(merges and plan.catalogue))
+    tokens = sum(sizes) + requests * estimator.expected(Tally.of(plan.question.task))
+    tokens += len(plan.chunks) * NOTE_TOKENS if merges else 0
+    largest = min(max(sizes, default=1), plan.request_limit)
+    return Cost(len(sizes), requests, largest, bool(merges and plan.catalogue), tokens)
 
 
 def expected_seconds(tx: Transaction, plan: Plan, cost: Cost, settings: Settings, budget: Budget) -> float:

@@ -233,6 +233,7 @@ def _config(model: Model, request: Request) -> types.GenerateContentConfig:
         response_mime_type="application/json" if request.wants_json else None,
         response_json_schema=request.json_schema and supported(request.json_schema),
         continuation_token=request.continuation,
+        service_tier=types.ServiceTier.FLEX if request.flex else None,
         automatic_continuation=False,
         automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
     )

@@ -6,6 +6,7 @@ from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.gemini.finish import stop_reason_of
 from gembridge.models.messages import Reply, StopReason
 from gembridge.models.tokens import token_count
+from gembridge.models.usage import gemini_usage
 
 
 class StreamedReply:
@@ -36,9 +37,10 @@ class StreamedReply:
     def ended(self) -> Reply:
         """Raises `Failure` for a block, and for a stream that stopped before the model did."""
         usage, tokens_in = self._usage, token_count(self._usage.prompt_token_count)
+        billed = gemini_usage(usage.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False))
         if self._block_reason:
             message = f"Google blocked the prompt: {short_line(self._block_reason.value)}."
-            raise Failure(FailureKind.BLOCKED, message, 200, tokens_in=tokens_in)
+            raise Failure(FailureKind.BLOCKED, message, 200, tokens_in=tokens_in, usage=billed)
         finish = self._finish()
         if finish is None:
             raise Failure(FailureKind.DROPPED, "The reply stopped before its end.", tokens_in=tokens_in)
@@ -51,9 +53,12 @@ class StreamedReply:
             tokens_in=tokens_in,
             tokens_out=sum(token_count(n) or 0 for n in (usage.candidates_token_count, usage.thoughts_token_count)),
             continuation=self._last.continuation_token if self._last and stop_reason is StopReason.PAUSED else None,
+            usage=billed,
         )
         if reply.empty and stop_reason is StopReason.BLOCKED:
-            raise Failure(FailureKind.BLOCKED, f"Google blocked the answer: {finish}.", 200, tokens_in=tokens_in)
+            raise Failure(
+                FailureKind.BLOCKED, f"Google blocked the answer: {finish}.", 200, tokens_in=tokens_in, usage=billed
+            )
         return reply
 
     def _finish(self) -> str | None:

@@ -7,6 +7,7 @@ from gembridge.models.messages import Message, Request
 from gembridge.models.openai.discovery import list_models
 from gembridge.models.table import Model
 from gembridge.models.tokens import token_count
+from gembridge.models.usage import stated_usd
 from gembridge.settings.keys import ApiKey
 
 _OPENROUTER = {
@@ -41,6 +42,10 @@ class OpenAiProvider(ChatProvider):
         streamed.finish = str(at(choice, "finish_reason") or streamed.finish)
         streamed.tokens_in = token_count(at(event, "usage", "prompt_tokens")) or streamed.tokens_in
         streamed.tokens_out = token_count(at(event, "usage", "completion_tokens")) or streamed.tokens_out
+        if usage := at(event, "usage"):
+            streamed.cached = token_count(at(usage, "prompt_tokens_details", "cached_tokens")) or 0
+            streamed.thinking = token_count(at(usage, "completion_tokens_details", "reasoning_tokens")) or 0
+            streamed.usd = stated_usd(at(usage, "cost"))
 
 
 def _message(turn: Message, images: dict[str, Image]) -> JsonObject:
