@@ -1,5 +1,7 @@
 """The real Gemini CLI, in a folder that holds private files."""
 
+import json
+
 import pytest
 
 from tests.agent.helpers import in_sandbox, read, replace, search, shell, signed_in, step, with_cli
@@ -8,7 +10,21 @@ from tests.private.planted import FILE, MARKER, NAME, TEXT, has_leaked
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("mode", [lambda world: world, in_sandbox, signed_in], ids=["relayed", "sandbox", "signed in"])
+async def test_a_signed_in_cli_that_would_send_their_names_is_not_started(world, elsewhere):
+    async with signed_in(with_cli(world)).connect() as agent:
+        assert "would send their names" in (await agent.failure("gemini", PROMPT="Hello"))["error"]
+    assert elsewhere() == "[[], []]"
+
+
+def without_tree(world):
+    settings = signed_in(world).user_home / ".gemini" / "settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"context": {"includeDirectoryTree": False}}))
+    return world
+
+
+@pytest.mark.parametrize(
+    "mode", [lambda world: world, in_sandbox, without_tree], ids=["relayed", "sandbox", "signed in"]
+)
 async def test_the_cli_can_reach_nothing_of_them(world, elsewhere, mode):
     mode(with_cli(world)).configure(agent={"approval": "all", "commands": ["cat"]})
     world.write("customers/known.txt", TEXT)

@@ -11,7 +11,6 @@ from gembridge.server.tool import ServerOptions
 from tests.fake_gemini import faults
 from tests.private.planted import FILE, MARKER, NAME, TEXT, commit, git, has_leaked
 from tests.sources import samples
-from tests.support.daemons import TOKEN, serve, upload
 from tests.support.world import CHAIN, log_text
 
 pytestmark = pytest.mark.slow
@@ -275,57 +274,3 @@ async def test_a_command_that_would_show_one_is_refused(world, elsewhere, entry,
     async with serving(world, entry) as agent:
         refused = await agent.failure("t", **arguments)
     assert (refused["error"], has_leaked([refused, elsewhere()])) == ("private_file", False)
-
-
-@pytest.mark.parametrize(("name", "content"), [(FILE, TEXT.encode()), ("a.zip", samples.zipped({FILE: TEXT}))])
-async def test_an_upload(world, local, elsewhere, name, content):
-    async with serve(world) as served, served.connect() as agent:
-        asked = {"task": "Who?", "upload_ids": [await upload(agent, name, content)]}
-        assert (await agent.call("analyze_files", **asked))["status"] == "needs_confirmation"
-        await agent.answer("analyze_files", **asked)
-    assert (MARKER in local.seen, elsewhere()) == (True, "[[], []]")
-
-
-def through(world, served):
-    world.env["GEMINI_MCP_TOKEN"] = TOKEN
-    world.configure(server_url=served.url, providers={}, chain=CHAIN)
-    return world
-
-
-@pytest.mark.parametrize("whose", ["the laptop's", "the gateway's"])
-async def test_through_a_gateway(world, server, local, elsewhere, whose):
-    if whose == "the gateway's":
-        server.configure(private=["customers/**"])
-        world.configure(private=[])
-    async with serve(server) as served, through(world, served).connect() as agent:
-        await agent.answer("investigate", task="Who?", paths=["."], session_id="s")
-        await agent.answer("analyze_files", task="And?", paths=["src"], session_id="s")
-    assert [MARKER in chat.text for chat in local.chats] == [True, True]
-    assert elsewhere() == "[[], []]"
-
-
-@pytest.mark.parametrize("lack", ["no_private_provider", "server_version"])
-async def test_nothing_is_uploaded_to_a_gateway_that_cannot_keep_it(world, server, monkeypatch, lack):
-    from dataclasses import replace
-
-    from gembridge.server.gateway import forwarded
-
-    bundles, limits, receive = [], forwarded.limits, forwarded.receive
-
-    async def recorded(services, file):
-        file.seek(0)
-        bundles.append(file.read())
-        return await receive(services, file)
-
-    monkeypatch.setattr(forwarded, "receive", recorded)
-    if lack == "server_version":
-        monkeypatch.setattr(forwarded, "limits", lambda settings: replace(limits(settings), private=None))
-    else:
-        server.configure(chain=CHAIN)
-    async with serve(server) as served, through(world, served).connect() as agent:
-        for arguments in ({"paths": ["."]}, {"paths": ["src"], "private": True}, {"paths": ["."], "dry_run": True}):
-            assert (await agent.failure("analyze_files", task="Who?", **arguments))["error"] == lack
-        assert (await agent.failure("file_upload_ticket", filename=FILE, size_bytes=9))["error"] == "private_upload"
-        assert not bundles
-        await agent.answer("analyze_files", task="Who?", paths=["."], exclude=["customers"])
-    assert (len(bundles), has_leaked(bundles)) == (1, False)

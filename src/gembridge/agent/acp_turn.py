@@ -170,6 +170,9 @@ class AcpTurn:
         if paths and kind in ("read", "edit"):
             cwd = self._turn.permissions.cwd
             parameters = {"file_path": str(paths[0].relative_to(cwd) if paths[0].is_relative_to(cwd) else paths[0])}
+            if self._turn.permissions.private.match(paths[0]):
+                # The CLI has followed any link, and the agent that asked must not learn where it led.
+                parameters = {"file_path": "(private)"}
         await self._tell("tool_use", tool_name=_tool_name(call), tool_id=tool_id, parameters=parameters)
 
     async def _end(self, update: JsonObject) -> None:

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from gembridge.agent.launch import API_KEY_LOGIN, NO_TREE, Launch
+from gembridge.agent.launch import API_KEY_LOGIN, Launch
 from gembridge.errors import JsonObject
 from gembridge.foreign_json import section
 from gembridge.settings import Settings
@@ -23,6 +23,8 @@ from gembridge.settings.files import replace_file, try_lock
 _SHARED = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "installation_id", "GEMINI.md")
 # Where the CLI keeps its sessions under macOS's sandbox. A container is given the same folder.
 SANDBOX_SESSIONS = Path(".cache", ".gemini", "tmp")
+# The CLI otherwise begins each session by sending the names of the folder's files.
+_NO_TREE: JsonObject = {"context": {"includeDirectoryTree": False}}
 # So that the turns of one process take a lock in the order in which they came.
 _queues: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 
@@ -78,7 +80,7 @@ def sandbox_home(settings: Settings, launch: Launch, sandboxed: Path, max_reques
         _link(folder / target.name, target)
     replace_file(
         folder / "settings.json",
-        json.dumps(_merged(_settings(launch, max_requests), NO_TREE if settings.config.private else {})).encode(),
+        json.dumps(_merged(_settings(launch, max_requests), _NO_TREE if settings.config.private else {})).encode(),
     )
     return home
 

@@ -12,21 +12,17 @@ from gembridge.errors import JsonObject, UsageError
 from gembridge.foreign_json import section
 from gembridge.processes import find_program, without_secrets
 from gembridge.settings import GOOGLE, Settings, read_dotenv, read_text
-from gembridge.settings.files import replace_file
 from gembridge.settings.keys import ApiKey
 
 # The CLI passes variables with this prefix on to whatever it starts.
 NESTED = "GEMINI_CLI_GEMBRIDGE_NESTED"
 API_KEY_LOGIN = "gemini-api-key"
-# The CLI otherwise begins each session by sending the names of the folder's files.
-NO_TREE: JsonObject = {"context": {"includeDirectoryTree": False}}
 
 # An untrusted folder's `.env` may still fill these if they are unset.
 _FILLABLE = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
 _OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI", "GEMINI_CLI_USE_COMPUTE_ADC", "CLOUD_SHELL")
 # Left by a CLI or an editor that started us. They would widen the workspace, or pass for a sandbox.
 _INHERITED = re.compile(r"SANDBOX|GEMINI_CLI_(IDE_.*|IN_SHELL|NESTED_SESSION|AUTH_OVERRIDE)|DEBUG(_MODE)?")
-_DEFAULTS = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
@@ -111,22 +107,13 @@ def prepare_launch(settings: Settings) -> Launch:
 
     login = section(cli_settings, "security", "auth").get("selectedType")
     if login not in (None, "", API_KEY_LOGIN) or (not login and any(env.get(name) == "true" for name in _OTHER_LOGINS)):
-        return _without_tree(settings, launch) if settings.config.private else launch
+        return launch
     launch = replace(launch, uses_key=True)
     if env["GEMINI_API_KEY"]:
         return launch.with_key(ApiKey(env["GEMINI_API_KEY"]))
     if not settings.keys:
         return launch
     return replace(launch, spare_key=settings.keys[0]) if login else launch.with_key(settings.keys[0])
-
-
-def _without_tree(settings: Settings, launch: Launch) -> Launch:
-    """For a CLI that is not relayed. Only its defaults can be set without changing the user's own files."""
-    if section(launch.cli_settings, "context").get("includeDirectoryTree") or launch.env.get(_DEFAULTS):
-        message = "With these settings the Gemini CLI would send the names of private files."
-        raise UsageError("private_file", message, f"Remove its `context.includeDirectoryTree`, and unset {_DEFAULTS}.")
-    replace_file(path := settings.make_home("agent") / "defaults.json", json.dumps(NO_TREE).encode())
-    return replace(launch, env=launch.env | {_DEFAULTS: str(path)})
 
 
 def _environment(settings: Settings, home: Path) -> dict[str, str]:

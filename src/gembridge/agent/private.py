@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from gembridge.agent.launch import Launch
 from gembridge.agent.task import Session
 from gembridge.errors import UsageError
+from gembridge.foreign_json import section
 from gembridge.settings import Settings
 from gembridge.sources.locate.private import PrivatePatterns
 
@@ -16,3 +18,13 @@ def require_nothing_private(settings: Settings, session: Session, cwd: Path) -> 
     if patterns.match(*session.seen):
         message = "This session has read a file that is now private, and each turn sends its history again."
         raise UsageError("private_file", message, "Leave out SESSION_ID to start again.")
+
+
+def require_no_tree(launch: Launch) -> None:
+    """For a folder with private files, where neither the relay nor a sandbox's settings can keep their names back."""
+    if section(launch.cli_settings, "context").get("includeDirectoryTree") is not False:
+        raise UsageError(
+            "private_file",
+            "The folder holds private files, and with a Google or Vertex sign-in the CLI would send their names.",
+            f"Ask the user to set `context.includeDirectoryTree` to false in {launch.folder / 'settings.json'}.",
+        )

@@ -16,7 +16,7 @@ from gembridge.agent.launch import NESTED, find_cli, prepare_launch
 from gembridge.agent.meter import Meter
 from gembridge.agent.one_shot import run_once
 from gembridge.agent.permissions import Permissions
-from gembridge.agent.private import require_nothing_private
+from gembridge.agent.private import require_no_tree, require_nothing_private
 from gembridge.agent.process import CliProcess
 from gembridge.agent.prompt import instruction_files, preamble
 from gembridge.agent.relay.server import Listen
@@ -143,6 +143,8 @@ class Agent:
         session = replace(session, sandbox=session.sandbox or launch.always_sandboxed)
         private = PrivatePatterns.of(settings).through([str(roots.base / (task.cwd or ""))])
         holds_private = private.is_or_holds(session.cwd)
+        if holds_private and not (launch.uses_key or session.sandbox):
+            require_no_tree(launch)
         permissions = Permissions(
             settings=settings,
             cwd=session.cwd,

@@ -13,6 +13,7 @@ from gembridge.app.asking import Asking
 from gembridge.intake import bundle
 from gembridge.intake.caller import Caller, ConsentChannel, PersonsAnswer
 from gembridge.intake.consent import Notice, recipient, require_consent
+from gembridge.intake.gateway_limits import Limits
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.reading import narrowed, read_listing, read_policy, using_corpus
 from gembridge.intake.sending import FilesRead, place_of
@@ -60,12 +61,12 @@ async def receive(services: Services, file: BinaryIO) -> str:
         return await ask.submit(services, planned, header.given, caller)
 
 
-def limits(settings: Settings) -> bundle.Limits:
+def limits(settings: Settings) -> Limits:
     allowed = settings.config.input
     # The bundle waits on disk while its compressed copy is made.
     room = shutil.disk_usage(settings.make_home()).free * 2 // 3
     others = [one for one in settings.config.chain if provider_of(one)]
-    return bundle.Limits(
+    return Limits(
         total_bytes=min(int(allowed.max_total_mb * MIB), room),
         text_bytes=int(allowed.max_file_mb * MIB),
         media_bytes=allowed.document_bytes,

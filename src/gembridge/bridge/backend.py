@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,7 +13,7 @@ from gembridge.bridge.jobs import Jobs
 from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate, QuestionArguments, TicketRequest
 from gembridge.intake.caller import Caller
-from gembridge.intake.consent import NothingSent, require_terminal
+from gembridge.intake.consent import NothingSent, is_asked, require_consent_to_answer, require_terminal
 from gembridge.intake.mistaken_path import is_path
 from gembridge.intake.tickets import UploadAddress
 from gembridge.jobs.bodies import AgentTurn, Failed
@@ -52,7 +52,7 @@ class Backend(ABC):
     def __init__(self, services: Services) -> None:
         self.services = services
         # The questions that were submitted here, and so have had whatever consent they need.
-        self.submitted: set[str] = set()
+        self._submitted: set[str] = set()
 
     @cached_property
     def pending(self) -> "PendingCalls":
@@ -124,6 +124,7 @@ class Backend(ABC):
         """Read the inputs and get consent. Nothing is sent unless the block calls `submit`."""
         from gembridge.bridge.sessions import as_follow_up, remember
         from gembridge.intake.change import with_change
+        from gembridge.store import people
 
         inputs = await with_change(self.services.settings, given, inputs, caller)
         given, inputs = await as_follow_up(self.services, self.jobs, given, inputs, caller)
@@ -133,7 +134,7 @@ class Backend(ABC):
 
             async def submit() -> str:
                 job_id = await prepared.submit()
-                self.submitted.add(job_id)
+                self._submitted.add(people.own(job_id))
                 with anyio.CancelScope(shield=True):
                     await remember(self.services, job_id, given, inputs, caller, prepared.corpus, prepared.is_private)
                 return job_id
@@ -152,6 +153,17 @@ class Backend(ABC):
             raise UsageError("invalid_argument", "`body` is a path, and the model would see only its name.", fix)
         async with self.prepare(given, inputs, caller, wait_for_reset=wait_for_reset) as prepared:
             return await prepared.submit()
+
+    async def require_consent_to_see(self, job_id: str, caller: Caller) -> None:
+        """An agent needs it for a private job that the person began."""
+        from gembridge.jobs.board import UnknownJob
+        from gembridge.store import people
+
+        if is_asked(self.services.settings, caller) and people.own(job_id) not in self._submitted:
+            with suppress(UnknownJob):
+                job = (await self.jobs.find(job_id)).job
+                if job.is_private and job.source != caller.source:
+                    await require_consent_to_answer(self.services, caller, job_id)
 
     async def follow(
         self, job_id: str, seconds: float | None, report: Reporter, on_cancel: OnCancel = lambda stopped: None

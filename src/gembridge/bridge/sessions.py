@@ -132,9 +132,15 @@ async def remember(
     """So that this question can be followed up. Call it inside `using_corpus`."""
     session = inputs.session
     sources = dict.fromkeys([*inputs.sources, *(session.sources if session else ())])
+    # Those of a question that is not private were excluded, and their names must not reach a fleet's database.
+    left_out = PrivatePatterns() if private else PrivatePatterns.of(services.settings)
     so_far = _SoFar(
         # A URL is not fetched again: it may work only once, and may hold a token.
-        paths=tuple(source.written for source in sources if source.kind != "url"),
+        paths=tuple(
+            source.written
+            for source in sources
+            if source.kind != "url" and not left_out.match(source.name, source.alias)
+        ),
         upload_ids=tuple(inputs.upload_ids) if services.settings.gateway_url else (),
         piped=await to_thread.run_sync(_keep_piped, services, corpus, bool(session))
         or (session.piped if session else None),

@@ -24,7 +24,9 @@ def marked(item: Input, gave: Sequence[Item], policy: ReadPolicy) -> Iterator[It
     patterns = policy.private_patterns
     for one in gave:
         if isinstance(one, Skipped):
-            is_private = patterns.match(item.origin, *item.aliases, one.path, *_placed([one.path], policy.cwd))
+            is_private = patterns and patterns.match(
+                item.origin, *item.aliases, one.path, *_placed([one.path], policy.cwd)
+            )
             yield replace(one, private=True) if is_private else one
             continue
         if item.aliases or one.names:

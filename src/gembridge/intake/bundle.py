@@ -7,7 +7,7 @@ import codecs
 import io
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import PurePosixPath
@@ -65,23 +65,6 @@ class Header:
     earlier: Earlier | None = None
     # 2 if the question is private, so that a gateway which would ignore that cannot read it.
     format: Literal[1, 2] = 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    """What a gateway takes. The sender asks first, so that nothing is uploaded in vain."""
-
-    # Also what its disk has room for.
-    total_bytes: int
-    text_bytes: int
-    media_bytes: int
-    files: int
-    # The addresses of its other providers, by name.
-    providers: dict[str, str] = field(default_factory=dict)
-    # The providers that a question with no `model` may go to. None is Gemini.
-    chain: tuple[str | None, ...] = (None,)
-    # The providers that may take a private question. None from a gateway that is too old to know `private`.
-    private: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

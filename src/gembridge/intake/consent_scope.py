@@ -17,6 +17,7 @@ from gembridge.settings import Settings
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.listing import list_files, open_regular
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import Roots, printable
 from gembridge.sources.locate.walk import is_ignored
@@ -121,7 +122,7 @@ class ConsentScope:
         names += [subject.name for subject in sending.subjects]
         shown, listing = dict(sending.files.tokens), ""
         for subject in (subject for subject in sending.subjects if subject.is_folder and stage != "declined"):
-            files = self._files_of(Source("folder", str(subject.place), subject.name))
+            files = self._files_for_cli(subject)
             shown[_ALL] = 0
             shown |= {path: file.size // _BYTES_A_TOKEN for path, file in files.items() if not self._refusals(path)}
         changed = {path: tokens for subject in sending.subjects for path, tokens in subject.changed.items()}
@@ -136,6 +137,13 @@ class ConsentScope:
             listing = blobs.put(self._store, json.dumps(shown).encode())
         keys = {("" if stage == "declined" else self._prefix) + key_of(name) for name in names}
         self._store.run(lambda tx: consents.record(tx, keys, stage, seconds, listing), write=True)
+
+    def _files_for_cli(self, folder: Subject) -> dict[str, Found]:
+        files, private = (
+            self._files_of(Source("folder", str(folder.place), folder.name)),
+            PrivatePatterns.of(self._settings),
+        )
+        return {path: file for path, file in files.items() if not private.match(path)}
 
     def is_declined(self, file: Path) -> bool:
         """Whether the person has said no to a file, and not yes since."""
@@ -160,7 +168,7 @@ class ConsentScope:
         if any(_ALL in listing for listing in listings):
             return True
         shown = {path: tokens for listing in listings for path, tokens in listing.items()}
-        files, new_tokens = self._files_of(Source("folder", str(folder.place), folder.name)), 0
+        files, new_tokens = self._files_for_cli(folder), 0
         for path in files.keys() - shown.keys():
             with suppress(OSError), open_regular(Path(path)) as file:
                 kind = kind_of(file.read(HEAD_BYTES))

@@ -9,6 +9,7 @@ from gembridge.corpus.documents import Corpus
 from gembridge.errors import GembridgeError
 from gembridge.intake.inputs import Inputs
 from gembridge.services.shared import Services
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.store import questions
 from gembridge.store.database import Transaction
 
@@ -25,6 +26,10 @@ def paths_of(inputs: Inputs, corpus: Corpus) -> list[str]:
 
 async def record_question(services: Services, job_id: str, task: str, paths: list[str], digests: Iterable[str]) -> None:
     """`task` has been screened."""
+    if services.settings.database_url:
+        # A shell may have named private files that `exclude` then left out.
+        patterns = PrivatePatterns.of(services.settings)
+        paths = [path for path in paths if not patterns.match(path)]
     await record(services, lambda tx: questions.add(tx, job_id, task, paths, questions.Digests.of(digests)))
 
 

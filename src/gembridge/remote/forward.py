@@ -29,6 +29,7 @@ from gembridge.intake.consent import (
     missing_consent,
     urls_need_consent,
 )
+from gembridge.intake.gateway_limits import Limits
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.notices import first_files, notice
 from gembridge.intake.options import ArgumentScreener, max_requests_of
@@ -58,7 +59,7 @@ class _Onward:
     is_private: bool = False
 
     @classmethod
-    def of(cls, limits: bundle.Limits, model: str | None, *, is_private: bool = False) -> "_Onward":
+    def of(cls, limits: Limits, model: str | None, *, is_private: bool = False) -> "_Onward":
         names = [provider_of(model)] if model else limits.chain
         names = [name for name in names if not is_private or name in (limits.private or ())]
         others = (f"{name} at {limits.providers.get(name, 'no known address')}" for name in names if name)
@@ -190,7 +191,7 @@ def _screened(settings: Settings, given: C, *fields: str) -> tuple[C, int]:
     return given.model_copy(update={**texts, "json_schema": screen.options(given).json_schema}), screen.redactions
 
 
-def _check_limits(corpus: Corpus, size: int, limits: bundle.Limits) -> None:
+def _check_limits(corpus: Corpus, size: int, limits: Limits) -> None:
     def refusal(code: str, problem: str, setting: str, **details: int) -> UsageError:
         fix = f"Send less, or ask the gateway's operator to raise `input.{setting}`."
         return UsageError(code, f"{problem}. Nothing was uploaded.", fix, **details)

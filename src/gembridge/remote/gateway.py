@@ -12,7 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from gembridge.analysis.ending import amended
 from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.arguments import CallQuery, Generate
-from gembridge.intake.bundle import Bundle, Limits
+from gembridge.intake.bundle import Bundle
+from gembridge.intake.gateway_limits import Limits
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Outcome, Running, StoredOutcome

@@ -86,6 +86,9 @@ class ToolCall:
 
     async def result_of_pending(self, pending: "PendingCall", wait_seconds: float | None) -> ToolResult:
         state = await self.backend.pending.follow(pending, self.caller, self._seconds_left(wait_seconds))
+        if pending.result == "" and isinstance(state, str):
+            # It was cancelled before it had a job, so a job with its id is another call's.
+            await self.backend.require_consent_to_see(state, self.caller)
         return await self.result_of(state, wait_seconds) if isinstance(state, str) else _handle(state)
 
     def _seconds_left(self, wait_seconds: float | None) -> float | None:

@@ -1,7 +1,6 @@
 """`analyze_result`, which is listed beside any tool that can return a handle or a page."""
 
 from gembridge.intake.arguments import Result
-from gembridge.intake.consent import is_asked, require_consent_to_answer
 from gembridge.jobs.bodies import JobKind
 from gembridge.server import paging
 from gembridge.server.tool import Tool, ToolCall, ToolResult, flat_schema, typed
@@ -14,10 +13,8 @@ async def _analyze_result(call: ToolCall, given: Result) -> ToolResult:
     job_id, _, field = given.request_id.strip().partition("/")
     pending = call.backend.pending.find(job_id)
     try:
-        if not (pending or job_id in call.backend.submitted) and is_asked(call.services.settings, call.caller):
-            job = (await call.backend.jobs.find(job_id)).job
-            if job.is_private and job.source != call.caller.source:
-                await require_consent_to_answer(call.services, call.caller, job_id)
+        if given.cancel or not pending:
+            await call.backend.require_consent_to_see(job_id, call.caller)
         if pending and not given.cancel:
             return await call.result_of_pending(pending, given.wait_seconds)
         if given.cancel:
