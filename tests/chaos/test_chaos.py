@@ -29,14 +29,14 @@ def always(result, *names):
         setattr(resolve_name(owner), attribute, lambda *_, **__: result)
 
 
-def expire_every_reply():
-    retention = resolve_name("gembridge.settings.config:Retention")(cache_days=1e-9)
-    prune = resolve_name("gembridge.store.prune:prune")
-    resolve_name("gembridge.store.prune").prune = lambda store, _: prune(store, retention)
+def empty_the_cache_at_exit():
+    store, answers = resolve_name("gembridge.store.database:Store"), resolve_name("gembridge.store.schema:answers")
+    close = store.close
+    store.close = lambda self: (self.run(lambda tx: tx.execute(answers.delete()), write=True), close(self))
 
 
 SABOTAGE = {
-    LOST: (expire_every_reply, "kill", "merging"),
+    LOST: (empty_the_cache_at_exit, "kill", "merging"),
     PAID_TWICE: (partial(always, None, "gembridge.analysis.cache:ReplyCache._body"), "kill", "merging"),
     WRONG: (
         partial(always, "same", "gembridge.corpus.reading.stamp_of", "gembridge.corpus.storing.stamp_of"),
