@@ -12,6 +12,7 @@ from tests.support.daemons import Served, serve
 from tests.support.world import CHAIN, log_text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokens", [5_000_000, 200_000])
 async def test_an_impossible_token_count_teaches_nothing(world, gemini, tokens):
     world.write("a.log", log_text(500))

@@ -9,6 +9,8 @@ import anyio
 import psutil
 import pytest
 
+from gembridge.store.database import Store
+from gembridge.store.outages import StoreLocked
 from tests.fake_gemini import faults
 from tests.jobs.fleet.fleet import holds_all, question
 from tests.support.daemons import Served, spawn
@@ -41,12 +43,23 @@ async def test_a_damaged_reply_is_a_miss_and_is_paid_for_once(world, gemini):
                 assert (marks(answer["result"]), len(gemini.generations)) == ({"FACT-a"}, paid), damage
 
 
+@pytest.mark.slow
 async def test_a_damaged_result_says_so(world):
     async with world.connect() as agent:
         await agent.answer("gemini_generate", prompt="Hello", request_id="one")
         with opened(world) as database:
             database.execute("UPDATE jobs SET outcome = substr(outcome, 1, 40)")
         assert (await agent.failure("analyze_result", request_id="one"))["error"] == "store_corrupt"
+
+
+@pytest.mark.slow
+async def test_a_damaged_plan_says_to_ask_again(world, gemini):
+    gemini.cue(faults.bad_request())
+    async with world.connect() as agent:
+        await agent.failure("gemini_generate", prompt="Hello", request_id="one")
+    with opened(world) as database:
+        database.execute("UPDATE job_specs SET spec = substr(spec, 1, 40)")
+    assert "[snapshot_gone]" in world.run("jobs", "resume", "one").stderr
 
 
 @pytest.mark.slow
@@ -64,9 +77,6 @@ async def test_calls_that_wait_for_a_held_lock_fail_together_and_reading_still_w
 
 
 async def _ten_writes_wait_once(world, monkeypatch):
-    from gembridge.store.database import Store
-    from gembridge.store.outages import StoreLocked
-
     with closing(Store.open(world.settings())) as store:
         begin, waits, asked = store.database.begin, [], []
 

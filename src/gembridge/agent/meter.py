@@ -88,7 +88,7 @@ class Meter:
         with anyio.CancelScope(shield=True):
             if reservation := ticket.reservation:
                 timing = Timing(sent_at - reservation.monotonic, time.monotonic() - reservation.monotonic)
-                await self.store.write(self.ledger.settle, reservation, outcome, timing)
+                await self.store.write_when_room(self.ledger.settle, reservation, outcome, timing)
             else:
                 await self._record(ticket, outcome)
 
@@ -159,4 +159,6 @@ class Meter:
         return replace(budget, slot_states=states)
 
     async def _record(self, ticket: Permit, outcome: Reply | Failure) -> None:
-        await self.store.write(self.ledger.record_unreserved, ticket.key, ticket.model, ticket.purpose, outcome)
+        await self.store.write_when_room(
+            self.ledger.record_unreserved, ticket.key, ticket.model, ticket.purpose, outcome
+        )

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any, TypeAlias
 
 from anyio import from_thread, to_thread
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from gembridge.analysis.answer import Answer, WholeRead
 from gembridge.analysis.each.analyse import analyse_each
@@ -25,7 +25,7 @@ from gembridge.corpus.documents import Corpus
 from gembridge.corpus.folder import CorpusFolder
 from gembridge.corpus.private import unpacked
 from gembridge.corpus.sharing import fetch
-from gembridge.errors import UsageError
+from gembridge.errors import UsageError, snapshot_gone
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.job import JobRun, Outcome
 from gembridge.routing.router import Router
@@ -101,7 +101,10 @@ class Executor:
         return Outcome("done" if is_complete(answer.meta.flaws) else "partial", body)
 
     async def resume(self, kind: str, stored_spec: str, job: JobRun) -> Outcome:
-        spec: Spec = await to_thread.run_sync(_adapter(_SPECS.get(kind, Generation)).validate_json, stored_spec)
+        try:
+            spec: Spec = await to_thread.run_sync(_adapter(_SPECS.get(kind, Generation)).validate_json, stored_spec)
+        except ValidationError as damage:
+            raise snapshot_gone() from damage
         await self._refuse_if_now_private(spec, job)
         # Reading the budget also loads the token densities that the plan was cut by.
         await self.store.read(self.router.budget, _options_of(spec).routing)
