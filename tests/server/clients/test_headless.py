@@ -16,14 +16,17 @@ PROGRAMS = {"claude-code": "claude", "codex": "codex"}
 both_clients = pytest.mark.parametrize("client", PROGRAMS)
 
 
+def without_network():
+    return [require("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
+
+
 @pytest.fixture
 def new_user(tmp_path):
     def run(client, **story):
         story |= {"folder": str(tmp_path), "program": require(PROGRAMS[client]), "client": client}
-        unshare = [require("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
         loopback = ["sh", "-c", f'{shlex.quote(require("ip", "/usr/sbin", "/sbin"))} link set lo up && exec "$@"', "sh"]
         program = [sys.executable, "-m", "tests.server.clients.new_user", json.dumps(story)]
-        done = subprocess.run([*unshare, *loopback, *program], cwd=ROOT, capture_output=True, text=True)
+        done = subprocess.run([*without_network(), *loopback, *program], cwd=ROOT, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         seen = json.loads(done.stdout)
         return seen["told"], seen["requests"]
@@ -82,3 +85,12 @@ def test_a_persons_slow_no_sends_nothing_however_often_the_agent_confirms(new_us
 
     assert (set(steps(told)), requests) == ({"consent_declined"}, 0)
     assert any("said no" in reply["message"] for reply in told)
+
+
+def test_claude_code_finds_the_skill_and_the_server_of_the_plugin(tmp_path):
+    env = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    command = [*without_network(), require("claude"), "--plugin-dir", ROOT, "plugin", "details", "gembridge"]
+    shown = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+
+    assert "Skills (1)  gembridge" in shown
+    assert "MCP servers (1)  gemini" in shown
