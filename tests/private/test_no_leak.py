@@ -123,6 +123,7 @@ async def test_the_marker_reaches_only_the_private_provider(world, local, elsewh
             assert "private" in str(found)
     assert MARKER in local.seen
     assert elsewhere() == "[[], []]"
+    assert " · private · " in answer["report"]
     assert "only a private provider" in answer["meta"]["warnings"][0]
 
 
@@ -166,7 +167,10 @@ async def test_with_no_private_provider_it_is_refused(world, elsewhere, argument
     assert not has_leaked([elsewhere(), rest])
 
 
-async def test_a_pattern_holds_for_what_came_before_it(world, gemini, local, elsewhere):
+@pytest.mark.parametrize("keeps_names", [True, False], ids=["this version", "an earlier version"])
+async def test_a_pattern_holds_for_what_came_before_it(world, gemini, local, elsewhere, monkeypatch, keeps_names):
+    if not keeps_names:
+        monkeypatch.setattr("gembridge.app.ask.packed", lambda _names: "")
     world.configure(private=[], consent="off", chain=[CHAIN[0]])
     archive = world.write("a.zip", samples.zipped({FILE: TEXT}))
     async with world.connect() as agent:
@@ -184,9 +188,10 @@ async def test_a_pattern_holds_for_what_came_before_it(world, gemini, local, els
     assert elsewhere() == "[[], []]"
 
 
-async def test_a_session_stays_private(world, local, elsewhere):
+@pytest.mark.parametrize("path", ["named", "the flag"])
+async def test_a_session_stays_private(world, local, elsewhere, path):
     async with world.connect() as agent:
-        await agent.answer("investigate", task="Who?", paths=[FILE], session_id="s")
+        await agent.answer("investigate", task="Who?", session_id="s", **PATHS[path](world))
         for _ in range(2):
             await agent.answer("analyze_files", task="And?", paths=["src"], session_id="s", private=False)
             assert MARKER in local.chats[-1].text

@@ -161,6 +161,8 @@ class Meta(_Frozen):
     reset_eta_pt: str | None = _optional()
     retry_after_s: float | None = _optional()
     session_id: str | None = _optional()
+    # True if only a private provider could be asked. A warning says why.
+    private: bool | None = _optional()
     # Of the command whose output was read.
     exit_code: int | None = _optional()
     elapsed_s: float

@@ -108,6 +108,7 @@ def report_of(meta: Meta) -> str:
     facts = [
         f"backend={meta.backend}",
         f"model={models[0]}" if len(models) == 1 else f"models=[{', '.join(models)}]",
+        *(["private"] if meta.private else []),
         f"req={meta.requests_spent}" + (f" (cached {meta.cache_hits})" if meta.cache_hits else ""),
         *([f"cost={dollars(meta.cost.usd, meta.cost.usd_is_upper_bound)}"] if meta.cost else []),
         *([f"rows={meta.rows.count}/{meta.rows.count + meta.rows.missing}"] if meta.rows else []),

@@ -105,6 +105,7 @@ async def finish(run: AnalysisRun, draft: AnswerDraft) -> Answer:
         reset_eta_pt=details.get("reset_eta_pt"),
         retry_after_s=details.get("retry_after_s"),
         session_id=draft.session_id,
+        private=run.options.routing.private or None,
         elapsed_s=round(run.timeline.elapsed, 1),
         quota_after=budget.left_by_model if budget.has_daily_quota else {},
         progress_trace=run.timeline.trace,
