@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-HEADINGS = ("Figure", "gembridge", "Peer", "Ratio", "Target", "Result")
-
 
 @dataclass(frozen=True)
 class Target:
     words: str
     holds: Callable[["Figure"], bool]
+    is_ratio: bool = False
 
 
 def at_most(limit):
@@ -25,11 +24,11 @@ def at_least(limit):
 
 
 def ratio_at_most(limit):
-    return Target(f"ratio at most {limit:.3g}", lambda figure: figure.ours <= limit * figure.peer)
+    return Target(f"ratio at most {limit:.3g}", lambda figure: figure.ours <= limit * figure.peer, True)
 
 
 def ratio_at_least(limit):
-    return Target(f"ratio at least {limit:.3g}", lambda figure: figure.ours >= limit * figure.peer)
+    return Target(f"ratio at least {limit:.3g}", lambda figure: figure.ours >= limit * figure.peer, True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +45,11 @@ class Figure:
 
     @property
     def row(self):
-        ratio = f"{self.ours / self.peer:.2f}" if self.peer else ""
-        words = self.target.words if self.target else ""
-        return (self.name, self._show(self.ours), self._show(self.peer), ratio, words, self.verdict)
+        target = self.target.words if self.target else ""
+        if self.target and self.target.is_ratio:
+            target += f" (is {self.ours / self.peer:.2f})"
+        missed = ": MISSED" * (self.verdict == "MISSED")
+        return (self.name, self._show(self.ours), self._show(self.peer), target + missed)
 
     def _show(self, value):
         if value is None:
@@ -57,12 +58,20 @@ class Figure:
         return f"{value:,.{places}f} {self.unit}".strip()
 
 
+def _rows(figures):
+    """With headings, and without the columns that no figure fills."""
+    rows = [("Figure", "gembridge", "Peer", "Target"), *(figure.row for figure in figures)]
+    return list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True))
+
+
 def as_text(figures):
-    rows = [HEADINGS, *(figure.row for figure in figures)]
+    rows = _rows(figures)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def as_markdown(figures):
-    rows = [HEADINGS, ("---", "--:", "--:", "--:", "---", "---"), *(figure.row for figure in figures)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows).replace("MISSED", "**missed**")
+    headings, *rows = _rows(figures)
+    rule = "|".join("---" if heading in ("Figure", "Target") else "--:" for heading in headings)
+    first, *rest = (f"| {' | '.join(row)} |" for row in (headings, *rows))
+    return "\n".join([first, f"|{rule}|", *rest]).replace("MISSED", "**missed**")

@@ -70,7 +70,7 @@ def figures(label, source, ours, peer=None):
     yield Figure(name=f"{label}: size", unit="MB", ours=source.bytes / 1e6)
     for name, field, unit, target in (
         ("time", "seconds", "s", None),
-        ("time over the least possible", "over_least", "×", at_most(1.15)),
+        ("time over the least possible", "over_least", "×", at_most(1.15 if label == "Log" else 1.1)),
         ("time before the first request", "lead", "s", None),
         ("requests", "requests", "", None),
         ("median request's share of the TPM limit", "fill", "%", None),

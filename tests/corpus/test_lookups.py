@@ -132,6 +132,13 @@ async def test_search_gives_the_definition_first_within_its_budget(look):
     assert tokens_in(part) <= 150
 
 
+async def test_a_passage_that_is_cut_short_is_not_named_by_what_was_cut_off(look, world):
+    body = "".join(f"    total += quokka_weight({n})\n" for n in range(12))
+    (world.project / "cut.py").write_text(f"def first():\n    total = 0\n{body}\n\ndef second():\n    return 2\n")
+    heading = (await look("search", "quokka", max_tokens=150)).split("\n\n")[1].splitlines()[0]
+    assert heading.startswith("cut.py:3-") and heading.endswith(" in first")
+
+
 async def test_finding_nothing_says_what_could_not_be_seen(look, world):
     world.write("scan.pdf", samples.pdf("", ""))
     world.write("shot.png", samples.picture())

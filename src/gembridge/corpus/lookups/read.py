@@ -128,7 +128,9 @@ def beginning(finder: Finder, excerpt: Excerpt, tokens: int) -> Excerpt | None:
     def first(size: int) -> Excerpt:
         end = break_before(text, 0, size, len(text))
         last_line = passage.line + text.count(b"\n", 0, max(end - 1, 0))
-        return replace(excerpt, passage=replace(passage, end=passage.start + end, last_line=last_line))
+        part = replace(passage, end=passage.start + end, last_line=last_line)
+        # The definition that named the whole may lie in what was cut off.
+        return finder.excerpt(part, excerpt.hits) if excerpt.within else replace(excerpt, passage=part)
 
     low, high = 0, len(text) - 1
     while high - low > max(low // 100, 1):
