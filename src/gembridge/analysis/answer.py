@@ -132,42 +132,63 @@ class Cost(_Frozen):
 
 
 class Meta(_Frozen):
+    # The job's id, for `analyze_result` and `gembridge jobs`.
     request_id: str
+    # Who answered: this machine, or a gateway.
     backend: str
+    # Every model that gave a part of the answer.
     models_used: list[str]
+    # Requests that used quota.
     requests_spent: int
+    # Dollars and tokens, on a paid key or provider.
     cost: Cost | None = _optional()
+    # Replies that came from the cache.
     cache_hits: int
+    # Their `count`, and how many `failed`.
     chunks: ChunkCount
+    # The share of the input's tokens that was read, from 0 to 1.
     coverage: float
+    # `path`, `quote`, `verified`, and a place such as `line` or `page`. `[1]` in the result is the first.
     citations: list[Citation]
+    # Files left out, each with its reason.
     skipped: list[Skip]
+    # Secrets masked.
     redactions: int
+    # Credential files left out.
     withheld: int
+    # Such as a key or model set aside.
     warnings: list[str]
     # Empty for a clean run.
     flaws: list[Flaw]
     # The model's output ended early. A long result that is merely paged is whole.
     truncated: bool
+    # The lines or pages that no model read, and why.
     unread: list[Unread] = Field(default_factory=list, exclude_if=lambda unread: not unread)
+    # The SQL that was run on the input's tables.
     queries: list[QueryRun] = Field(default_factory=list, exclude_if=lambda queries: not queries)
     # Set with `each`, where `result` is a JSON array of `Row`s.
     rows: RowCount | None = _optional()
-    # Only an investigation has these, and only an incomplete one the second.
+    # What an investigation looked up.
     lookups: list[LookupRun] | None = _optional()
+    # For an incomplete investigation, what reading everything would take.
     whole_read: WholeRead | None = _optional()
     # True if each line that an investigation did not send was at least folded or queried.
     every_line_covered: bool | None = _optional()
+    # When the quota resets, if it ended.
     reset_eta_pt: str | None = _optional()
+    # How long to wait before asking again.
     retry_after_s: float | None = _optional()
+    # Pass it to follow up.
     session_id: str | None = _optional()
     # True if only a private provider could be asked. A warning says why.
     private: bool | None = _optional()
     # Of the command whose output was read.
     exit_code: int | None = _optional()
+    # The job's time.
     elapsed_s: float
     # Requests left today, by model.
     quota_after: dict[str, int]
+    # When each stage began.
     progress_trace: list[str]
 
 

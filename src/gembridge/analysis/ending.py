@@ -14,28 +14,47 @@ EXIT_NOT_CLEAN = 3
 
 
 class FlawKind(StrEnum):
+    # Some chunks failed; see `meta.unread`. Asking again sends only those.
     PARTIAL = "partial"
+    # The quota ended during the job.
     QUOTA_ENDED = "quota_ended"
+    # The merge failed, so the result is the chunks' notes one after another.
     NOT_MERGED = "not_merged"
+    # The model's output ended early, for the reason given.
     TRUNCATED = "truncated"
+    # A translation or rewrite still lacks part of its source.
     ABRIDGED = "abridged"
+    # An overflow model gave some of the answer.
     WEAKER_MODEL = "weaker_model"
+    # Documents that one would expect to be read were not; see `meta.skipped`.
     UNREADABLE_FILES = "unreadable_files"
+    # Git ignores much of a named folder, or a rotation of a log that was read. Name those files.
     IGNORED_FILES = "ignored_files"
+    # Something that a person would see in a file, such as a picture, was left out.
     PARTLY_READ = "partly_read"
+    # A legacy encoding was guessed; `encoding` settles it.
     GUESSED_ENCODING = "guessed_encoding"
+    # Some bytes are not valid in the file's encoding.
     UNDECODABLE_BYTES = "undecodable_bytes"
+    # A quote is not in the source.
     UNVERIFIED_QUOTES = "unverified_quotes"
+    # The answer points to a citation that it does not have.
     MISSING_CITATIONS = "missing_citations"
+    # A conversation's oldest turns went unsent.
     HISTORY_TRIMMED = "history_trimmed"
+    # An `ask:` tool's command did not run to its end.
     COMMAND_STOPPED = "command_stopped"
+    # Something was piped in after the job began, and no `-` named it.
     STDIN_UNREAD = "stdin_unread"
+    # An investigation did not look at the input's pictures, scans or recordings.
     UNSEEN_MEDIA = "unseen_media"
+    # A table that was queried has rows that could not be parsed.
     UNPARSED_ROWS = "unparsed_rows"
     # A merge gave a total that no query or profile counted.
     UNCOUNTED_TOTAL = "uncounted_total"
     # An investigation's model wanted more than it got.
     INCOMPLETE = "incomplete"
+    # With `each`, some files got no row; see `meta.rows`.
     MISSING_ROWS = "missing_rows"
 
 
