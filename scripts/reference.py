@@ -178,6 +178,7 @@ def failures() -> Iterator[str]:
     for kind, policy in POLICIES.items():
         seconds = policy.seconds or 60 * policy.windows
         length = "until the reset" if kind is FailureKind.DAILY_QUOTA else f"for {duration(seconds)}"
+        length = length.removesuffix(" 0 min")
         set_aside = f"The {policy.scope}, {'for good' if seconds > 365 * 86_400 else length}" if seconds else ""
         rows.append(
             (code(kind.value), set_aside, "yes" * policy.uses_quota, str(policy.tries or ""), code(policy.code))
@@ -187,7 +188,7 @@ def failures() -> Iterator[str]:
 
 def errors() -> Iterator[str]:
     source = "".join(path.read_text(encoding="utf-8") for path in Path(inspect.getfile(gembridge)).parent.rglob("*.py"))
-    raising = r"(?:(?:Gembridge|Usage)Error|Unreadable|super\(\).__init__)\(\s*|\bcode="
+    raising = r"(?:(?:Gembridge|Usage)Error|Unreadable|super\(\).__init__)\(\s*(?!.gembridge)|\bcode="
     codes = ", ".join(map(code, sorted({*re.findall(rf'(?:{raising})"([a-z_]+)",', source)})))
     yield "## Errors"
     yield f"An error's message says what happened, and its `fix` what to do. Codes are stable; they include {codes}."

@@ -32,6 +32,7 @@ class Argument(ToolsFileSection):
     description: str = ""
     required: bool = False
     type: Annotated[str, WithJsonSchema({"enum": list(TYPES)})] = "string"
+    """`string`, `number`, `integer`, `boolean`, or `array` (of strings)."""
     cli_flag: CommandWord | None = None
     """The option that comes before the value; ending in = joins them. Without one the value is positional."""
     default: Annotated[Any, WithJsonSchema({"type": [*_SCALAR["type"], "array", "null"]})] = None
@@ -49,7 +50,7 @@ class Argument(ToolsFileSection):
     is_path: bool | None = None
     """True: a path, which must stay in the working directory. False: never taken for a path."""
     allow_options: bool | None = None
-    """Whether a positional value may start with a dash. True if the default does."""
+    """Whether a positional value may start with a dash. True with such a default, `enum` or `minimum`."""
     ask_only: bool = False
     """The value fills a placeholder in `ask`, and stays off the command line."""
 
@@ -58,11 +59,15 @@ class ArgumentRule(ToolsFileSection):
     """Restrictions on the argument of this name."""
 
     allow_relative: bool | None = None
+    """The argument is a path, and may or may not be relative."""
     allow_absolute: bool | None = None
+    """The argument is a path, and may or may not be absolute."""
     deny_patterns: Annotated[tuple[NonEmptyText, ...], Field(max_length=100)] = ()
     """Text that the value must not contain."""
     require_extension: NonEmptyText | None = None
+    """The ending that the name, and a link's target, must have."""
     allowed_values: AllowedValues | None = None
+    """The same as `enum`."""
 
 
 class Validation(ToolsFileSection):
@@ -71,6 +76,7 @@ class Validation(ToolsFileSection):
     validate_paths: bool | None = None
     """Keep paths in the working directory. On for `is_path` arguments unless set to false."""
     allow_absolute_paths: bool | None = None
+    """Absolute paths are allowed too, to anywhere."""
     validate_args: bool = False
     """Refuse a value that is not text for a string argument, instead of converting it."""
 
@@ -79,17 +85,20 @@ class Security(ToolsFileSection):
     """Restrictions on every tool of this file and of the files that it includes."""
 
     working_directory_only: bool = False
+    """No path leaves the working directory, nor any word that could be one, unless `is_path` is false."""
     deny_parent_directory_access: bool = False
-    """Refuse any path with `..` in it."""
+    """No path holds `..`, and no relative one leaves the working directory."""
     max_file_size: NonNegativeInt | None = None
     """The most bytes that an internal handler may write to a file."""
     allowed_write_extensions: tuple[NonEmptyText, ...] | None = None
+    """The endings that an internal handler may write."""
 
 
 class ToolEntry(ToolsFileSection):
     """One MCP tool."""
 
     name: NonEmptyText
+    """Up to 64 letters, digits, `_`, `-` and dots; not a built-in tool's name."""
     description: str
     """What the model is told about the tool."""
     command: CommandWord = ""
@@ -112,7 +121,7 @@ class ToolEntry(ToolsFileSection):
     env: dict[VariableName, CommandWord] = Field(default_factory=dict)
     """Variables added to the command's environment."""
     read_only: bool | None = None
-    """Tells clients that the tool changes nothing."""
+    """Tells clients that the tool changes nothing. True for saved questions and handlers that only read."""
     ask: NonEmptyText | None = None
     """A question for Gemini about the command's output, or about `paths`, with {argument} placeholders."""
     ask_on: Literal["always", "failure"] = "always"
