@@ -212,6 +212,21 @@ def test_a_piped_diff_or_a_patch_is_understood_alike(world, gemini):
     assert marks(sent(gemini)).isdisjoint({"FACT-env", "FACT-hr"})
 
 
+def test_the_rules_hold_in_a_diff_of_any_form(world, gemini):
+    world.limit()
+    names = (".env", "hr/\u00e9 x.txt", "de.po", "a.txt")
+    commit(world, {".geminiignore": "hr/\n"} | {name: f"one\ntwo\nFACT-{name[-2:]}\n" for name in names})
+    commit(world, {name: f"FACT-{name[-2:]}\n" for name in names[1:3]} | {".env": "", "a.txt": "FACT-kept\n"})
+    world.write("hr/\u00e9 x.txt", "one\nFACT-hr\n")
+    commit(world, {"hr/y.txt": "FACT-hr\n"})
+    for form in ("--word-diff", "--color-words", "--graph", "--oneline"):
+        before, log = len(gemini.generations), git(world, "log", "-p", form, "--", ".env", "hr", "de.po")
+        done = world.run("ask", form[2:], "-", "--exclude", "*.po", stdin=log + git(world, "show", "HEAD~1", "a.txt"))
+        assert marks(gemini.generations[before].text) == {"FACT-xt", "FACT-kept"}, form
+        assert gemini.generations[before].text.count("FACT-xt") == 1 and "hr/y.txt: listed in" in done.stderr, form
+    assert "a.txt:1  +FACT-kept" in done.stdout
+
+
 async def test_an_investigation_begins_with_the_change_and_can_read_the_rest(world, gemini):
     write_repository(world)
     edit_pay(world)

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gembridge.corpus.documents import Corpus, Item
+from gembridge.corpus.patch_rules import PatchRules
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.sources.documents import Document, MediaDocument, Skipped, TextDocument
 from gembridge.sources.inputs import Input
 from gembridge.sources.locate.exclude import summary_of
-from gembridge.sources.locate.exclusions import EXCLUDED, Exclusions
+from gembridge.sources.locate.exclusions import EXCLUDED
 from gembridge.sources.locate.parts import Part, bad_range, united, within
 from gembridge.sources.read import ReadPolicy
 
@@ -21,9 +21,11 @@ def chosen(item: Input, gave: list[Item], policy: ReadPolicy, texts: Texts) -> l
         return list(_lines_of(item, gave, texts))
     if item.pages and not all(isinstance(one, Skipped) or _is_of_pdf(one, item.label) for one in gave):
         raise bad_range(item.label, "only a PDF has pages", "Name the whole file, or lines, as in `a.txt:10-20`.")
-    exclude, gave = policy.exclude, list(_patch_rules(gave, policy.cwd))
     # A change from git was narrowed before it was read.
-    if not exclude or item.origin == "diff":
+    if item.origin == "diff":
+        return gave
+    exclude, gave = policy.exclude, list(PatchRules(policy, texts).applied(gave, is_walked=item.reach == "walked"))
+    if not exclude:
         return gave
     by_verdict: dict[bool, list[Item]] = defaultdict(list)
     for one in gave:
@@ -39,19 +41,6 @@ def without_withheld(corpus: Corpus) -> Corpus:
     labels = {skip.path for skip in corpus.skipped if skip.withheld or skip.reason == EXCLUDED}
     documents = tuple(document for document in corpus.documents if document.label not in labels)
     return Corpus(documents, tuple(dict.fromkeys(corpus.skipped)))
-
-
-def _patch_rules(gave: Sequence[Item], cwd: Path) -> Iterator[Item]:
-    """A patch does not say whose files it changes, so .geminiignore holds for them as if they were this project's."""
-    exclusions = None
-    for one in gave:
-        if isinstance(one, TextDocument) and one.change and not one.change.paths:
-            exclusions = exclusions or Exclusions()
-            tops = [cwd, *(above for above in cwd.parents if (above / ".git").exists())][:2]
-            if any(exclusions.lists(top / name) for top in tops for name in one.change.names):
-                yield Skipped(one.label, EXCLUDED, private=one.private)
-                continue
-        yield one
 
 
 def _label(item: Item) -> str:

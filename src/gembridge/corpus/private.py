@@ -2,21 +2,18 @@
 
 import base64
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gembridge.corpus.documents import Corpus, Item, change_of
 from gembridge.corpus.texts import Stored
 from gembridge.sources.documents import LEFT_OUT_AS_PRIVATE, Document, Skipped
+from gembridge.sources.formats.diff_names import places_of
 from gembridge.sources.inputs import Input
 from gembridge.sources.read import ReadPolicy
 
 _UNNAMED = "(private)"
-# Git's `a/` and `b/`, and those of `diff.mnemonicPrefix`.
-_DIFF_PREFIX = re.compile(r"^[abciow12]/")
 
 
 def marked(item: Input, gave: Sequence[Item], policy: ReadPolicy) -> Iterator[Item]:
@@ -25,20 +22,15 @@ def marked(item: Input, gave: Sequence[Item], policy: ReadPolicy) -> Iterator[It
     for one in gave:
         if isinstance(one, Skipped):
             is_private = patterns and patterns.match(
-                item.origin, *item.aliases, one.path, *_placed([one.path], policy.cwd)
+                item.origin, *item.aliases, one.path, *places_of([one.path], policy.cwd)
             )
             yield replace(one, private=True) if is_private else one
             continue
         if item.aliases or one.names:
-            one = replace(one, names=tuple(dict.fromkeys([*item.aliases, *one.names, *_placed(one.names, policy.cwd)])))
+            one = replace(
+                one, names=tuple(dict.fromkeys([*item.aliases, *one.names, *places_of(one.names, policy.cwd)]))
+            )
         yield replace(one, private=True) if patterns and patterns.match(*names_of(one)) else one
-
-
-def _placed(names: Iterable[str], cwd: Path) -> Iterator[str]:
-    """A diff does not say where its files lie, so they are taken to be this folder's or this repository's."""
-    if relative := [name for name in names if not os.path.isabs(name)]:
-        tops = [cwd, *(above for above in cwd.parents if (above / ".git").exists())][:2]
-        yield from (os.path.join(top, _DIFF_PREFIX.sub("", name)) for top in tops for name in relative)
 
 
 def names_of(document: Document[Stored]) -> tuple[str, ...]:

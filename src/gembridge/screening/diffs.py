@@ -127,11 +127,14 @@ def _credential_among(names: list[str]) -> str | None:
 def _hunks(text: bytes, start: int, limit: int, margin: int) -> Span:
     """They end at a line with no mark, once the lines that the hunk announced have passed: a word diff marks none."""
     position, first, last, old, announced, binary = start, None, start, 0, 0, False
+    # `--color-words` does not mark even a removed line, so such a hunk may have as many lines as both of its sides.
+    spare, unmarked = 0, False
     while position < limit:
         end = line_end(text, position, limit)
         at = min(position + margin, end - 1)
         if hunk := _HUNK.match(text, at):
             old, announced = int(hunk[1] or 1), int(hunk[2] or 1)
+            spare, unmarked = old + announced, not announced
         elif first is None and _ABOUT_THE_FILE.match(text, at):
             position = end
             continue
@@ -139,10 +142,13 @@ def _hunks(text: bytes, start: int, limit: int, margin: int) -> Span:
             pass
         elif old > 0 and announced <= 0 and text[at] in b"\r\n":
             # A mailer or an editor has trimmed the blank that marks a line of context.
-            old -= 1
-        elif _AFTER_THE_DIFF.match(text, at) or not (announced > 0 or _IN_A_HUNK.match(text, at)):
+            old, spare = old - 1, spare - 1
+        elif _AFTER_THE_DIFF.match(text, at) or not (
+            announced > 0 or (unmarked and spare > 0) or _IN_A_HUNK.match(text, at)
+        ):
             break
         else:
+            spare, unmarked = spare - 1, unmarked or not (text[at] in b"\r\n" or _IN_A_HUNK.match(text, at))
             announced -= not text.startswith((b"-", b"[-", b"\\"), at)
             old -= not text.startswith((b"+", b"{+", b"\\"), at)
         first, last, position = at if first is None else first, end, end

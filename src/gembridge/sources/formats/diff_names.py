@@ -1,9 +1,11 @@
 """The files that a text holds changes to, whatever the form of its diff and whether or not that can be parsed."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from gembridge.sources.formats.diffs import unquoted
+from gembridge.sources.formats.diffs import PREFIX, unquoted
 
 _COLOUR = rb"\x1b\[[\d;]*+m"
 # Those of unified, context, normal, word and combined diffs, and of Subversion, CVS, Bazaar and Perforce.
@@ -29,3 +31,12 @@ def names_in_diffs(text: bytes) -> Iterator[str]:
         for written in dict.fromkeys([*whole, *_WORD.findall(line)]):
             if re.search(r"[^\W\d]", name := unquoted(written).replace("\0", "")):
                 yield name
+
+
+def places_of(names: Iterable[str], cwd: Path) -> Iterator[str]:
+    """A diff does not say where its files lie, so they are taken to be this folder's or this repository's."""
+    if relative := [name for name in names if not os.path.isabs(name)]:
+        tops = [cwd, *(above for above in cwd.parents if (above / ".git").exists())][:2]
+        # A folder may really be called `a`.
+        readings = dict.fromkeys(one for name in relative for one in (PREFIX.sub("", name), name))
+        yield from (os.path.join(top, name) for top in tops for name in readings)

@@ -10,7 +10,7 @@ from gembridge.sources.documents import Landmark, LandmarkKind
 LARGEST_BYTES = 16 << 20
 _HUNK = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _BEGINS = re.compile(
-    rb"\s*(?:diff |--- |Index: |Only in |commit [0-9a-f]{7}|From [0-9a-f]{40}|\S[^\n]* \| +\d+ [-+]*\n)"
+    rb"\s*(?:diff |--- |Index: |Only in |commit [0-9a-f]{7}|[0-9a-f]{7,40} |From [0-9a-f]{40}|\S[^\n]* \| +\d+ [-+]*\n)"
 )
 _HAS_FILE = re.compile(rb"^diff --git |^--- .*\n\+\+\+ .*\n@@ -", re.MULTILINE)
 _NAMED = re.compile(r"\.(?:diff|patch)(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -19,7 +19,7 @@ _BINARY = re.compile(rb"GIT binary patch|(?:literal|delta) \d+|[A-Za-z][!-~]{5,}
 _ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
 _ESCAPES = {b"t": b"\t", b"n": b"\n", b"r": b"\r"}
 # Git's `a/` and `b/`, and those of `diff.mnemonicPrefix`.
-_PREFIX = re.compile(r"[abciow12]/")
+PREFIX = re.compile(r"^[abciow12]/")
 
 
 class NotUnified(Exception):
@@ -114,7 +114,7 @@ def _names(header: Sequence[bytes]) -> tuple[str, ...]:
         # The same name twice, which may hold blanks.
         both = header[0].removeprefix(b"diff --git ").rstrip(b" ")
         names = [unquoted(both[len(both) // 2 + 1 :])]
-    has_prefixes = all(map(_PREFIX.match, names)) and len(set(names)) == len(names)
+    has_prefixes = all(map(PREFIX.match, names)) and len(set(names)) == len(names)
     return tuple(dict.fromkeys(name[2:] if has_prefixes else name for name in names))
 
 
