@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import anyio
+import psutil
 import pytest
 
 from gembridge import processes
@@ -128,3 +129,11 @@ def test_keys_the_token_and_the_database_are_kept_from_children():
     ours = ["GEMINI_API_KEY", "GEMINI_API_KEY_10", "GEMINI_API_KEYS", "GEMINI_MCP_TOKEN", "GEMBRIDGE_DATABASE_URL"]
 
     assert processes.without_secrets({**dict.fromkeys(ours, "x"), "PATH": "/bin"}) == {"PATH": "/bin"}
+
+
+async def test_no_process_of_a_run_has_the_key_not_even_its_guardian(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "a key")
+    before = set(psutil.Process().children())
+    async with processes.running([sys.executable, "-c", "input()"], cwd=tmp_path, env={}, stdin=processes.PIPE):
+        started = set(psutil.Process().children()) - before
+        assert [child.environ().get("GEMINI_API_KEY") for child in started] == [None, None]

@@ -1,8 +1,6 @@
 """Seeing what a question costs, and capping it."""
 
 import json
-import os
-import subprocess
 import sys
 from datetime import UTC, datetime
 
@@ -12,6 +10,7 @@ from gembridge import Bridge
 from tests.fake_gemini import faults
 from tests.support.in_process import run_in_process
 from tests.support.repository import MAX_TOKENS, says, script, write_repository
+from tests.support.terminal import on_terminal
 from tests.support.world import COMMAND
 
 CHUNKED = {"task": "List every FACT.", "paths": ["notes.txt"], "chunk_tokens": 300}
@@ -145,18 +144,8 @@ def test_a_schema_may_be_written_inline(gemini, command):
 )
 def test_a_terminal_asks_before_a_quarter_of_the_day_goes(world, gemini, rpd, flags, typed, is_asked, is_sent):
     world.limit(rpd=rpd)
-    ours, theirs = os.openpty()
-    os.write(ours, typed.encode())
-    argv, output = [*COMMAND, *map(str, ASK), *flags], b""
-    with subprocess.Popen(argv, env=world.env, cwd=world.project, stdin=theirs, stdout=theirs, stderr=theirs) as asking:
-        os.close(theirs)
-        try:
-            while piece := os.read(ours, 4096):
-                output += piece
-        except OSError:
-            pass  # How Linux says that the other end has closed.
-    os.close(ours)
-    assert (b"Go on?" in output, bool(gemini.generations), asking.returncode) == (
+    status, output = on_terminal([*COMMAND, *map(str, ASK), *flags], typed, env=world.env, cwd=world.project)
+    assert ("Go on?" in output, bool(gemini.generations), status) == (
         is_asked,
         is_sent,
         0 if is_sent else 1,

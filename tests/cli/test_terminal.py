@@ -1,14 +1,13 @@
 """Text from a model, a file or a job is shown whole, and steers nothing."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
 
 from tests.fake_gemini import faults
+from tests.support.terminal import on_terminal
 from tests.support.world import COMMAND
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")]
@@ -31,18 +30,8 @@ ESCAPED = r"a\u001b[2Jb\u001b]0;title\u0007c\rd\be\u0085f\u009bg\u202eh\u2066i\u
 
 def shown(world, *args):
     """What a narrow terminal gets on stdout."""
-    ours, theirs = os.openpty()
-    env, output = world.env | {"TERM": "xterm-256color", "COLUMNS": "60"}, b""
-    streams = {"stdin": subprocess.DEVNULL, "stdout": theirs, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*COMMAND, *args], env=env, cwd=world.project, **streams):
-        os.close(theirs)
-        try:
-            while piece := os.read(ours, 4096):
-                output += piece
-        except OSError:
-            pass  # How Linux says that the other end has closed.
-    os.close(ours)
-    return output.decode().replace("\r\n", "\n")
+    env = world.env | {"TERM": "xterm-256color", "COLUMNS": "60"}
+    return on_terminal([*COMMAND, *args], streams=["stdout"], env=env, cwd=world.project)[1]
 
 
 def cue_answer(world, answer, findings=()):

@@ -15,9 +15,9 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from gembridge.errors import GembridgeError, UsageError
+from gembridge.processes.environment import without_secrets as without_secrets
 from gembridge.processes.guardian import guarding_tree
 from gembridge.processes.output import CapturedOutput
-from gembridge.settings.keys import KEY_VARIABLES, provider_key_variables
 
 Stream: TypeAlias = int | IO[bytes]
 PIPE, DEVNULL = subprocess.PIPE, subprocess.DEVNULL
@@ -25,28 +25,10 @@ WINDOWS = sys.platform == "win32"
 # How long the pipes of a child that has ended are given to close.
 _CLOSING_SECONDS = 1.0
 
-_SECRET_VARIABLES = {*KEY_VARIABLES, "GOOGLE_API_KEY", "GEMINI_MCP_KEYS_FILE", "GEMINI_MCP_TOKEN"}
-_SECRET_VARIABLES |= {"GEMBRIDGE_DATABASE_URL", "GEMBRIDGE_LIVE_KEY"}
 # Starts a variable that a child's descendants inherit even when they leave its tree. The Gemini CLI drops others.
 _MARK = "GEMINI_CLI_GEMBRIDGE_"
 _NPM_SHIM_SCRIPT = re.compile(r'"%~?dp0%?\\([^"%]+\.[cm]?js)"\s+%\*')
 _INERT_IN_CMD = re.compile(r"[\w .,:=+@~/\\-]*", re.ASCII)
-
-
-def without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
-    """An environment with no provider's key, access token or database address of ours."""
-    secret = _SECRET_VARIABLES | provider_key_variables
-    # A key is as secret under any other name. A short one may be a mere word, as local servers allow.
-    keys = [
-        key
-        for name, value in environ.items()
-        if name.upper() in provider_key_variables and len(key := value.strip()) >= 12
-    ]
-    return {
-        name: value
-        for name, value in environ.items()
-        if name.upper() not in secret and not any(key in value for key in keys)
-    }
 
 
 def is_our_child(environ: Mapping[str, str]) -> bool:

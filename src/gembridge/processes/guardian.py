@@ -4,6 +4,7 @@ A guardian is a small process that waits on a pipe. If the pipe closes before th
 killed, and it does what we would have done.
 """
 
+import os
 import secrets
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from gembridge.processes.environment import without_secrets
 
 # It loads nothing until it is needed.
 _WAIT = f"import sys; told = sys.stdin.read(); from {__name__} import clear_up; clear_up(told, *sys.argv[1:])"
@@ -49,6 +52,7 @@ def _guardian(*duty: str) -> Iterator["subprocess.Popen[bytes]"]:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        env=without_secrets(os.environ),
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     ) as guardian:

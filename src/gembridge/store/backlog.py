@@ -1,5 +1,6 @@
 """Writes that met a full disk. They wait in memory, and go before any other, so nothing is paid for twice."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -7,6 +8,9 @@ from contextlib import AbstractContextManager
 from contextvars import copy_context
 from typing import Generic, TypeVar
 
+from gembridge.errors import GembridgeError
+
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -25,6 +29,12 @@ class Backlog(Generic[T]):
         """Raises if there is still no room. It blocks."""
         with self._writing:
             while self._queries:
-                with self._transaction() as tx:
-                    self._queries[0](tx)
+                try:
+                    with self._transaction() as tx:
+                        self._queries[0](tx)
+                except Exception as error:
+                    if isinstance(error, GembridgeError) and error.code.startswith("store_"):
+                        raise
+                    # It would fail again, and so stop every later write.
+                    log.exception("A write that had waited for room was dropped.")
                 self._queries.popleft()
