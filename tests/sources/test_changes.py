@@ -239,6 +239,29 @@ async def test_an_investigation_begins_with_the_change_and_can_read_the_rest(wor
     assert cited(answer) == [("src/pay.py", 37, False), ("src/pay.py", 34, True)]
 
 
+def test_lookups_see_the_end_of_a_range_whatever_is_checked_out(world, gemini):
+    commit(world, {"a.py": "one = 1\n", "b.py": "FACT-same\n", "c.py": "FACT-base\n", ".env": "A=FACT-env\n"})
+    git(world, "checkout", "-qb", "topic")
+    commit(world, {"a.py": "one = 2\n" + "\n" * 300 + "FACT-topic\n", "new.py": "FACT-new\n"})
+    git(world, "checkout", "-q", "main")
+    commit(world, {"c.py": "FACT-later\n", "main.py": "FACT-main\n", ".env": "A=2\n"})
+    world.write("build.log", "FACT-log\n")
+    done = world.run("investigate", TASK, "--diff", "main...topic", ".", "build.log")
+    assert marks(sent(gemini)) == {"FACT-same", "FACT-base", "FACT-topic", "FACT-new", "FACT-log"}
+    assert '<file path="a.py">\none = 2' in sent(gemini) and done.returncode == 0, done
+
+
+def test_a_change_is_the_whole_repositorys_from_any_folder(world, gemini):
+    commit(world, {"sub/a.txt": "FACT-a\n", "top.txt": "FACT-top\n"})
+    commit(world, {"sub/a.txt": "", "top.txt": ""})
+    world.project /= "sub"
+    assert marks(world.run("ask", TASK, "--diff", "HEAD~1").stdout) == {"FACT-a", "FACT-top"}
+    assert marks(world.run("search", "--grep", "FACT", "--diff", "HEAD~1").stdout) == {"FACT-a", "FACT-top"}
+    assert marks(world.run("ask", TASK, "--diff", "HEAD~1", ".").stdout) == {"FACT-a"}
+    world.env |= dict.fromkeys(("HOME", "USERPROFILE"), str(world.project.parent))
+    assert marks(world.run("ask", TASK, "--diff", "HEAD~1").stdout) == {"FACT-a"}
+
+
 def test_a_partial_clone_fetches_nothing(world):
     commit(world, {"a.txt": "FACT-one\n"})
     commit(world, {"a.txt": "FACT-two\n"})

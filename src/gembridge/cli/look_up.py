@@ -73,7 +73,7 @@ def looked_up(
     from gembridge.intake.inputs import Inputs
     from gembridge.services.shared import Services
 
-    names = paths or ["."]
+    names = paths or ([] if arguments.get("diff") else ["."])
 
     async def find(services: Services) -> JsonObject:
         caller = Caller(source="cli")

@@ -11,7 +11,7 @@ from gembridge.corpus.search.outlines import outline_of
 from gembridge.screening import Screener
 from gembridge.screening.spans import MASK
 from gembridge.screening.windows import Window, screen
-from gembridge.sources.documents import TextDocument
+from gembridge.sources.documents import Skipped, TextDocument
 from gembridge.sources.formats.diffs import landmarks_of
 from gembridge.sources.formats.text import Extracted
 from gembridge.sources.git.change import FileDiff, Side, lines_of
@@ -51,6 +51,11 @@ def document_of(diff: FileDiff, screener: Screener) -> TextDocument:
     document = reader.document(about, max(text.count(MASK) - was_masked, 0))
     landmarks = landmarks_of(text.removesuffix(b"\n").split(b"\n"), len(header))
     return replace(document, landmarks=landmarks, header=b"", change=diff.change)
+
+
+def as_committed(path: str, side: Side, screener: Screener) -> Iterator[TextDocument | Skipped]:
+    """The whole file, under the path by which consent and `private` judge it."""
+    return TextScreener(screener=screener, label=side.label, origin=path).whole(Extracted(side.text, doubt=side.doubt))
 
 
 def _screened(side: Side | None, screener: Screener) -> list[bytes]:

@@ -30,6 +30,8 @@ class Inputs:
     session: Session | None = None
     # Set if a stream holds a change from git: the name by which it needs consent.
     change: str | None = None
+    # Files on disk that are not as the change's end has them. Its stream gives them in their place.
+    superseded: frozenset[str] = frozenset()
 
     @property
     def is_empty(self) -> bool:

@@ -19,7 +19,7 @@ from gembridge.progress import READING_INPUT, Progress, Reporter
 from gembridge.screening import Screener
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
-from gembridge.sources.documents import Document
+from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.locate.exclude import Exclude
 from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
@@ -71,7 +71,9 @@ async def read_inputs(
 
         def listed() -> Listing:
             policy = read_policy(settings, caller.roots, max_pdf_pages, given)
-            return list_inputs(sources, replace(policy, leaves_out_private=leaves_out_private))
+            found = list_inputs(sources, replace(policy, leaves_out_private=leaves_out_private))
+            kept = [one for one in found.inputs if isinstance(one, Skipped) or one.origin not in inputs.superseded]
+            return replace(found, inputs=kept)
 
         # A walk cannot be interrupted, and changes nothing.
         listing = await to_thread.run_sync(listed, abandon_on_cancel=True)

@@ -42,6 +42,15 @@ class FileDiff:
     edits: list[Edit]
 
 
+@dataclass(frozen=True)
+class Committed:
+    """A file that is not on disk as a commit has it."""
+
+    path: str
+    # None if the commit lacks it.
+    content: Side | Skipped | None
+
+
 class ChangeReader:
     """`sources` narrow the change."""
 
@@ -94,6 +103,33 @@ class ChangeReader:
                 items += self._diffs(one, texts, edits.get((before, number), []), start, before in wanted)
         hides = any(self._is_private(everything[number]) for number in dropped)
         return [*items, *summary_of([found[number].label for number in sorted(dropped)], private=hides)]
+
+    def unlike_disk(self, commit: str) -> Iterator[Committed]:
+        top, exclude = self._git.folder, self._policy.exclude
+        everything = [
+            one for one in changed_files(self._git, Comparison(commit, None)) if not is_only_touched(top, one)
+        ]
+        wanted = [
+            (one, found, start)
+            for one in everything
+            if (start := self._start(version := one.versions[0])) and version.mode != SUBMODULE
+            if not exclude.drops(found := self._found(version, start), start)
+            # A file that is named, such as a build's log, need not be in any commit.
+            if one.old or top / version.path != start
+        ]
+        rule_files = [version for one in everything for version in one.versions if is_rule_file(version)]
+        versions = list(dict.fromkeys([*rule_files, *(one.old for one, _, _ in wanted if one.old)]))
+        load(self._git, versions, self._policy.limits.document_bytes)
+        rules = Rules(top, self._policy, versions)
+        for one, found, start in wanted:
+            if not (old := one.old):
+                yield Committed(found.real, None)
+            elif skip := rules.withheld(old, found.label) or _unshown(
+                Changed(old, old), texts := {old: self._decoded(old)}, found.label, top, start
+            ):
+                yield Committed(found.real, replace(skip, private=self._is_private(one)))
+            elif decoded := texts[old]:
+                yield Committed(found.real, Side(found.label, old.mode, *decoded))
 
     def _is_private(self, one: Changed) -> bool:
         return self._policy.private_patterns.match(*(self._git.folder / version.path for version in one.versions))
