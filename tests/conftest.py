@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests.fake_gemini import FakeGemini
 from tests.support.web import serving
-from tests.support.world import NO_LOCAL_SERVERS, WINDOW_SECONDS, World
+from tests.support.world import NO_GOOGLE_CREDENTIALS, NO_LOCAL_SERVERS, WINDOW_SECONDS, World
 
 settings.register_profile(
     "seeded",
@@ -20,7 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # For the tests that pass this process's environment on. `World` and `Machine` make their own.
-os.environ.update(NO_LOCAL_SERVERS)
+os.environ.update(NO_LOCAL_SERVERS | NO_GOOGLE_CREDENTIALS)
 
 # A shell starts a background job with SIGINT ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -9,7 +9,7 @@ from unittest import mock
 from gembridge.install.clients.known import known_clients
 from gembridge.settings import find_home, load_settings
 from tests.support.in_process import run_in_process
-from tests.support.world import NO_LOCAL_SERVERS
+from tests.support.world import NO_GOOGLE_CREDENTIALS, NO_LOCAL_SERVERS
 
 KEY, OTHER_KEY, THIRD_KEY = (f"test-key-{word}-0123456789" for word in ("one", "two", "three"))
 CLIENTS = [client.name for client in known_clients({})]
@@ -31,6 +31,7 @@ class Machine:
             "PYTHONUTF8": "1",
             "GOOGLE_GEMINI_BASE_URL": gemini.url,
             **NO_LOCAL_SERVERS,
+            **NO_GOOGLE_CREDENTIALS,
         }
         if sys.platform == "win32":  # Its usual folder does not follow the variables.
             self.env["GEMBRIDGE_HOME"] = str(self.user_home / "gembridge")

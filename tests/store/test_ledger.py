@@ -125,6 +125,7 @@ import gembridge.models.gemini.provider
 from gembridge.intake.arguments import Generate
 from gembridge.intake.caller import Caller
 from gembridge.app.generate import generate
+from gembridge.routing.slots import Routing
 from gembridge.services.shared import Services
 from gembridge.settings import load_settings
 
@@ -137,7 +138,7 @@ async def main(prompts):
     async with Services(load_settings()) as services, anyio.create_task_group() as asking:
         # On Postgres too, each process sends its own requests.
         services.queue = None
-        await services.router.provider()
+        await services.router.provider(Routing())
         together.wait(120)
         for prompt in prompts:
             asking.start_soon(ask, services, prompt)

@@ -22,6 +22,11 @@ WINDOW_SECONDS = 1
 KEY = "test-key-one"
 # A test must never ask a real Ollama or llama.cpp that runs on this machine.
 NO_LOCAL_SERVERS = {"GEMBRIDGE_LOCAL_PORTS": "none"}
+# Given a file, google-auth looks no further. Its search would end at the metadata address.
+NO_GOOGLE_CREDENTIALS = {
+    "GOOGLE_APPLICATION_CREDENTIALS": os.path.join(os.devnull, "none.json"),
+    "NO_GCE_CHECK": "true",
+}
 CHAIN = ["gemini-helium", "gemini-4-hydrogen", "gemini-3.8-flash", "gemini-3.6-flash"]
 
 
@@ -42,6 +47,7 @@ class World:
             "GEMINI_API_KEY": KEY,
             "GOOGLE_GEMINI_BASE_URL": gemini.url,
             **NO_LOCAL_SERVERS,
+            **NO_GOOGLE_CREDENTIALS,
         }
         self.config = {}
         self.configure(window_seconds=gemini.window_seconds)

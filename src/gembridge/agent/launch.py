@@ -111,7 +111,8 @@ def prepare_launch(settings: Settings) -> Launch:
     launch = replace(launch, uses_key=True)
     if env["GEMINI_API_KEY"]:
         return launch.with_key(ApiKey(env["GEMINI_API_KEY"]))
-    if not settings.keys:
+    # Someone who chose Vertex AI must not have a key of ours send their files elsewhere.
+    if not settings.keys or settings.vertex:
         return launch
     return replace(launch, spare_key=settings.keys[0]) if login else launch.with_key(settings.keys[0])
 

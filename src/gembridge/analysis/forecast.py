@@ -32,7 +32,7 @@ class Forecast:
     # Set if the merge of a whole read may ask for SQL, which takes one more request.
     most_requests: int | None = None
     expected_seconds: float
-    # The model and its address, unless it is Gemini.
+    # The model and its address, or where on Vertex AI. None for the Gemini API.
     destination: str | None = None
     # None with no key, or no daily quota.
     requests_left_today: int | None
@@ -83,7 +83,7 @@ def about_input(corpus: Corpus, texts: Texts, redactions: int, settings: Setting
     destination = budget.routing.destination
     is_counted = budget.has_daily_quota and bool(destination or settings.keys)
     return {
-        "destination": destination.shown if destination else None,
+        "destination": destination.shown if destination else budget.routing.vertex or None,
         "files": len(corpus.labels),
         "media_files": len({one.label for one in corpus.documents if isinstance(one, MediaDocument)}),
         "requests_left_today": budget.left_today if is_counted or budget.share else None,

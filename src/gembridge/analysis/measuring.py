@@ -10,7 +10,8 @@ from gembridge.progress import Progress
 
 async def measure(run: AnalysisRun, part: MediaPart) -> MediaPart:
     async def count() -> str:
-        run.settings.require_keys()
+        if not run.options.routing.vertex:
+            run.settings.require_keys()
         await run.timeline.report(Progress("measuring", f"Measuring {part.label}"))
         return str(await run.sender.count_tokens(part.media, Step("count", files=(part.origin,))))
 

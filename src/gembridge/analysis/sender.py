@@ -40,7 +40,8 @@ class Sender:
         self._context.may_continue = False
 
     async def send(self, request: Request, step: Step, save: SaveReply, avoiding: Sequence[str]) -> RoutedReply:
-        if not (destination := self._options.routing.destination):
+        destination = self._options.routing.destination
+        if not (destination or self._options.routing.vertex):
             # Only now, since an answer that is all in the cache needs no key.
             self._settings.require_keys()
         request = fitted(request, self._options, self._settings.config)

@@ -29,8 +29,8 @@ def taken_by(destination: Destination | None, corpus: Corpus) -> Corpus:
     return Corpus(tuple(documents), (*corpus.skipped, *skipped))
 
 
-def media_not_supported(problem: str) -> UsageError:
-    fix = "Name a model that can with `model`, or add one to `chain`. Nothing was sent."
+def media_not_supported(problem: str, fix: str = "") -> UsageError:
+    fix = fix or "Name a model that can with `model`, or add one to `chain`. Nothing was sent."
     return UsageError("media_not_supported", f"{problem}.", fix)
 
 

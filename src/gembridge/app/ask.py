@@ -52,7 +52,7 @@ async def prepare(
     asking = await Asking.of(services, given, wait_for_reset=wait_for_reset)
 
     likely = await asking.likely_destination() if inputs.urls else None
-    if await urls_need_consent(services, caller, inputs, place_of(likely)):
+    if await urls_need_consent(services, caller, inputs, place_of(services.settings, likely)):
         # The local files are read first, so that one question covers them and the URLs.
         local = await read(asking, inputs.without_urls, caller) if inputs.has_local_files else None
         await _require_consent(services, inputs, caller, local, local.options.routing.destination if local else likely)
@@ -127,7 +127,9 @@ async def _require_consent(
     if planned and planned.options.routing.private:
         # Uploading a file is consent to send it, but not to give an agent the answer about a private one.
         inputs = replace(inputs, subjects=inputs.subjects or [one.origin for one in inputs.streams if one.digest])
-    sending = inputs.as_sending(FilesRead.of(planned.corpus) if planned else FilesRead(), place_of(to))
+    sending = inputs.as_sending(
+        FilesRead.of(planned.corpus) if planned else FilesRead(), place_of(services.settings, to)
+    )
     if missing := await missing_consent(services, caller, sending):
         await ask_for_consent(services, caller, missing, await _notice(services, inputs, caller, planned, to))
 
@@ -135,12 +137,12 @@ async def _require_consent(
 async def _notice(
     services: Services, inputs: Inputs, caller: Caller, planned: Planned | None, to: Destination | None
 ) -> Notice:
-    risk = risk_of(services.settings, to)
+    risk, whom = risk_of(services.settings, to), recipient(services.settings, to)
     if planned is None:
-        return notice(services.settings, inputs, caller, f"to {recipient(to)}", {}, risk)
+        return notice(services.settings, inputs, caller, f"to {whom}", {}, risk)
     expected = await services.store.read(planned.forecast)
     part = f", of which any part up to {expected.most_tokens_sent:,}" if expected.most_tokens_sent else ""
-    destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens{part}) to {recipient(to)}"
+    destination = f"({counted(expected.files, 'file')}, about {expected.tokens:,} tokens{part}) to {whom}"
     seen = as_shown_to(caller, planned.corpus)
     expected = replace(expected, weights=partial(weights_of, seen, services.corpus.texts))
     details = expected.json | first_files(seen.labels, seen.skips_to_show)

@@ -8,6 +8,7 @@ from anyio import to_thread
 
 from gembridge.analysis.each.plan import plan_each
 from gembridge.analysis.earlier import Earlier
+from gembridge.analysis.inline_media import fitting_inline
 from gembridge.analysis.investigation.plan import Inquiry, Investigation, fingerprint_of, named_media_of
 from gembridge.analysis.investigation.room import require_room
 from gembridge.analysis.unsupported_media import taken_by
@@ -115,7 +116,10 @@ class Asking:
                     routing, warnings=(f"{why} So only a private provider may see it.", *routing.warnings)
                 )
             planner = await _planner(self.services, self.given, self.planner.question, self.earlier, routing)
-            return await self._plan(planner, taken_by(routing.destination, corpus), names, named_pdfs)
+            taken, rules = taken_by(routing.destination, corpus), planner.budget.profile.media
+            if not rules.uploads:
+                taken = await to_thread.run_sync(fitting_inline, taken, self.services.corpus.texts, rules)
+            return await self._plan(planner, taken, names, named_pdfs)
 
         return await chooser.first(plan_for, self._has_quota)
 

@@ -77,6 +77,7 @@ class Delegator:
         sentences = (
             f"The Gemini CLI may {_PERMISSIONS[approval]} the files in {printable(cwd)}, "
             "and sends Google what it reads there, images included, with the project's GEMINI.md or the like.",
+            *(["The CLI uses its own login or key, and not gembridge's `vertex` setting."] if config.vertex else []),
             TRAINING_NOTICE,
             screening if config.screen_secrets else "Secrets are NOT screened.",
             "Agreeing covers this folder for an hour.",

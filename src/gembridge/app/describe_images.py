@@ -72,7 +72,7 @@ async def describe_images(
         routing = replace(routing, private=True, warnings=("`private` in config.yaml matches an image.",))
     routing = await choose_for_one_request(services, routing, has_images=True)
 
-    sending = Sending(sources, to=place_of(routing.destination))
+    sending = Sending(sources, to=place_of(settings, routing.destination))
     for image in chain.from_iterable(images.values()):
         sending.files.add(image)
     budget = await services.store.read(services.router.budget, routing)

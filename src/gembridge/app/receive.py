@@ -56,8 +56,10 @@ async def receive(services: Services, file: BinaryIO) -> str:
         planned = await asking.plan(corpus.followed_by(uploaded), names, named_pdfs)
         # The sender got consent for the files that it read itself, which the uploads are not among.
         to = planned.options.routing.destination
-        notice = Notice(text=f"This sends uploaded files to {recipient(to)}.", plan={})
-        await require_consent(services, caller, uploads.as_sending(FilesRead(), place_of(to)), notice)
+        notice = Notice(text=f"This sends uploaded files to {recipient(services.settings, to)}.", plan={})
+        await require_consent(
+            services, caller, uploads.as_sending(FilesRead(), place_of(services.settings, to)), notice
+        )
         return await ask.submit(services, planned, header.given, caller)
 
 
@@ -65,14 +67,15 @@ def limits(settings: Settings) -> Limits:
     allowed = settings.config.input
     # The bundle waits on disk while its compressed copy is made.
     room = shutil.disk_usage(settings.make_home()).free * 2 // 3
-    others = [one for one in settings.config.chain if provider_of(one)]
+    asked = [one for one in settings.config.chain if provider_of(one) or settings.keys or settings.vertex]
     return Limits(
         total_bytes=min(int(allowed.max_total_mb * MIB), room),
         text_bytes=int(allowed.max_file_mb * MIB),
         media_bytes=allowed.document_bytes,
         files=allowed.max_files,
         providers={name: provider.base_url for name, provider in settings.config.providers.items()},
-        chain=tuple(dict.fromkeys(map(provider_of, settings.config.chain if settings.keys else others))) or (None,),
+        chain=tuple(dict.fromkeys(map(provider_of, asked))) or (None,),
+        vertex=settings.vertex,
         private=() if settings.database_url else tuple(filter(settings.config.is_private, settings.config.providers)),
     )
 

@@ -78,7 +78,7 @@ async def run_tool(services: Services, call: CommandCall, job_id: str, caller: C
         if is_asked(services.settings, caller):
             # Consent names the provider and comes before the command runs, so the output's size cannot change that.
             agreed = await choose_for_one_request(services, routing)
-            sending = Sending(subjects=subjects, to=place_of(agreed.destination))
+            sending = Sending(subjects=subjects, to=place_of(call.host.settings, agreed.destination))
             await require_consent(services, caller, sending, _notice(call, paths, agreed))
     job = NewJob(
         id=job_id,
@@ -113,7 +113,7 @@ async def _ask_about_paths(
 def _notice(call: CommandCall, paths: list[Path], routing: Routing) -> Notice:
     shown = [printable(path) for path in paths]
     screened = call.host.settings.config.screen_secrets
-    to = recipient(routing.destination)
+    to = recipient(call.host.settings, routing.destination)
     sentences = (
         f"This runs {call.tool.name}{f' on {listed(shown)}' * bool(shown)}, and sends all that it prints to {to}.",
         risk_of(call.host.settings, routing.destination),

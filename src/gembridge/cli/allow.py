@@ -52,6 +52,7 @@ def _change(settings: "Settings", folders: list[Path], remove: bool) -> list[str
         return [
             *(f"Agents may now send the files in {folder} to Google without asking." for folder in added),
             TRAINING_NOTICE,
+            *([f"That is for the Gemini API. {settings.vertex} is still asked about."] if settings.vertex else []),
         ]
     removed, left = allowing.disallow(settings, folders), allowed_folders(settings)
     wider = {folder: next(filter(folder.is_relative_to, left), None) for folder in removed}

@@ -215,6 +215,7 @@ def _print_outcome(outcome: "SetupResult") -> None:
     checked = {probe.key for probe in outcome.probes if not probe.error}
     lines.append(f"Settings   {settings.home} (backend {outcome.backend})")
     lines += [f"Key        {key.fingerprint} {'works' if key in checked else 'saved'}" for key in settings.keys]
+    lines += [f"Models on  {settings.vertex}"] if settings.vertex else []
     lines += [f"Model      {model}" for model in settings.config.chain if provider_of(model)]
     lines += [f"Variable   {name} saved" for name in outcome.variables_saved]
     lines += [f"May send   {root}" for root in settings.config.roots]

@@ -32,9 +32,9 @@ def interview(settings: Settings, choices: SetupChoices) -> SetupChoices:
         choices = _fleet(settings, choices)
     if settings.lacks_key() and not (choices.keys or choices.server_url or choices.vps_host or choices.local_model):
         choices = replace(choices, local_model=offer_local_model(settings))
-    if not choices.local_model:
+    if not (choices.local_model or settings.vertex):
         _say(f"\n{TRAINING_NOTICE} With a paid key it does not.")
-    if not (choices.keys or choices.server_url or choices.local_model):
+    if not (choices.keys or choices.server_url or choices.local_model or settings.vertex):
         choices = replace(choices, keys=_keys(settings, offline=choices.offline))
     choices = replace(choices, clients=choices.clients or _clients(settings))
     choices = replace(choices, roots=choices.roots or _roots(settings))

@@ -34,7 +34,7 @@ def worker(
                 "A worker takes its jobs from Postgres, and none is in use. With SQLite, jobs need no worker.",
                 "Set database_url in config.yaml, or GEMBRIDGE_DATABASE_URL, and do not set backend to direct.",
             )
-        if not settings.config.providers:
+        if not (settings.config.providers or settings.vertex):
             settings.require_keys()
         _prepare_process()
         with_services(lambda services: _work(services, concurrency), settings)
@@ -63,10 +63,11 @@ async def _work(services: "Services", concurrency: int) -> None:
     # Open the store before importing the worker: if the `fleet` extra is missing, its error says so.
     store = services.store
     from gembridge.jobs.worker import Worker, WorkerOptions
+    from gembridge.routing.slots import Routing
 
     # A first job would otherwise wait for these to load.
     _ = services.executor
-    await services.router.provider()
+    await services.router.provider(Routing(vertex=services.settings.vertex))
     worker_options = WorkerOptions(concurrency=concurrency, prune=services.prune_if_due, notify=_notify)
     queue_worker = Worker(store, services.runner, services.tasks, worker_options)
     taking = anyio.CancelScope()

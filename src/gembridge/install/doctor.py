@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from gembridge.errors import GembridgeError
+from gembridge.install.check_vertex import check_vertex
 from gembridge.install.clients.config_file import ConfigFile
 from gembridge.install.clients.entry import starts_gembridge, variables_of
 from gembridge.install.clients.known import KnownClient, known_clients
@@ -42,12 +43,14 @@ async def diagnose(settings: Settings, *, offline: bool) -> list[Finding]:
         try:
             if settings.lacks_key():
                 settings.require_keys()
-            if settings.keys:
+            if settings.vertex:
+                findings.append(await check_vertex(settings, offline=offline))
+            elif settings.keys:
                 probes = [] if offline else await probe_keys(settings, settings.keys)
                 findings += _keys(settings, probes)
         except GembridgeError as error:
             findings.append(Finding.of("keys", error))
-        if not all(map(provider_of, settings.config.chain)):
+        if not (settings.vertex or all(map(provider_of, settings.config.chain))):
             findings += _chain(settings, probes)
         if settings.config.providers:
             from gembridge.install.check_providers import check_providers
@@ -156,7 +159,7 @@ async def _store_and_limits(settings: Settings) -> AsyncIterator[Finding]:
     elif health.workers is not None:
         waiting = counted(health.waiting_jobs, "job")
         yield Finding("workers", "ok", f"{counted(health.workers, 'worker')}, {waiting} waiting")
-    if health.problem or not settings.keys:
+    if health.problem or not settings.keys or settings.vertex:
         yield Finding("limits", "skip", "not checked")
         return
     async with Services(settings) as services:

@@ -26,6 +26,7 @@ CONSENT_SECONDS = 3600
 SHOWN_IN_NOTICE = 10
 TRAINING_NOTICE = "On a free key, Google may use what is sent to train its models, and people there may read it."
 PRIVATE_NOTICE = "That provider is marked private, but the answer and its quotes go to the agent that is asking."
+VERTEX_NOTICE = "Google Cloud bills for it, under that account's terms."
 ANY_SERVER_NOTICE = "Whoever runs that server can read it."
 
 
@@ -61,13 +62,13 @@ class MissingConsent:
     declined: Sequence[str]
 
 
-def recipient(destination: "Destination | None") -> str:
-    return destination.shown if destination else "Google Gemini"
+def recipient(settings: Settings, destination: "Destination | None") -> str:
+    return destination.shown if destination else settings.vertex or "Google Gemini"
 
 
 def risk_of(settings: Settings, destination: "Destination | None") -> str:
     if destination is None:
-        return TRAINING_NOTICE
+        return VERTEX_NOTICE if settings.vertex else TRAINING_NOTICE
     if settings.config.is_private(destination.provider):
         return PRIVATE_NOTICE
     return ANY_SERVER_NOTICE

@@ -16,5 +16,7 @@ class Limits:
     providers: dict[str, str] = field(default_factory=dict)
     # The providers that a question with no `model` may go to. None is Gemini.
     chain: tuple[str | None, ...] = (None,)
+    # Where on Vertex AI it asks Gemini's models, if it does.
+    vertex: str = ""
     # The providers that may take a private question. None from a gateway that is too old to know `private`.
     private: tuple[str, ...] | None = None

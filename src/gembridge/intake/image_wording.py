@@ -21,8 +21,8 @@ class Wording:
     compare_several: str
     sending: str
     fetching: str
-    # In place of `risk_of`, which is in English: for Google, for a private provider, and for any other.
-    recipient_risks: tuple[str, str, str] | None = None
+    # In place of `risk_of`, which is in English: for Google, a private provider, any other, and Vertex AI.
+    recipient_risks: tuple[str, str, str, str] | None = None
     risks: str
     # In place of `Estimate.sentence`: for a known price, and for an unknown one.
     costs: tuple[str, str] | None = None
@@ -40,8 +40,8 @@ class Wording:
         images: list[JsonObject] = [{"source": source.shown, "kind": source.kind} for source in sources]
         for index, pieces in loaded.items():
             images[index] |= {"mime_type": pieces[0].mime_type, "bytes": sum(len(piece.data) for piece in pieces)}
-        sending = self.sending.format(", ".join(source.shown for source in sources), recipient(to))
-        which = 0 if to is None else 1 if settings.config.is_private(to.provider) else 2
+        sending = self.sending.format(", ".join(source.shown for source in sources), recipient(settings, to))
+        which = (3 if settings.vertex else 0) if to is None else 1 if settings.config.is_private(to.provider) else 2
         risk = self.recipient_risks[which] if self.recipient_risks else risk_of(settings, to)
         text = " ".join([sending, *([self.fetching] if len(loaded) < len(sources) else []), risk, self.risks])
         plan: JsonObject = {"images": images, "requests": 1}
@@ -70,6 +70,7 @@ WORDING: dict[Language, Wording] = {
             "使用免费密钥时，Google 可能用发送的内容训练模型，其工作人员也可能查看。",
             "该服务已标记为私有，但回答及其引文会交给发起调用的智能体。",
             "该服务器的运营者可以查看这些内容。",
+            "Google Cloud 将按该账号的条款计费。",
         ),
         costs=("预计费用约 {}。", "费用未知。"),
         risks="位置等元数据会被去除，但图片画面中的敏感信息无法筛查。同意后，这些来源在一小时内不再询问。",

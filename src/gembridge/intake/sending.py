@@ -12,6 +12,7 @@ from gembridge.corpus.documents import Corpus
 from gembridge.corpus.texts import Stored
 from gembridge.models.destination import Destination
 from gembridge.models.registry import default_profile
+from gembridge.settings import Settings
 from gembridge.sources.documents import Document, MediaDocument, TextDocument
 from gembridge.sources.locate.resolve import Source
 from gembridge.sources.locate.roots import printable
@@ -76,10 +77,10 @@ class Sending:
     sources: Sequence[Source] = ()
     subjects: Sequence[Subject] = ()
     files: FilesRead = field(default_factory=FilesRead)
-    # Where it would go, if not to Google. Consent for one place does not cover another.
+    # Where it would go, if not to the Gemini API. Consent for one place does not cover another.
     to: str = ""
 
 
-def place_of(destination: Destination | None) -> str:
+def place_of(settings: Settings, destination: Destination | None) -> str:
     """For `Sending.to`."""
-    return destination.address if destination else ""
+    return destination.address if destination else settings.vertex

@@ -10,6 +10,8 @@ from gembridge.settings.config import Config, Price
 from gembridge.settings.variables import is_loopback
 
 FLEX_SHARE = 0.5
+# Vertex AI charges this much outside its global endpoint, which genai-prices leaves out.
+REGIONAL_SURCHARGE = 1.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +60,13 @@ class Tariff:
         return self.usd(Usage(tokens_in=1, tokens_out=1), at) is not None
 
 
-def gemini_tariff(config: Config, model_id: str, serving: str) -> Tariff:
+def gemini_tariff(config: Config, model_id: str, serving: str, *, on_vertex: bool = False) -> Tariff:
     """For a paid key. `serving` is the model that really answers for that id."""
     override = config.prices.get(model_id) or config.prices.get(serving)
-    return Tariff(model=serving, override=override, provider_id="google")
+    is_regional = on_vertex and config.vertex and config.vertex.location != "global"
+    return Tariff(
+        model=serving, override=override, provider_id="google", surcharge=REGIONAL_SURCHARGE if is_regional else 1
+    )
 
 
 def tariff_at(config: Config, destination: Destination) -> Tariff | None:

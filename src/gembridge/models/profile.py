@@ -19,6 +19,11 @@ class MediaRules:
     most_videos: int
     # Media beyond this is uploaded first.
     inline_bytes: int
+    # If not, `inline_bytes` is all that a request can hold.
+    uploads: bool = True
+
+    def takes(self, media_bytes: int) -> bool:
+        return self.uploads or media_bytes <= self.inline_bytes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from gembridge.models.destination import Destination
-from gembridge.models.gemini.profile import GEMINI
+from gembridge.models.gemini.profile import GEMINI, VERTEX
 from gembridge.models.profile import MediaRules, Profile
 from gembridge.models.provider import Provider
 from gembridge.models.table import ModelTable
@@ -25,8 +25,10 @@ def default_models(config: Config) -> ModelTable:
     return ModelTable(config, "gembridge.models.gemini")
 
 
-def profile_of(destination: Destination | None) -> Profile:
-    return Profile(media=_CHAT_MEDIA, open=partial(_open, destination)) if destination else GEMINI
+def profile_of(destination: Destination | None, *, on_vertex: bool = False) -> Profile:
+    if destination:
+        return Profile(media=_CHAT_MEDIA, open=partial(_open, destination))
+    return VERTEX if on_vertex else GEMINI
 
 
 def _open(destination: Destination, settings: Settings) -> Provider:

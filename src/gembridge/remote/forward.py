@@ -23,6 +23,7 @@ from gembridge.intake.consent import (
     ANY_SERVER_NOTICE,
     PRIVATE_NOTICE,
     TRAINING_NOTICE,
+    VERTEX_NOTICE,
     Notice,
     ask_for_consent,
     is_asked,
@@ -57,12 +58,15 @@ class _Onward:
     to_google: bool = True
     others: tuple[str, ...] = ()
     is_private: bool = False
+    only_vertex: bool = False
 
     @classmethod
     def of(cls, limits: Limits, model: str | None, *, is_private: bool = False) -> "_Onward":
         names = [provider_of(model)] if model else limits.chain
         names = [name for name in names if not is_private or name in (limits.private or ())]
         others = (f"{name} at {limits.providers.get(name, 'no known address')}" for name in names if name)
+        if limits.vertex and None in names:
+            return cls(False, tuple(map(short_line, (limits.vertex, *others))), only_vertex=len(names) == 1)
         return cls(None in names, tuple(map(short_line, others)), is_private)
 
     @property
@@ -71,6 +75,8 @@ class _Onward:
 
     @property
     def risk(self) -> str:
+        if self.only_vertex:
+            return VERTEX_NOTICE
         return PRIVATE_NOTICE if self.is_private else TRAINING_NOTICE if self.to_google else ANY_SERVER_NOTICE
 
     @property

@@ -71,8 +71,9 @@ class Chooser:
 
     async def _find(self, name: str) -> Routing | GembridgeError:
         if name not in self._found:
+            on_google = replace(self._wanted, vertex=self._settings.vertex)
             try:
-                self._found[name] = self._wanted if name == _GEMINI else self._to(await self._describe(name))
+                self._found[name] = on_google if name == _GEMINI else self._to(await self._describe(name))
             except GembridgeError as error:
                 self._found[name] = error
         return self._found[name]
@@ -108,10 +109,13 @@ def candidates(settings: Settings, wanted: Routing) -> list[str]:
     if wanted.private and not (ids := [one for one in ids if config.is_private(provider_of(one))]):
         raise not_private(wanted)
     names = list(dict.fromkeys(one if provider_of(one) else _GEMINI for one in ids))
-    return [name for name in names if name != _GEMINI or settings.keys] or names
+    return [name for name in names if name != _GEMINI or settings.keys or settings.vertex] or names
 
 
 def require_provider(settings: Settings, wanted: Routing) -> None:
     """Refuse, before any input is read, a call that no provider may serve."""
     if candidates(settings, wanted) == [_GEMINI]:
-        settings.require_keys()
+        if settings.vertex:
+            settings.vertex_key()
+        else:
+            settings.require_keys()

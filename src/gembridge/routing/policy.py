@@ -173,7 +173,7 @@ def is_cooldown(hold: Hold) -> bool:
 def hold_for(failure: Failure, slot: Slot, now: float, window_seconds: float) -> Hold | None:
     policy = POLICIES[failure.kind]
     project, model = slot.pool
-    if slot.destination and policy.seconds:
+    if (slot.destination and policy.seconds) or (slot.vertex and policy.scope in ("key", "project")):
         return None
     if failure.kind is FailureKind.DAILY_QUOTA:
         until = _daily_reset(failure, now)
@@ -192,6 +192,8 @@ def hold_for(failure: Failure, slot: Slot, now: float, window_seconds: float) ->
 
 
 def describe(failure: Failure, slot: Slot, now: float) -> str:
+    if slot.vertex:
+        return f"{slot.model.id} on {slot.vertex}: {failure.message}"
     if failure.kind is FailureKind.DAILY_QUOTA:
         return f"{slot.model.id} has no quota on key {slot.key_id} until {days.iso(_daily_reset(failure, now))}."
     if failure.kind is FailureKind.NOT_ON_TIER:

@@ -3,10 +3,14 @@
 from dataclasses import replace
 
 from gembridge.models.failures import Failure, FailureKind
+from gembridge.models.messages import Request
+from gembridge.models.profile import MediaRules
 from gembridge.progress import duration
 from gembridge.routing.ledger import Reservation
-from gembridge.routing.policy import RequestFailed
+from gembridge.routing.policy import RequestFailed, TooLarge
 from gembridge.routing.slots import Slot
+from gembridge.routing.vertex_errors import failed_at_vertex
+from gembridge.settings.config import MIB
 
 
 def as_too_large(failure: Failure, reservation: Reservation, earlier_refusals: int) -> Failure:
@@ -33,5 +37,17 @@ def not_waiting(seconds: float, model: str) -> RequestFailed:
 
 def out_of_tries(failure: Failure, what: str, slot: Slot) -> RequestFailed:
     is_full = slot.flex and failure.kind in (FailureKind.OVERLOADED, FailureKind.THROTTLED)
+    if slot.vertex and not is_full:
+        return failed_at_vertex(failure, f"{slot.model.id} on {slot.vertex}")
     fix = "The flex tier is full. Ask again later, or remove `service_tier: flex` and pay the standard price."
     return RequestFailed(failure.kind, what, fix=fix if is_full else "")
+
+
+def require_inline(request: Request, rules: MediaRules) -> None:
+    """Where nothing can be uploaded, a request with too much media is split as one with too many tokens is."""
+    if not rules.takes(size := sum(part.size for part in request.media)):
+        refusal = TooLarge(size, rules.inline_bytes, by_provider=False)
+        refusal.message = (
+            f"The request has {size / MIB:,.0f} MiB of media, and Vertex AI takes {rules.inline_bytes // MIB} MiB."
+        )
+        raise refusal

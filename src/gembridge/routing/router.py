@@ -1,10 +1,8 @@
 """Get one request answered: wait for a slot, send, settle, and try elsewhere as the failure's policy allows."""
 
-import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import anyio
 
@@ -12,7 +10,6 @@ from gembridge.models.destination import Destination
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Media, Reply, Request
 from gembridge.models.provider import Provider
-from gembridge.models.registry import profile_of
 from gembridge.models.table import MOST_CONTINUATIONS
 from gembridge.models.tokens import Tally
 from gembridge.progress import Progress, duration
@@ -24,8 +21,9 @@ from gembridge.routing.densities import Densities
 from gembridge.routing.exchange import exchange, timeout_for
 from gembridge.routing.ledger import Ledger, Reservation, Timing
 from gembridge.routing.parallel import ParallelLimit
-from gembridge.routing.policy import POLICIES, RequestFailed, TooLarge, describe, failed_at_server, jittered
-from gembridge.routing.refusals import as_too_large, not_waiting, out_of_tries
+from gembridge.routing.policy import RequestFailed, TooLarge
+from gembridge.routing.refusals import as_too_large, not_waiting, require_inline
+from gembridge.routing.retrying import Retrier, Tries
 from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, Wait
 from gembridge.routing.slots import Routing, Slot, Strength
@@ -34,8 +32,6 @@ from gembridge.settings import Settings
 from gembridge.store import people
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Store, Transaction
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,14 +44,6 @@ class RoutedReply:
 SaveReply = Callable[[Transaction, RoutedReply], None]
 
 
-@dataclass
-class _Tries:
-    failures: Counter[FailureKind] = field(default_factory=Counter)
-    avoiding: set[str] = field(default_factory=set)
-    # The count of a reply that may have been to a truncated prompt.
-    doubted: int | None = None
-
-
 class Router:
     def __init__(self, settings: Settings, store: Store, ledger: Ledger) -> None:
         self._densities = Densities()
@@ -66,17 +54,22 @@ class Router:
         self._clock = store.clock
         self._ledger = ledger
         self._attacher = Attacher(store, ledger)
+        self._retrier = Retrier(store.clock, self._window, ledger, self._attacher)
         self._parallel = ParallelLimit(store)
-        self._providers: dict[Destination | None, Provider] = {}
+        self._providers: dict[Destination | str, Provider] = {}
         self._loading = anyio.Lock()
         self._settled = anyio.Event()
 
-    async def provider(self, destination: Destination | None = None) -> Provider:
+    async def provider(self, routing: Routing) -> Provider:
+        place = routing.destination or routing.vertex
         async with self._loading:
-            if destination not in self._providers:
-                opened = await anyio.to_thread.run_sync(profile_of(destination).open, self._settings)
-                self._providers[destination] = opened
-        return self._providers[destination]
+            if place not in self._providers:
+                slots = self._ledger.slots(routing)
+                self._providers[place] = await anyio.to_thread.run_sync(slots[0].profile.open, self._settings)
+                # Or the prices would be loaded inside a reservation, which every other writer waits for.
+                for tariff in {slot.tariff for slot in slots if slot.tariff}:
+                    await anyio.to_thread.run_sync(tariff.is_known, self._clock.time())
+        return self._providers[place]
 
     async def close(self) -> None:
         for provider in self._providers.values():
@@ -100,6 +93,7 @@ class Router:
 
         The models in `avoiding` are used only if no other of their strength has room.
         """
+        require_inline(request, self._ledger.slots(context.routing)[0].profile.media)
         purpose = replace(purpose, bytes=request.size)
 
         def save_if_whole(tx: Transaction, routed: RoutedReply) -> None:
@@ -125,7 +119,7 @@ class Router:
 
     async def measure(self, media: Media, purpose: Purpose, context: RequestContext) -> int:
         """Have the provider count a file's tokens. The call is free, but it sends the file."""
-        provider, tries = await self.provider(context.routing.destination), _Tries()
+        provider, tries = await self.provider(context.routing), Tries()
         while True:
             await self._store.read(context.fence)
             budget = await self._store.read(self.budget, context.routing)
@@ -133,13 +127,13 @@ class Router:
             if slot is None:
                 raise exhaustion(Exhausted(budget.slot_states, budget.now), context.routing)
             if (attachments := await self._attacher.ready(slot, [media])) is None:
-                await self._upload(slot, [media], purpose, context, tries)
+                await self._retrier.upload(provider, slot, [media], purpose, context, tries)
                 continue
             try:
                 tokens = await provider.count_tokens(slot.key, slot.model, media, attachments)
             except Failure as failure:
                 await self._store.write(self._ledger.record_free_call, purpose, slot, failure)
-                await self._after_failure(failure, slot, [media], context, tries, free=True)
+                await self._retrier.after_failure(failure, slot, [media], context, tries, free=True)
             else:
                 await self._store.write(self._ledger.record_free_call, purpose, slot, None)
                 return tokens
@@ -154,14 +148,14 @@ class Router:
         avoiding: Collection[str],
     ) -> tuple[RoutedReply, Slot]:
         # Load the SDK before reserving. It is slow enough to push the request into a later minute than was reserved.
-        provider, tries = await self.provider(routing.destination), _Tries(avoiding=set(avoiding))
+        provider, tries = await self.provider(routing), Tries(avoiding=set(avoiding))
         while True:
             async with self._parallel.admitted(context, purpose.request_id):
                 reservation = await self.reserve(request, purpose, context, routing, tries.avoiding)
                 slot = reservation.slot
                 if (attachments := await self._attacher.ready(slot, request.media)) is None:
                     await self._store.write(self._ledger.release, reservation)
-                    await self._upload(slot, request.media, purpose, context, tries)
+                    await self._retrier.upload(provider, slot, request.media, purpose, context, tries)
                     continue
                 timeout = timeout_for(routing, self._settings.config, flex=slot.flex)
                 try:
@@ -190,7 +184,7 @@ class Router:
                 context.most_tokens = outcome.most_tokens or context.most_tokens
                 limit = outcome.most_tokens or outcome.limits.get("tpm")
                 raise TooLarge(reservation.tokens, limit, by_provider=True, to=slot.destination)
-            await self._after_failure(outcome, slot, request.media, context, tries)
+            await self._retrier.after_failure(outcome, slot, request.media, context, tries)
 
     async def reserve(
         self,
@@ -269,44 +263,3 @@ class Router:
         # A server that refuses a prompt as too large may say how large it was.
         if not request.continuation and (isinstance(outcome, Reply) or routing.destination):
             self._densities.learn(tx, routing, request.tally, outcome.tokens_in)
-
-    async def _upload(
-        self, slot: Slot, media: list[Media], purpose: Purpose, context: RequestContext, tries: _Tries
-    ) -> None:
-        await context.report(Progress("uploading", "Uploading media to Google"))
-        try:
-            await self._attacher.upload(await self.provider(slot.destination), slot, media, purpose)
-        except Failure as failure:
-            await self._after_failure(failure, slot, media, context, tries, free=True)
-
-    async def _after_failure(
-        self,
-        failure: Failure,
-        slot: Slot,
-        media: list[Media],
-        context: RequestContext,
-        tries: _Tries,
-        *,
-        free: bool = False,
-    ) -> None:
-        """Return when the request is worth another try."""
-        policy, what = POLICIES[failure.kind], describe(failure, slot, self._clock.time())
-        log.warning("%s (%s)", what, failure.kind.value)
-        tries.failures[failure.kind] += 1
-        # A failed upload or count may rule out no slot, and would then be tried for ever.
-        most = policy.tries or (len(self._ledger.slots(context.routing)) + 1 if free else None)
-        is_last = most and tries.failures[failure.kind] >= most
-        if slot.destination and (is_last or policy.seconds):
-            raise failed_at_server(failure, slot.model.id)
-        if is_last:
-            raise out_of_tries(failure, what, slot)
-        context.one_at_a_time |= failure.kind is FailureKind.CROWDED
-        if policy.scope == "file":
-            await self._attacher.forget(slot, media)
-        elif policy.seconds:
-            context.warnings[what] = None
-        elif policy.scope == "request" or free:
-            if failure.kind in (FailureKind.INTERNAL, FailureKind.TIMEOUT):
-                tries.avoiding.add(slot.model.id)
-            await context.report(Progress("retrying", what))
-            await self._clock.sleep(jittered(self._window / 60 * min(2 ** (tries.failures[failure.kind] - 1), 8)))

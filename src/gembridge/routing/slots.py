@@ -1,11 +1,11 @@
 """The keys and models that a request may use, in order of preference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
 from gembridge.errors import UsageError
-from gembridge.models.destination import Destination, limits_of
+from gembridge.models.destination import UNLIMITED, Destination, limits_of
 from gembridge.models.prices import Tariff, gemini_tariff, tariff_at
 from gembridge.models.profile import Profile
 from gembridge.models.registry import default_models, default_profile, profile_of
@@ -46,13 +46,15 @@ class Routing:
     private: bool = False
     # The one model of another provider that the job was planned for. None is Gemini.
     destination: Destination | None = None
+    # With no `destination`: where on Vertex AI the job was planned for, as in `Settings.vertex`.
+    vertex: str = ""
     # What the answer should say about how that was chosen.
     warnings: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         """Of what answers, for messages."""
-        return self.destination.id if self.destination else "Gemini"
+        return self.destination.id if self.destination else "Vertex AI" if self.vertex else "Gemini"
 
     @property
     def weakest(self) -> Strength:
@@ -73,6 +75,8 @@ class Slot:
     limits: Limits
     # None is Gemini.
     destination: Destination | None = None
+    # As in `Routing`.
+    vertex: str = ""
     # None if it costs nothing.
     tariff: Tariff | None = None
     # Whether to ask for the flex tier.
@@ -101,6 +105,8 @@ def slots_for(settings: Settings, routing: Routing) -> list[Slot]:
         for strength, ids in zip(Strength, tiers[: routing.weakest + 1], strict=False):
             for model_id in ids:
                 models.setdefault(table.serving(model_id), strength)
+    if routing.vertex:
+        return [_slot_on_vertex(settings, routing.vertex, *model) for model in models.items()]
     keys = [(key, *project_of(settings, key)) for key in settings.keys or (ApiKey(""),)]
     return [
         Slot(
@@ -159,6 +165,25 @@ def _slot_at(settings: Settings, destination: Destination) -> Slot:
         limits=limits_of(destination.id, config),
         destination=destination,
         tariff=tariff_at(config, destination),
+    )
+
+
+def _slot_on_vertex(settings: Settings, planned_for: str, model_id: str, strength: Strength) -> Slot:
+    config, table = settings.config, default_models(settings.config)
+    if planned_for != settings.vertex:
+        message = f"This job was planned for {planned_for}, and config.yaml no longer has that."
+        raise UsageError("bad_config", message, "Ask again; finished chunks are cached.")
+    return Slot(
+        profile=profile_of(None, on_vertex=True),
+        key=ApiKey(""),
+        key_id="vertex",
+        pool=(planned_for, table.serving(model_id)),
+        model=table.model(model_id),
+        strength=strength,
+        limits=replace(table.limits(model_id, "paid"), rpd=UNLIMITED),
+        vertex=planned_for,
+        tariff=gemini_tariff(config, model_id, table.serving(model_id), on_vertex=True),
+        flex=config.service_tier == "flex",
     )
 
 

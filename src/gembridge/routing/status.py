@@ -41,7 +41,7 @@ class QuotaRow:
 
 @dataclass(frozen=True, kw_only=True)
 class ProviderRow:
-    """A model of the chain that is not Gemini's."""
+    """A model of the chain that is not asked through the Gemini API."""
 
     model: str
     base_url: str
@@ -76,11 +76,11 @@ class QuotaStatus:
 
 
 def quota_status(tx: Transaction, ledger: Ledger, settings: Settings) -> QuotaStatus:
-    states = ledger.slot_states(tx, Routing(overflow="lite+gemma")) if settings.keys else []
+    states = ledger.slot_states(tx, Routing(overflow="lite+gemma")) if settings.keys and not settings.vertex else []
     waits = {state.slot: _waits(tx, state) for state in states}
     usable = (s for s in states if s.left_today and s.slot.strength is Strength.CHAIN)
     best = min(usable, key=lambda state: max(waits[state.slot].values()), default=None)
-    chain, providers = settings.config.chain, _providers(tx, settings)
+    chain, providers = settings.config.chain, [*_on_vertex(tx, ledger, settings), *_providers(tx, settings)]
     # A job goes to the first provider of the chain that has quota.
     open_ids = {row.model for row in providers if row.rpd_left != 0}
     first = next((one for one in chain if one in open_ids or (best and not provider_of(one))), None)
@@ -116,6 +116,19 @@ def _spending(tx: Transaction) -> list[SpendingRow]:
         for model, bill in bills.by_model(tx, start, end, people.current() or None).items():
             rows.append(SpendingRow(day=days.day_of(start), model=model, **vars(bill)))
     return rows
+
+
+def _on_vertex(tx: Transaction, ledger: Ledger, settings: Settings) -> list[ProviderRow]:
+    return [
+        ProviderRow(
+            model=state.slot.model.id,
+            base_url=settings.vertex,
+            private=False,
+            requests_today=state.today.requests,
+            rpd_left=0 if state.hold else None,
+        )
+        for state in (ledger.slot_states(tx, Routing(vertex=settings.vertex)) if settings.vertex else ())
+    ]
 
 
 def _providers(tx: Transaction, settings: Settings) -> list[ProviderRow]:

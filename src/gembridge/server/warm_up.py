@@ -20,7 +20,7 @@ _MODULES = ("sqlalchemy", "gembridge.jobs.board", "gembridge.routing.router", "g
 async def warm_up(services: Services) -> None:
     """Nothing is sent. A server that could not ask Gemini itself stays as small as it started."""
     settings = services.settings
-    if not settings.keys or settings.gateway_url:
+    if not (settings.keys or settings.vertex) or settings.gateway_url:
         return
     await anyio.sleep(_PAUSE_SECONDS)
     for name in _MODULES:
@@ -31,13 +31,14 @@ async def warm_up(services: Services) -> None:
     from gembridge.routing.slots import Routing
 
     Screener.from_settings(settings).mask_text("The rules are compiled as they are first used.")
+    routing = Routing(vertex=settings.vertex)
     try:
-        await services.router.provider()
+        await services.router.provider(routing)
         if rehearse := default_profile().rehearse:
             await rehearse(settings)
         # A fleet's database is not connected to until there is work for it.
         if services.store.is_local:
-            await services.store.read(services.router.budget, Routing())
+            await services.store.read(services.router.budget, routing)
             await services.prune_if_due()
     except (GembridgeError, Failure) as error:
         log.info("The first call will meet this too: %s", error.message)

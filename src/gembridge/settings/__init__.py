@@ -23,6 +23,7 @@ from gembridge.settings.variables import (
     read_proxies,
     read_vision,
 )
+from gembridge.settings.vertex import VERTEX_KEY
 
 GOOGLE = "https://generativelanguage.googleapis.com"
 # Not `urlsplit`, which refuses a bracket in a password, and finds none where a proxy's scheme is left out.
@@ -45,7 +46,7 @@ class Settings:
     config: Config
     keys: tuple[ApiKey, ...]
     keys_file: Path | None
-    # By provider, for those of config.yaml whose `api_key_env` is set.
+    # By provider, for those of config.yaml whose `api_key_env` is set. Vertex AI's is under `VERTEX_KEY`.
     provider_keys: Mapping[str, ApiKey]
     base_url: str
     token: str | None = field(repr=False)
@@ -70,6 +71,11 @@ class Settings:
     def gateway_url(self) -> str | None:
         """The shared gateway that analyses are handed to."""
         return None if self.config.backend == "direct" else self.config.server_url
+
+    @property
+    def vertex(self) -> str:
+        """Where on Vertex AI Gemini's models are asked. Empty for the Gemini API."""
+        return self.config.vertex.shown if self.config.vertex else ""
 
     def as_gateway(self) -> "Settings":
         """A server for other machines answers for itself, even where this home's other commands are its clients."""
@@ -105,7 +111,7 @@ class Settings:
 
     def lacks_key(self, model: str | None = None) -> bool:
         """Whether only Gemini could answer, and there is no key for it."""
-        return not (self.keys or any(map(provider_of, [model] if model else self.config.chain)))
+        return not (self.keys or self.vertex or any(map(provider_of, [model] if model else self.config.chain)))
 
     def require_keys(self) -> None:
         """For Gemini."""
@@ -119,14 +125,22 @@ class Settings:
 
     def provider_key(self, provider: str) -> ApiKey:
         """Empty for a provider that needs none."""
-        key, configured = self.provider_keys.get(provider), self.config.providers.get(provider)
-        if not (configured and configured.api_key_env):
+        configured = self.config.providers.get(provider)
+        return self._key_in(configured.api_key_env if configured else None, provider, f"the provider {provider}")
+
+    def vertex_key(self) -> ApiKey:
+        """Empty unless it is in express mode."""
+        return self._key_in(self.config.vertex.api_key_env if self.config.vertex else None, VERTEX_KEY, "Vertex AI")
+
+    def _key_in(self, variable: str | None, provider: str, whose: str) -> ApiKey:
+        if not variable:
             return ApiKey("")
+        key = self.provider_keys.get(provider)
         if not (key and key.secret.isascii() and key.secret.isprintable()):
             problem = "holds characters that no key has" if key else "is not set"
-            message = f"{configured.api_key_env}, the key of the provider {provider}, {problem}."
+            message = f"{variable}, the key of {whose}, {problem}."
             fix = f"Set it in the environment, or in {self.home / '.env'}."
-            raise UsageError("no_api_key", message, fix, provider=provider)
+            raise UsageError("no_api_key", message, fix, provider=provider.removesuffix(":"))
         return key
 
 
@@ -157,6 +171,8 @@ def load_settings(
     overrides |= {key: value for key, value in flags.items() if value is not None}
     config = _read_config(home / "config.yaml", overrides)
     key_variables = {name: one.api_key_env for name, one in config.providers.items() if one.api_key_env}
+    if config.vertex and config.vertex.api_key_env:
+        key_variables[VERTEX_KEY] = config.vertex.api_key_env
     provider_key_variables.update(map(str.upper, key_variables.values()))
     return Settings(
         home=home,

@@ -1,13 +1,12 @@
 """What `config.yaml` may hold."""
 
-import os
 import re
-from difflib import get_close_matches
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gembridge.settings.sections import AbsolutePath, BaseUrl, ConfigSection, KeyVariable
+from gembridge.settings.vertex import VertexConfig
 
 Tier: TypeAlias = Literal["free", "paid"]
 Approval: TypeAlias = Literal["read_only", "edit", "all"]
@@ -29,27 +28,6 @@ def _amount(given: object) -> object:
     if isinstance(given, bool):
         raise ValueError("give a number of dollars, or leave it out")
     return given.strip().removeprefix("$") if isinstance(given, str) else given
-
-
-def _absolute(path: Path) -> Path:
-    expanded = Path(os.path.expanduser(path))
-    if not expanded.is_absolute():
-        raise ValueError("write the whole path, or start it with ~")
-    return expanded
-
-
-class ConfigSection(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for key in given.keys() - cls.model_fields.keys():
-            nearest = get_close_matches(str(key), cls.model_fields, n=1, cutoff=0)[0]
-            raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
-        return {key: value for key, value in given.items() if value is not None}
 
 
 class LimitOverride(ConfigSection):
@@ -92,24 +70,6 @@ class Project(ConfigSection):
     tier: Tier | None = None
 
 
-def _base_url(written: str) -> str:
-    url = urlsplit(written := written.strip().rstrip("/").removesuffix("/chat/completions"))
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"[^!-~]", written):
-        raise ValueError("write a whole address, such as http://127.0.0.1:8080/v1")
-    if re.search("[?#]", written) or "@" in url.netloc:
-        raise ValueError("it may hold no password and no query; name a key's variable in api_key_env")
-    return written
-
-
-def _key_variable(name: str) -> str:
-    # Not repeated in the message, since it may be the key itself.
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name) or (len(name) > 30 and not name.isupper()):
-        raise ValueError("give the name of the variable that holds the key, not the key")
-    if re.fullmatch(r"(GEMINI|GOOGLE)_API_KEY\w*|GEMINI_MCP_\w+|GEMBRIDGE_DATABASE_URL", name.upper()):
-        raise ValueError(f"{name} is never sent to another provider; give this one a variable of its own")
-    return name
-
-
 def _provider_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}", name) or name.lower() in ("gemini", "models"):
         raise ValueError("a provider's name has letters, digits and dashes, and is not `gemini` or `models`")
@@ -119,9 +79,9 @@ def _provider_name(name: str) -> str:
 class ProviderConfig(ConfigSection):
     """A server other than Google's."""
 
-    base_url: Annotated[str, AfterValidator(_base_url)]
+    base_url: BaseUrl
     api: Literal["openai", "ollama"] | None = None
-    api_key_env: Annotated[str, AfterValidator(_key_variable)] | None = None
+    api_key_env: KeyVariable | None = None
     context_tokens: Annotated[int, Field(ge=2048, le=100_000_000)] | None = None
     parallel: Annotated[int, Field(ge=1, le=256)] | None = None
     private: bool = False
@@ -201,6 +161,7 @@ class Config(ConfigSection):
         "gemini-3.6-flash",
     )
     providers: dict[Annotated[str, AfterValidator(_provider_name)], ProviderConfig] = Field(default_factory=dict)
+    vertex: VertexConfig | None = None
     overflow_models: OverflowModels = Field(default_factory=OverflowModels)
     limits: dict[str, LimitOverride] = Field(default_factory=dict)
     models: dict[str, ModelOverride] = Field(default_factory=dict)
@@ -212,7 +173,7 @@ class Config(ConfigSection):
     window_seconds: Positive = 60
     silence_timeout_seconds: Positive = 300
     request_timeout_seconds: Positive | None = None
-    roots: tuple[Annotated[Path, AfterValidator(_absolute)], ...] = ()
+    roots: tuple[AbsolutePath, ...] = ()
     exclude: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
     private: Annotated[
         tuple[Annotated[str, Field(pattern=r"^[^\x00\n]*[^\s\x00][^\x00\n]*$", max_length=1000)], ...],
@@ -237,6 +198,9 @@ class Config(ConfigSection):
     @model_validator(mode="before")
     @classmethod
     def _off_is_a_word(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("vertex", {}) is None:
+            # Or a half-written section would send the input to a Gemini key.
+            given = {**given, "vertex": {}}
         # YAML reads a bare `off` as false.
         return {**given, "consent": "off"} if isinstance(given, dict) and given.get("consent") is False else given
 
@@ -246,6 +210,8 @@ class Config(ConfigSection):
             raise ValueError(f"chain: {problem}")
         for problem in filter(None, map(self.problem_with_model, self.prices)):
             raise ValueError(f"prices: {problem}")
+        if self.vertex and self.service_tier == "flex" and self.vertex.location != "global":
+            raise ValueError("service_tier: Vertex AI has flex only in the location `global`")
         return self
 
     def problem_with_model(self, model_id: str) -> str | None:

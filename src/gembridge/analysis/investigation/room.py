@@ -67,7 +67,8 @@ def is_allowed(parts: Sequence[MediaPart], rules: MediaRules) -> bool:
     """Whether one request may hold them, whatever their tokens."""
     pages = sum(part.pages[1] - part.pages[0] + 1 for part in parts if part.pages)
     videos = sum(part.media.mime_type.startswith("video/") for part in parts)
-    return pages <= rules.most_pdf_pages and videos <= rules.most_videos
+    size = sum(part.media.size for part in parts)
+    return pages <= rules.most_pdf_pages and videos <= rules.most_videos and rules.takes(size)
 
 
 def by_file(parts: Sequence[MediaPart]) -> Iterator[list[MediaPart]]:

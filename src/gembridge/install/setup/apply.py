@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from anyio import to_thread
 
 from gembridge.errors import GembridgeError, UsageError
+from gembridge.install.check_vertex import vertex_problem
 from gembridge.install.clients.entry import ClientEntry
 from gembridge.install.clients.known import KnownClient
 from gembridge.install.clients.register import ClientFailed, ClientWritten, register
@@ -127,7 +128,9 @@ async def set_up(settings: Settings, choices: SetupChoices, on_step: Callable[[s
         await to_thread.run_sync(_deploy, outcome, target, on_step)
     forwarding = outcome.settings.gateway_url
     outcome.error = await _gateway_problem(outcome, offline=choices.offline) if forwarding else _key_problem(outcome)
-    if (error := outcome.error) and error.code == "no_api_key" and not forwarding:
+    if outcome.settings.vertex and not forwarding:
+        outcome.error = None if choices.offline else await vertex_problem(settings)
+    elif (error := outcome.error) and error.code == "no_api_key" and not forwarding:
         outcome.error = UsageError(error.code, error.message, error.fix + offer_of(await find_local_models(settings)))
     if outcome.deploy_error:
         return outcome

@@ -29,7 +29,8 @@ def failure_json(error: GembridgeError) -> JsonObject:
 
 
 def may_use_google(settings: Settings) -> bool:
-    return bool(settings.keys or settings.gateway_url) or settings.lacks_key()
+    """Through the Gemini API."""
+    return bool((settings.keys and not settings.vertex) or settings.gateway_url) or settings.lacks_key()
 
 
 def paste_block(outcome: SetupResult) -> str:

@@ -1,5 +1,7 @@
 """Gemini's tariffs and limits. It needs no SDK."""
 
+from dataclasses import replace
+
 from gembridge.models.profile import MediaRules, Profile
 from gembridge.models.provider import Provider
 from gembridge.settings import Settings
@@ -12,6 +14,12 @@ def _open(settings: Settings) -> Provider:
     from gembridge.models.gemini.provider import GeminiProvider
 
     return GeminiProvider(settings)
+
+
+def _open_vertex(settings: Settings) -> Provider:
+    from gembridge.models.gemini.vertex import VertexProvider
+
+    return VertexProvider(settings)
 
 
 async def _rehearse(settings: Settings) -> None:
@@ -34,3 +42,4 @@ GEMINI = Profile(
     open=_open,
     rehearse=_rehearse,
 )
+VERTEX = replace(GEMINI, media=replace(GEMINI.media, uploads=False), open=_open_vertex)

@@ -46,13 +46,18 @@ _on_sent: ContextVar[Callable[[], None] | None] = ContextVar("on_sent", default=
 class GeminiProvider:
     """A `Provider` for the Gemini API."""
 
-    def __init__(self, settings: Settings, transport: httpx2.AsyncBaseTransport | None = None) -> None:
+    name = "the Gemini API"
+
+    def __init__(
+        self, settings: Settings, transport: httpx2.AsyncBaseTransport | None = None, *, base_url: str = ""
+    ) -> None:
         self._settings = settings
+        self._base_url = base_url or settings.base_url
         self._tls = _tls_context()
         try:
             transport = transport or httpx2.AsyncHTTPTransport(
                 verify=self._tls,
-                proxy=settings.proxies.for_url(settings.base_url),
+                proxy=settings.proxies.for_url(self._base_url),
                 # Drop idle connections early. A request lost on one that Google has closed would count as spent.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4),
             )
@@ -79,6 +84,8 @@ class GeminiProvider:
         on_sent: Callable[[], None],
     ) -> Reply:
         config = _config(model, request)
+        if request.flex:
+            self._ask_for_flex(config)
         contents = [
             types.Content(role=turn.role, parts=[_part(part, attachments) for part in turn.parts])
             for turn in request.turns
@@ -87,7 +94,7 @@ class GeminiProvider:
         watching = _on_sent.set(on_sent)
         try:
             with self._failures(key, timeout) as scope:
-                models = self._client(key).models
+                models = (await self._client(key)).models
                 events = await models.generate_content_stream(model=model.id, contents=contents, config=config)
                 async with aclosing(events):
                     async for event in events:
@@ -104,14 +111,16 @@ class GeminiProvider:
 
     async def count_tokens(self, key: ApiKey, model: Model, media: Media, attachments: Attachments) -> int:
         with self._failures(key, Timeout(FREE_CALL_SECONDS, total=True)):
-            counted = await self._client(key).models.count_tokens(model=model.id, contents=_part(media, attachments))
+            counted = await (await self._client(key)).models.count_tokens(
+                model=model.id, contents=_part(media, attachments)
+            )
             if (count := token_count(counted.total_tokens)) is None:
                 raise _foreign_reply()
             return count
 
     async def upload(self, key: ApiKey, data: bytes, mime_type: str) -> UploadedFile:
         with self._failures(key, Timeout(UPLOAD_SECONDS, total=True)):
-            files = self._client(key).files
+            files = (await self._client(key)).files
             file = await files.upload(file=io.BytesIO(data), config=types.UploadFileConfig(mime_type=mime_type))
             while file.state == types.FileState.PROCESSING:
                 await anyio.sleep(min(self._settings.config.window_seconds / 60, 1))
@@ -128,7 +137,7 @@ class GeminiProvider:
     async def list_models(self, key: ApiKey) -> list[str]:
         try:
             with self._failures(key, Timeout(CONNECT_SECONDS, total=True)):
-                pages = await self._client(key).models.list(config={"page_size": 1000})
+                pages = await (await self._client(key)).models.list(config={"page_size": 1000})
                 return [short_line(model.name).removeprefix("models/") async for model in pages]
         except Failure as failure:
             # No model was named, so this refusal is about the key.
@@ -136,21 +145,35 @@ class GeminiProvider:
                 failure.kind = FailureKind.BAD_KEY
             raise
 
-    def _client(self, key: ApiKey) -> Any:
+    async def _client(self, key: ApiKey) -> Any:
         if not (key.secret.isascii() and key.secret.isprintable()):
             raise Failure(FailureKind.BAD_KEY, "The key holds characters that no API key has.")
         if key not in self._clients:
-            options = types.HttpOptions(
-                base_url=self._settings.base_url,
-                api_version="v1beta",
-                retry_options=types.HttpRetryOptions(attempts=1),
-                httpx_async_client=self._http,
-                # Unused, but the SDK would otherwise load the certificates again and parse the proxy variables.
-                httpx_client=httpx2.Client(transport=httpx2.BaseTransport()),
-                async_client_args={"ssl": self._tls},
-            )
+            options = self._options("v1beta")
             self._clients[key] = genai.Client(api_key=key.secret, vertexai=False, http_options=options)
         return self._clients[key].aio
+
+    def _options(self, api_version: str) -> types.HttpOptions:
+        return types.HttpOptions(
+            base_url=self._base_url,
+            api_version=api_version,
+            retry_options=types.HttpRetryOptions(attempts=1),
+            httpx_async_client=self._http,
+            # Unused, but the SDK would otherwise load the certificates again and parse the proxy variables.
+            httpx_client=httpx2.Client(transport=httpx2.BaseTransport()),
+            async_client_args={"ssl": self._tls},
+        )
+
+    def _ask_for_flex(self, config: types.GenerateContentConfig) -> None:
+        config.service_tier = types.ServiceTier.FLEX
+
+    def _secrets(self, key: ApiKey) -> tuple[str, ...]:
+        # The key may be one that is only being checked, and so is not among the settings' own.
+        return replace(self._settings, keys=(key, *self._settings.keys)).secrets
+
+    def _judged(self, failure: Failure) -> Failure:
+        """For a service whose errors mean something else."""
+        return failure
 
     @contextmanager
     def _failures(self, key: ApiKey, timeout: Timeout) -> Iterator[anyio.CancelScope]:
@@ -158,12 +181,14 @@ class GeminiProvider:
             with anyio.fail_after(timeout.seconds) as scope:
                 yield scope
             return
+        except Failure as own:
+            failure = own
         except errors.APIError as error:
             # An error inside a stream has its status only in its body.
             failure = classify(error.code if isinstance(error.code, int) else 500, error.details)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol) as error:
             failure = Failure(
-                FailureKind.UNREACHABLE, f"Cannot connect to the Gemini API: {error or type(error).__name__}"
+                FailureKind.UNREACHABLE, f"Cannot connect to {self.name}: {error or type(error).__name__}"
             )
         except (TimeoutError, httpx2.TimeoutException):
             what = "No whole reply came within" if timeout.total else "Google was silent for"
@@ -173,10 +198,8 @@ class GeminiProvider:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             # How the SDK's parsing fails on a 200 that is not Google's.
             failure = _foreign_reply()
-        # The key may be one that is only being checked, and so is not among the settings' own.
-        secrets = replace(self._settings, keys=(key, *self._settings.keys)).secrets
-        failure.message = short_line(scrub(failure.message, secrets))
-        raise failure from None
+        failure.message = short_line(scrub(failure.message, self._secrets(key)))
+        raise self._judged(failure) from None
 
 
 @cache
@@ -233,7 +256,6 @@ def _config(model: Model, request: Request) -> types.GenerateContentConfig:
         response_mime_type="application/json" if request.wants_json else None,
         response_json_schema=request.json_schema and supported(request.json_schema),
         continuation_token=request.continuation,
-        service_tier=types.ServiceTier.FLEX if request.flex else None,
         automatic_continuation=False,
         automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
     )

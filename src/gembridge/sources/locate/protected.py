@@ -71,6 +71,8 @@ def protected_places(settings: Settings, tools_files: Iterable[Path] = ()) -> di
     places = {settings.home: "holds gembridge's own settings and keys"}
     if settings.keys_file:
         places[settings.keys_file] = "holds gembridge's keys"
+    if settings.config.vertex and settings.config.vertex.credentials_file:
+        places[settings.config.vertex.credentials_file] = "holds the credentials for Vertex AI"
     for variable in ("CODEX_HOME", "CLAUDE_CONFIG_DIR"):
         if settings.environ.get(variable):
             places[Path(settings.environ[variable])] = _CLIENT
