@@ -157,7 +157,7 @@ async def test_a_failure_is_free_only_if_it_was_refused(paid, gemini, fault, bil
 
 
 @slow
-async def test_a_request_cut_off_by_the_end_of_its_process_still_counts(paid, gemini):
+async def test_a_request_in_flight_when_its_server_stops_still_counts(paid, gemini):
     paid.configure(max_daily_usd=0.05)
     gemini.cue(faults.silence(60))
     async with paid.connect() as agent:

@@ -55,7 +55,7 @@ class RemoteBackend(Backend):
         )
         if given.private or here.corpus.has_private:
             await self._forwarder().require_private_provider(given, here.corpus, caller)
-        return await self._with_gateways_quota(here)
+        return await self._with_gateways_quota(here, given)
 
     @asynccontextmanager
     async def _prepare(
@@ -70,7 +70,7 @@ class RemoteBackend(Backend):
 
             asking = await Asking.of(self.services, given, chosen=self._as_gemini(given, wait), is_estimate=True)
             planned = await ask.plan(asking, inputs, packed.corpus, caller)
-            return await self._with_gateways_quota(await preview_of(planned, caller))
+            return await self._with_gateways_quota(await preview_of(planned, caller), given)
 
         forwarder = self._forwarder()
         async with using_corpus(self.services):
@@ -88,7 +88,7 @@ class RemoteBackend(Backend):
         model = None if provider_of(given.model or "") else given.model
         return Routing(model=model, overflow=given.overflow, wait_for_reset=wait)
 
-    async def _with_gateways_quota(self, here: "Preview") -> "Preview":
+    async def _with_gateways_quota(self, here: "Preview", given: QuestionArguments) -> "Preview":
         quota = await self.quota()
         left = sum(row["rpd_left"] for row in quota["rows"] if not row["overflow_tier"])
         others = [row for row in quota.get("providers", ()) if row["rpd_left"] != 0]
@@ -101,7 +101,12 @@ class RemoteBackend(Backend):
             share = max(own["daily_requests"] - own["requests_today"], 0)
             left = share if others else min(left, share)
             forecast = replace(forecast, requests_left_today=left, fits_today=forecast.requests <= left)
-        return replace(here, forecast=forecast, warnings=(_ESTIMATED_HERE, *here.warnings))
+        tokens, is_private = forecast.most_tokens_sent or forecast.tokens, given.private or here.corpus.has_private
+        cost = await self._forwarder().gateway.estimate(forecast.requests, tokens, given.model, private=is_private)
+        # This machine's own prices and limits do not apply.
+        own_warnings = (one for one in here.warnings if one not in forecast.estimate.notes)
+        warnings = (_ESTIMATED_HERE, *cost.warnings, *own_warnings)
+        return replace(here, forecast=replace(forecast, estimate=cost), warnings=warnings)
 
     async def generate(self, given: Generate, caller: Caller, *, redactions: int = 0) -> str:
         return await self._forwarder().generate(given, caller, redactions=redactions)

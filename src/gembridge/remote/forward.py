@@ -6,8 +6,10 @@ from typing import TypeVar
 
 from anyio import to_thread
 
+from gembridge.analysis.media import media_tokens
 from gembridge.analysis.options import digest_of
 from gembridge.corpus.documents import Corpus, content_of
+from gembridge.corpus.texts import Stored
 from gembridge.corpus.weights import weights_of
 from gembridge.errors import UsageError
 from gembridge.intake import bundle
@@ -39,16 +41,20 @@ from gembridge.intake.reading import read_inputs
 from gembridge.intake.recording import paths_of, record_question
 from gembridge.intake.sending import FilesRead
 from gembridge.models.failures import short_line
+from gembridge.models.registry import default_profile
 from gembridge.progress import Progress, counted
 from gembridge.remote.gateway import Gateway
 from gembridge.remote.jobs import GatewayJobs
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB, provider_of
-from gembridge.sources.documents import TextDocument
+from gembridge.sources.documents import Document, MediaDocument, TextDocument
 from gembridge.sources.formats.pdf import MAX_PAGES
 
 C = TypeVar("C", bound=CommonArguments)
+
+# For an estimate of the cost. Only the gateway knows its real sizes.
+_TOKENS_A_REQUEST = 200_000
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,7 @@ class Forwarder:
             # The local files are read first, so that one question covers them and the URLs.
             local = await read(inputs.without_urls) if inputs.has_local_files else Corpus((), ())
             onward = await self.require_private_provider(given, local, caller) if local.has_private else onward
-            await self._require_consent(inputs, caller, local, onward)
+            await self._require_consent(given, inputs, caller, local, onward)
         corpus = await read(inputs)
         if corpus.has_private:
             onward = await self.require_private_provider(given, corpus, caller)
@@ -119,7 +125,7 @@ class Forwarder:
             inputs = replace(inputs, subjects=[*inputs.subjects, *(f"upload {one}" for one in inputs.upload_ids)])
         else:
             corpus = for_other_providers(corpus)
-        await self._require_consent(inputs, caller, corpus, onward)
+        await self._require_consent(given, inputs, caller, corpus, onward)
         earlier = inputs.session.as_of(corpus) if inputs.session else None
         header = replace(header, named_pdfs=tuple(inputs.named_pdfs(corpus)), earlier=earlier)
         return bundle.Bundle(corpus, self.services.corpus.texts, header)
@@ -163,11 +169,19 @@ class Forwarder:
         self.jobs.forwarded.add(job_id)
         return job_id
 
-    async def _require_consent(self, inputs: Inputs, caller: Caller, corpus: Corpus, onward: _Onward) -> None:
+    async def _require_consent(
+        self, given: QuestionArguments, inputs: Inputs, caller: Caller, corpus: Corpus, onward: _Onward
+    ) -> None:
         if missing := await missing_consent(
             self.services, caller, inputs.as_sending(FilesRead.of(corpus), onward.place)
         ):
             shown = _notice(self.services.settings, self.gateway.url, inputs, caller, corpus, onward)
+            tokens = sum(map(_tokens_of, corpus.documents))
+            requests = -(-tokens // _TOKENS_A_REQUEST)
+            cost = await self.gateway.estimate(requests, tokens, given.model, private=onward.is_private)
+            if tokens and cost.usd is not None:
+                text = f"{shown.text} The cost of reading all of it is {cost.shown}."
+                shown = replace(shown, text=text, plan={**shown.plan, "estimated_usd": cost.usd})
             weights = await to_thread.run_sync(weights_of, as_shown_to(caller, corpus), self.services.corpus.texts)
             await ask_for_consent(self.services, caller, missing, replace(shown, plan=shown.plan | weights.json))
 
@@ -214,6 +228,12 @@ def _check_limits(corpus: Corpus, size: int, limits: Limits) -> None:
     if size > limits.total_bytes:
         problem = f"The input is {size / MIB:,.1f} MiB, and the gateway has room for {limits.total_bytes / MIB:,.1f}"
         raise refusal("input_too_large", problem, "max_total_mb", max_bytes=limits.total_bytes)
+
+
+def _tokens_of(document: Document[Stored]) -> int:
+    if isinstance(document, MediaDocument):
+        return media_tokens(document, default_profile().media)
+    return round(document.text.tally.text_tokens)
 
 
 def _notice(

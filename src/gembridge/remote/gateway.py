@@ -1,9 +1,9 @@
 """A shared gateway, as the machines that use it see it."""
 
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 from anyio import to_thread
@@ -17,6 +17,7 @@ from gembridge.intake.gateway_limits import Limits
 from gembridge.jobs.bodies import Answered, JobKind
 from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Outcome, Running, StoredOutcome
+from gembridge.progress import Usd
 from gembridge.screening.windows import runs_of_lines
 from gembridge.settings import Settings
 from gembridge.store.calls import CallRecord
@@ -32,6 +33,18 @@ PLANNING_SECONDS = 600
 PLANNING_BYTES_A_SECOND = 2 << 20
 UNREACHABLE = "server_unreachable"
 _OUTCOME = TypeAdapter(StoredOutcome)
+if TYPE_CHECKING:
+    from gembridge.routing.estimates import Estimate
+
+
+@dataclass(frozen=True)
+class _Cost:
+    usd: Usd
+    usd_left_today: float | None
+    warnings: tuple[str, ...]
+
+
+_COST = TypeAdapter(_Cost)
 _LIMITS = TypeAdapter(Limits)
 _RUNNING = TypeAdapter(Running)
 _CALLS = TypeAdapter(list[CallRecord])
@@ -67,6 +80,17 @@ class Gateway:
             if error.code != "not_found":
                 raise
             raise self._too_old() from error
+
+    async def estimate(self, requests: int, tokens: int, model: str | None, *, private: bool) -> "Estimate":
+        """Empty from a gateway that cannot say. Submitting the question then tells why."""
+        from gembridge.routing.estimates import Estimate
+
+        size = {"requests": requests, "tokens": tokens, "private": private, **({"model": model} if model else {})}
+        try:
+            found = _COST.validate_python(await self._request("GET", "estimate", params=size))
+        except (GembridgeError, ValueError):
+            return Estimate()
+        return Estimate(**vars(found))
 
     async def analyse(self, bundle: Bundle, size: int) -> str:
         async def pieces() -> AsyncIterator[bytes]:

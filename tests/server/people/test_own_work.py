@@ -150,6 +150,7 @@ ROUTES = {
     "GET /healthz": lambda walk: walk.http("GET", "/healthz"),
     "GET /v1/quota": lambda walk: walk.http("GET", "/v1/quota"),
     "GET /v1/limits": lambda walk: walk.http("GET", "/v1/limits"),
+    "GET /v1/estimate": lambda walk: walk.http("GET", "/v1/estimate", params={"requests": 1, "tokens": 1}),
     "POST /v1/complete": lambda walk: walk.pays_for_itself(walk.http("POST", "/v1/complete", json={"prompt": "Same."})),
     "POST /v1/analyses": lambda walk: walk.pays_for_itself(walk.forwards(request_id="forwarded")),
     "POST /v1/generations": lambda walk: walk.http(

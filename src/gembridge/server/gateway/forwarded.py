@@ -10,14 +10,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gembridge.app.estimate import estimate_here
 from gembridge.app.receive import limits, receive
 from gembridge.bridge.backend import Backend
 from gembridge.errors import GembridgeError, JsonObject
-from gembridge.intake.arguments import Arguments, CallQuery, Result, TicketRequest, parse
+from gembridge.intake.arguments import Arguments, CallQuery, Name, Result, TicketRequest, parse
 from gembridge.intake.caller import Caller
 from gembridge.intake.tickets import UploadAddress
 from gembridge.jobs.history import Listed
 from gembridge.jobs.job import Outcome, Running
+from gembridge.routing.slots import Routing
 from gembridge.server.gateway.rest import Completion, json_body, route
 from gembridge.server.http.replies import json_reply, refusal
 from gembridge.server.http.transfer import spooled
@@ -31,6 +33,13 @@ class _Prompt(Completion):
     redactions: int = Field(0, ge=0)
 
 
+class _Size(Arguments):
+    requests: int = Field(ge=0, le=10**9)
+    tokens: int = Field(ge=0, le=10**12)
+    model: Name = None
+    private: bool = False
+
+
 class _JobQuery(Arguments):
     request_id: str = ""
     n: int = Field(20, ge=1, le=1000)
@@ -41,6 +50,7 @@ def routes(backend: Backend) -> list[Route]:
     return [
         route(backend, "POST", ANALYSES_PATH, _start_analysis),
         route(backend, "GET", "/v1/limits", _limits),
+        route(backend, "GET", "/v1/estimate", _estimate),
         route(backend, "POST", "/v1/generations", _start_generation),
         route(backend, "GET", "/v1/job", _wait),
         route(backend, "DELETE", "/v1/job", _cancel),
@@ -59,6 +69,14 @@ async def _start_analysis(backend: Backend, request: Request) -> Response:
 
 async def _limits(backend: Backend, _request: Request) -> Response:
     return json_reply(asdict(limits(backend.services.settings)))
+
+
+async def _estimate(backend: Backend, request: Request) -> Response:
+    size = parse(_Size, request.query_params)
+    wanted = Routing(model=size.model, private=size.private)
+    found = await estimate_here(backend.services, wanted, size.requests, size.tokens)
+    # The sender's plan ignores this gateway's cache, so a refusal is only a warning there.
+    return json_reply({"usd": found.usd, "usd_left_today": found.usd_left_today, "warnings": found.notes})
 
 
 async def _start_generation(backend: Backend, request: Request) -> Response:
