@@ -21,7 +21,7 @@ from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.locate.allowed import is_too_wide
 from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import printable, real_path
+from gembridge.sources.locate.roots import printable
 from gembridge.sources.read import ReadPolicy, Stream
 from gembridge.sources.workers import Workers
 
@@ -33,9 +33,7 @@ async def with_change(settings: Settings, given: ReadingArguments, inputs: Input
     """The paths narrow the change. Only an investigation reads them as well, to look things up in them."""
     if not given.diff or inputs.change:
         return inputs
-    local = inputs.without_urls.sources or await caller.locate(
-        settings, [await to_thread.run_sync(_whole, settings, caller)]
-    )
+    local = inputs.without_urls.sources or await _whole_repository(settings, caller)
     for source in local:
         if source.part:
             raise UsageError("bad_range", "`diff` is narrowed by whole files.", "Leave the range out of the path.")
@@ -55,14 +53,15 @@ async def with_change(settings: Settings, given: ReadingArguments, inputs: Input
     return replace(inputs, sources=sources, streams=streams, streams_at=0, change=name, superseded=superseded)
 
 
-def _whole(settings: Settings, caller: Caller) -> str:
+async def _whole_repository(settings: Settings, caller: Caller) -> Sequence[Source]:
     """As for git, a change is the whole repository's from any of its folders, if the caller may reach that."""
     from gembridge.sources.git.revisions import top_of
 
-    if caller.roots and not caller.roots.folders:
-        return "."
-    top = top_of(real_path(caller.roots.base if caller.roots else settings.cwd))
-    return "." if is_too_wide(top, settings) or (caller.roots and not caller.roots.holding(top)) else str(top)
+    here = await caller.locate(settings, ["."])
+    top = await to_thread.run_sync(top_of, here[0].place)
+    if is_too_wide(top, settings) or (caller.roots and not caller.roots.holding(top)):
+        return here
+    return await caller.locate(settings, [str(top)])
 
 
 def _read(
