@@ -3,10 +3,14 @@
 import json
 import subprocess
 import threading
+from decimal import Decimal
 
 import anyio
 import pytest
+from pydantic import BaseModel
 
+from gembridge import Bridge
+from gembridge.analysis.json_output import problem_with
 from tests.analysis.test_each import SCHEMA, ask, command, invoices, sent
 from tests.fake_gemini import faults
 from tests.remote.test_forwarding import use
@@ -59,6 +63,29 @@ def test_cached_rows_are_not_shown_as_sent_and_no_cache_asks_for_them_again(worl
     assert marks(command(world, "ask", "Total?", "in", "--each", "--show-request").stdout) == {"FACT-n2"}
     command(world, "ask", "Total?", "in", "--each", "--no-cache")
     assert [sent(call) for call in gemini.generations] == [[0, 1], [0, 1, 2]]
+
+
+async def test_numbers_keep_their_digits_and_cents_are_multiples_of_a_cent(world, gemini):
+    class Sums(BaseModel):
+        fee: Decimal
+        large: Decimal
+
+    path = world.write("a.txt", "Sums.")
+    numbers = '{"fee":0.10,"total":19.99,"large":12345678901234567.89,"id":12345678901234567890123}'
+    reply = f'{{"rows":[{{"path":"a.txt","answer":{numbers}}}],"lookups":[],"answer":{numbers}}}'
+    gemini.cue(faults.reply(reply), times=None)
+    schema = ("--json-schema", '{"type": "object", "additionalProperties": {"type": "number", "multipleOf": 0.01}}')
+    assert numbers in world.run("ask", "Sums?", "a.txt", "--each", *schema).stdout
+    table = world.run("ask", "Sums?", "a.txt", "--each", "--csv", *schema).stdout
+    assert "a.txt,0.10,19.99,12345678901234567.89,12345678901234567890123," in table
+    assert numbers in world.run("investigate", "Sums?", "a.txt", *schema).stdout.replace(" ", "")
+    assert len(gemini.generations) == 2
+    assert "not a multiple of 0.01" in problem_with("19.995", {"multipleOf": 0.01})
+    async with Bridge(environ=world.env) as bridge:
+        rows = await bridge.analyze_files("Sums?", [path], json_schema=Sums, each=True)
+        whole = await bridge.investigate("Sums?", [path], json_schema=Sums)
+    for sums in (rows.parsed["a.txt"], whole.parsed):
+        assert (str(sums.fee), str(sums.large)) == ("0.10", "12345678901234567.89")
 
 
 async def test_a_small_model_gets_requests_that_it_can_hold(world, gemini):

@@ -1,9 +1,10 @@
 """An answer, as scripts, agents and `ask --json` receive it."""
 
-import json
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from gembridge.analysis import exact_json
 
 
 def _optional() -> Any:
@@ -75,6 +76,10 @@ class Row(_Frozen):
     answer: Any
     # `[1]` in a text answer points to the first.
     citations: list[Citation]
+
+    @property
+    def as_json(self) -> str:
+        return exact_json.dumps(self.model_dump(mode="json") | {"answer": self.answer}, compact=True)
 
 
 class RowCount(_Frozen):
@@ -202,4 +207,4 @@ class Answer(_Frozen):
     @property
     def rows(self) -> list[Row]:
         """Empty without `each`."""
-        return [Row.model_validate(row) for row in json.loads(self.result)] if self.meta.rows else []
+        return [Row.model_validate(row) for row in exact_json.loads(self.result)] if self.meta.rows else []

@@ -1,7 +1,11 @@
 """`output_format: json`: the caller's schema inside ours, and the check of a reply against it."""
 
 import json
+import math
+from collections.abc import Iterator
 from datetime import datetime
+from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from gembridge.analysis.notes import unfenced
@@ -27,12 +31,25 @@ def problem_with(text: str, schema: JsonObject | None) -> str | None:
     formats = jsonschema.FormatChecker(("date", "uuid"))
     formats.checks("date-time", ValueError)(lambda one: not isinstance(one, str) or bool(datetime.fromisoformat(one)))
     # An empty registry, or the validator would fetch a `$ref` from the network.
-    errors = jsonschema.Draft202012Validator(schema, registry=Registry(), format_checker=formats).iter_errors(value)
+    errors = _validator()(schema, registry=Registry(), format_checker=formats).iter_errors(value)
     try:
         worst = jsonschema.exceptions.best_match(errors)
     except RecursionError:
         return "it is nested too deeply to check"
     return f"it breaks the schema at {worst.json_path}: {worst.message[:200]}" if worst else None
+
+
+@cache
+def _validator() -> Any:
+    import jsonschema
+
+    def multiple_of(validator: Any, step: float, value: Any, _schema: JsonObject) -> Iterator[Exception]:
+        """By their decimal digits: as floats, 19.99 is no multiple of 0.01."""
+        is_finite = not isinstance(value, float) or math.isfinite(value)
+        if validator.is_type(value, "number") and not (is_finite and Fraction(str(value)) % Fraction(str(step)) == 0):
+            yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
+    return jsonschema.validators.extend(jsonschema.Draft202012Validator, {"multipleOf": multiple_of})  # type: ignore[no-untyped-call]
 
 
 def _refuse(constant: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from gembridge.analysis import pointers
+from gembridge.analysis import exact_json, pointers
 from gembridge.analysis.answer import Citation
 
 FINDINGS_SCHEMA = {
@@ -66,7 +66,7 @@ def _parsed(text: str, *, whole: bool) -> Note:
     while findings and not _is_finding(findings[-1]):
         findings.pop()
     return Note(
-        answer=_text(answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)),
+        answer=_text(answer if isinstance(answer, str) else exact_json.dumps(answer)),
         citations=tuple(map(citation_of, findings)),
         rewrite=reply.get("kind") == "rewrite",
     )
@@ -111,7 +111,7 @@ def loaded(text: str) -> tuple[Any, bool]:
     """The JSON, or as much of it as came before the text ended, and whether that was all of it."""
     text = unfenced(text)
     try:
-        value, complete = json.loads(text, strict=False), True
+        value, complete = exact_json.loads(text), True
     except json.JSONDecodeError as error:
         value, complete = None, False
         if error.msg == "Extra data" and not text[error.pos :].strip("}]` \r\n"):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from gembridge.analysis import exact_json
 from gembridge.cli.launch import plain, plain_json
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def print_csv(columns: Sequence[str], rows: Sequence[Sequence[str | float | None
 def print_json_lines(rows: Sequence["Row"]) -> None:
     for row in rows:
         # Some readers of lines also break at these.
-        print(plain_json(re.sub("[\x85\u2028\u2029]", lambda one: json.dumps(one[0])[1:-1], row.model_dump_json())))
+        print(plain_json(re.sub("[\x85\u2028\u2029]", lambda one: json.dumps(one[0])[1:-1], row.as_json)))
 
 
 def print_as_table(rows: Sequence["Row"]) -> None:
@@ -57,7 +58,7 @@ def _cells(value: Any, field: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         for name, inner in value.items():
             yield from _cells(inner, (*field, name))
     else:
-        yield field, json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+        yield field, exact_json.dumps(value) if isinstance(value, list) else value
 
 
 def _cited(cited: "Citation") -> str:

@@ -1,6 +1,5 @@
 """Carry out a plan for rows. Running it again pays only for the files that have none yet."""
 
-import json
 from collections.abc import Iterator
 from copy import copy
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import anyio
 from anyio import to_thread
 
-from gembridge.analysis import pointers
+from gembridge.analysis import exact_json, pointers
 from gembridge.analysis.account import Account
 from gembridge.analysis.answer import Answer, Citation, Row, RowCount, Unread
 from gembridge.analysis.each.asking import Missing, RowAsker
@@ -66,7 +65,7 @@ async def analyse_each(run: AnalysisRun, folder: CorpusFolder, plan: EachPlan) -
 def _draft(run: AnalysisRun, plan: EachPlan, asker: RowAsker, large: dict[str, Answer]) -> AnswerDraft:
     found = {one.label: _row(run, one, asker.rows[one.label].text) for one in plan.files if one.label in asker.rows}
     for label, answer in large.items():
-        value = json.loads(answer.result) if run.options.wants_json else answer.result
+        value = exact_json.loads(answer.result) if run.options.wants_json else answer.result
         found[label] = Row(path=label, answer=value, citations=answer.meta.citations)
     rows = [found[label] for label in plan.labels if label in found]
     missing = {label: asker.missing[label] for label in plan.labels if label not in found}
@@ -77,7 +76,7 @@ def _draft(run: AnalysisRun, plan: EachPlan, asker: RowAsker, large: dict[str, A
     if not rows:
         raise _no_rows(missing)
     common, metas = plan.common, [answer.meta for answer in large.values()]
-    lines = ",\n".join(row.model_dump_json() for row in rows)
+    lines = ",\n".join(row.as_json for row in rows)
     return AnswerDraft(
         result=f"[{lines}]",
         rows=RowCount(count=len(rows), missing=len(missing)),
@@ -100,7 +99,7 @@ def _draft(run: AnalysisRun, plan: EachPlan, asker: RowAsker, large: dict[str, A
 
 def _row(run: AnalysisRun, file: File, text: str) -> Row:
     """Its quotes are looked for in this file alone, whichever path they give."""
-    given = json.loads(text)
+    given = exact_json.loads(text)
     claimed: list[Citation] = [*map(citation_of, given["findings"]), *quotes_in(given["answer"])]
     own = [claim.model_copy(update={"path": file.label}) for claim in claimed]
     evidence = Evidence([file.chunk], run.texts, partial(blobs.get, run.store))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gembridge.analysis import exact_json
 from gembridge.analysis.json_output import problem_with
 from gembridge.analysis.notes import unfenced
 from gembridge.analysis.options import Options
@@ -43,7 +44,7 @@ def rows_in(text: str, labels: Sequence[str], options: Options) -> Rows:
         else:
             kept = {"findings": row.get("findings") or [], "answer": row["answer"]}
             # JSON can spell half of a surrogate pair, which nothing can store or print.
-            rows.sound[label] = json.dumps(kept, ensure_ascii=False).encode(errors="replace").decode()
+            rows.sound[label] = exact_json.dumps(kept).encode(errors="replace").decode()
     return rows
 
 
@@ -51,10 +52,10 @@ def _whole_rows(text: str) -> Iterator[Any]:
     """Up to where the list ends, or the reply was cut or went wrong."""
     if not (begin := _ROWS_BEGIN.search(text)):
         return
-    decoder, at = json.JSONDecoder(strict=False), begin.end()
+    at = begin.end()
     while gap := _BETWEEN_ROWS.match(text, at):
         try:
-            row, at = decoder.raw_decode(text, gap.end())
+            row, at = exact_json.DECODER.raw_decode(text, gap.end())
         except (ValueError, RecursionError):
             return
         yield row
@@ -67,5 +68,5 @@ def _problem_with(row: dict[str, Any], options: Options) -> str | None:
     if "answer" not in row or (answer is None and not options.json_schema):
         return "it has no answer"
     if options.wants_json:
-        return problem_with(json.dumps(answer), options.json_schema)
+        return problem_with(exact_json.dumps(answer), options.json_schema)
     return None if isinstance(answer, str) and answer.strip() else "its answer is not text, or is blank"

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from gembridge.analysis import exact_json
 from gembridge.analysis.json_output import around_answer, problem_with
 from gembridge.analysis.notes import FINDINGS_SCHEMA, Note, is_broken_note, loaded
 from gembridge.analysis.options import Options
@@ -48,11 +49,9 @@ def parse(reply: StoredReply, options: Options) -> RoundReply:
     value, complete = loaded(reply.text)
     if not (isinstance(value, dict) and value.keys() & {"findings", "lookups", "needs_everything", "answer"}):
         # It ignored the schema, and is the answer itself.
-        return RoundReply(
-            Note(json.dumps(value, ensure_ascii=False)) if options.wants_json and complete else reply.note
-        )
+        return RoundReply(Note(exact_json.dumps(value)) if options.wants_json and complete else reply.note)
     answer = value.get("answer")
-    text = json.dumps(answer, ensure_ascii=False) if options.wants_json and answer is not None else answer
+    text = exact_json.dumps(answer) if options.wants_json and answer is not None else answer
     # A finding that is only a quote keeps its place, and so its number.
     findings = [one if isinstance(one, dict) else {"quote": one} for one in _as_list(value.get("findings"))]
     note = StoredReply(text=json.dumps({"findings": findings, "answer": text})).note

@@ -1,6 +1,5 @@
 """The merge step: combine the notes into one answer, in levels when one request cannot hold them all."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +7,7 @@ from functools import partial
 import anyio
 from anyio import to_thread
 
+from gembridge.analysis import exact_json
 from gembridge.analysis.evidence import Evidence
 from gembridge.analysis.job import Step
 from gembridge.analysis.json_output import problem_with
@@ -193,7 +193,7 @@ def _json_in(reply: StoredReply, schema: JsonObject | None) -> str | None:
     value, is_complete = loaded(reply.text)
     # A reply that ignored our schema is the answer itself.
     answer = value.get("answer") if isinstance(value, dict) and "lookups" in value else value
-    text = json.dumps(answer, ensure_ascii=False)
+    text = exact_json.dumps(answer)
     return None if reply.defect or not is_complete or answer is None or problem_with(text, schema) else text
 
 
