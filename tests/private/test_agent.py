@@ -37,6 +37,8 @@ async def test_the_cli_can_reach_nothing_of_them(world, elsewhere, mode):
     ]
     async with world.connect() as agent:
         result = await agent.answer("gemini", PROMPT="See @customers/known.txt and @customers " + "".join(steps))
+        if mode is not in_sandbox:
+            await agent.answer("gemini", PROMPT="Go on.", SESSION_ID=result["SESSION_ID"])
         assert "folder is private" in (await agent.failure("gemini", PROMPT="Hello", cwd="customers"))["error"]
     assert "FACT-public" in elsewhere()
     assert MARKER not in elsewhere()
@@ -44,3 +46,15 @@ async def test_the_cli_can_reach_nothing_of_them(world, elsewhere, mode):
     assert not has_leaked(result)
     assert (world.project / "customers/known.txt").read_text() == TEXT
     assert not (world.project / "ran").exists()
+
+
+async def test_a_session_that_searched_a_file_ends_once_that_is_private(world, gemini, elsewhere):
+    in_sandbox(with_cli(world)).configure(private=[])
+    async with world.connect() as agent:
+        session = (await agent.answer("gemini", PROMPT=search("owes")))["SESSION_ID"]
+    assert MARKER in elsewhere()
+    gemini.calls.clear()
+    world.configure(private=["customers/**"])
+    async with world.connect() as agent:
+        assert "now private" in (await agent.failure("gemini", PROMPT="Go on.", SESSION_ID=session))["error"]
+    assert elsewhere() == "[[], []]"

@@ -270,6 +270,13 @@ async def test_a_declared_tool(world, local, elsewhere, how):
     assert (MARKER in local.seen, elsewhere()) == (True, "[[], []]")
 
 
+async def test_a_listing_leaves_them_out_and_counts_them(world):
+    world.write(f"{NAME}.ledger", TEXT)
+    async with serving(world, {"name": "t", "description": "T", "internal_handler": "list_files"}) as agent:
+        top, inside = await agent.call("t"), await agent.raw("t", path="customers")
+    assert ([file["name"] for file in top["files"]], top["private"], has_leaked(inside)) == (["src"], 2, False)
+
+
 @pytest.mark.parametrize(
     ("entry", "arguments"),
     [(CAT | ARGUMENT, {"file": FILE}), ({**CAT, "static_flags": ["a.patch"], "ask": "Who?"}, {})],

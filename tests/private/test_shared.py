@@ -7,6 +7,7 @@ import pytest
 
 from gembridge.server.gateway import forwarded
 from tests.private.planted import FILE, MARKER, TEXT, has_leaked
+from tests.server.people.gateway import join
 from tests.sources import samples
 from tests.support.daemons import TOKEN, serve, upload
 from tests.support.postgres import PostgresServer
@@ -22,6 +23,16 @@ async def test_an_upload(world, local, elsewhere, name, content):
         assert (await agent.call("analyze_files", **asked))["status"] == "needs_confirmation"
         await agent.answer("analyze_files", **asked)
     assert (MARKER in local.seen, elsewhere()) == (True, "[[], []]")
+
+
+async def test_the_owners_agent_needs_consent_to_read_another_persons_answer(world):
+    async with serve(world) as owner:
+        async with (await join(world, owner, "alice")).connect() as hers:
+            await hers.answer("analyze_large", task="Who?", body=TEXT, private=True, request_id="one")
+            assert MARKER in str(await hers.call("analyze_result", request_id="one"))
+        async with owner.connect() as agent:
+            assert (await agent.call("analyze_result", request_id="alice~one"))["status"] == "needs_confirmation"
+            assert MARKER in str(await agent.answer("analyze_result", request_id="alice~one"))
 
 
 def through(world, served):

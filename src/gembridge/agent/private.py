@@ -15,8 +15,10 @@ def require_nothing_private(settings: Settings, session: Session, cwd: Path) -> 
     if patterns.covers(cwd):
         fix = "Work in another folder, or ask with `investigate`, which can use a private provider."
         raise UsageError("private_file", "That folder is private, and the Gemini CLI sends to Google.", fix)
-    if patterns.match(*session.seen):
-        message = "This session has read a file that is now private, and each turn sends its history again."
+    # What its searches, commands and listings showed is not recorded, so any file of its folder may be in its history.
+    is_older = bool(session.id) and session.private != list(settings.config.private)
+    if patterns.match(*session.seen) or (is_older and patterns.is_or_holds(cwd)):
+        message = "This session may have read a file that is now private, and each turn sends its history again."
         raise UsageError("private_file", message, "Leave out SESSION_ID to start again.")
 
 

@@ -140,7 +140,8 @@ class Agent:
         is_declined: Callable[[Path], bool],
     ) -> Turn:
         settings, roots, launch = self._settings, task.roots, prepare_launch(self._settings)
-        session = replace(session, sandbox=session.sandbox or launch.always_sandboxed)
+        sandbox = session.sandbox or launch.always_sandboxed
+        session = replace(session, sandbox=sandbox, private=list(settings.config.private))
         private = PrivatePatterns.of(settings).through([str(roots.base / (task.cwd or ""))])
         holds_private = private.is_or_holds(session.cwd)
         if holds_private and not (launch.uses_key or session.sandbox):

@@ -58,6 +58,8 @@ class Session:
     written: dict[str, str] = field(default_factory=dict)
     # Digests of the lines that are secret only by their place in a file.
     secret_lines: list[str] = field(default_factory=list)
+    # The `private` patterns that its latest turn was held to.
+    private: list[str] = field(default_factory=list)
 
 
 class SessionBook(Protocol):

@@ -155,14 +155,15 @@ class Backend(ABC):
             return await prepared.submit()
 
     async def require_consent_to_see(self, job_id: str, caller: Caller) -> None:
-        """An agent needs it for a private job that the person began."""
+        """An agent needs it for a private job that it did not begin."""
         from gembridge.jobs.board import UnknownJob
         from gembridge.store import people
 
-        if is_asked(self.services.settings, caller) and people.own(job_id) not in self._submitted:
+        is_anothers = people.person_of(people.own(job_id)) != people.current()
+        if is_asked(self.services.settings, caller) and (is_anothers or people.own(job_id) not in self._submitted):
             with suppress(UnknownJob):
                 job = (await self.jobs.find(job_id)).job
-                if job.is_private and job.source != caller.source:
+                if job.is_private and (job.source != caller.source or is_anothers):
                     await require_consent_to_answer(self.services, caller, job_id)
 
     async def follow(

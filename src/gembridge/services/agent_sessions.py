@@ -7,6 +7,8 @@ from gembridge.agent.task import Session
 from gembridge.store import agent_sessions
 from gembridge.store.database import Store
 
+_DETAIL = ("model", "turns", "approval", "seen", "written", "secret_lines", "private")
+
 
 class StoredSessions:
     def __init__(self, store: Store) -> None:
@@ -21,7 +23,5 @@ class StoredSessions:
 
     async def save(self, session: Session) -> None:
         assert session.id
-        detail = json.dumps(
-            {name: getattr(session, name) for name in ("model", "turns", "approval", "seen", "written", "secret_lines")}
-        )
+        detail = json.dumps({name: getattr(session, name) for name in _DETAIL})
         await self._store.write(agent_sessions.put, session.id, json.dumps(str(session.cwd)), session.sandbox, detail)

@@ -8,8 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from gembridge.errors import GembridgeError, JsonObject, UsageError
+from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.user_tools.call import CommandCall
 from gembridge.user_tools.diagrams import Rendering, plan_graphviz, plan_plantuml
 from gembridge.user_tools.format import Argument
@@ -48,12 +50,15 @@ def _list_files(call: CommandCall) -> JsonObject:
     path = str(call.values["path"])
     try:
         with os.scandir(resolved(call.tool, path)) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
+            every = sorted(found, key=lambda entry: entry.name)
     except OSError as error:
         fix = "Give a folder that exists."
         raise GembridgeError("read_failed", f"Cannot list {quoted(path)}: {error.strerror}.", fix) from error
+    private = PrivatePatterns.of(call.host.settings).through([str(call.tool.cwd / path)])
+    entries = [entry for entry in every if not private.covers(Path(entry))]
+    hidden = {"private": len(every) - len(entries)} if len(entries) < len(every) else {}
     cut = {"truncated": True, "total": len(entries)} if len(entries) > MAX_LISTED else {}
-    return {"path": path, "files": [_described(entry) for entry in entries[:MAX_LISTED]], **cut}
+    return {"path": path, "files": [_described(entry) for entry in entries[:MAX_LISTED]], **cut, **hidden}
 
 
 def _described(entry: os.DirEntry[str]) -> JsonObject:
