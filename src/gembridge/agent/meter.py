@@ -56,8 +56,7 @@ class Meter:
         self.requests += 1
         try:
             if key not in self.settings.keys:
-                await self._refuse_under_cap(key)
-                await self._within_share(None)
+                await self._refuse_under_limits(key)
                 return Permit(key, model, purpose)
             while True:
                 routing = Routing(model=await self.model_with_quota() if any_model else model)
@@ -106,13 +105,12 @@ class Meter:
 
     async def allowance(self, key: ApiKey | None, model: str | None) -> tuple[str | None, int | None]:
         """For a turn that is not relayed: its model, if the ledger must choose, and how many requests it may send."""
-        if key:
-            await self._refuse_under_cap(key)
+        await self._refuse_under_limits(key)
         if key not in self.settings.keys:
-            return model, await self._within_share(self.max_requests)
+            return model, self.max_requests
         budget = await self._budget(model, key)
         best = next(state for state in budget.slot_states if state.left_today)
-        return best.slot.model.id, await self._within_share(min(best.left_today, self.max_requests or best.left_today))
+        return best.slot.model.id, min(best.left_today, self.max_requests or best.left_today)
 
     async def count_step(self, key: ApiKey | None, model: str, files: list[str]) -> None:
         """For a turn that is not relayed: its prompt, and each step after it, is taken to cost one request."""
@@ -121,6 +119,8 @@ class Meter:
             with anyio.CancelScope(shield=True):
                 ticket = Permit(key, model, replace(self.purpose, files=tuple(files)))
                 await self._record(ticket, Reply(text="", finish="", model=model))
+        # The token may have been revoked meanwhile.
+        await self._refuse_under_limits(key)
 
     def limit_reached(self) -> GembridgeError:
         """Why a turn that has used its `allowance` stops."""
@@ -130,24 +130,22 @@ class Meter:
         if self.max_requests is not None and self.requests >= self.max_requests:
             raise failures.max_requests(self.max_requests)
 
-    async def _refuse_under_cap(self, key: ApiKey) -> None:
-        """For requests whose cost the ledger cannot reserve."""
-        person = people.person_of(self.purpose.request_id)
-        caps = await self.store.read(caps_of, self.settings.config, person)
-        if caps and project_of(self.settings, key)[1] == "paid":
-            raise GembridgeError(
-                "price_unknown",
-                "The ledger cannot reserve this turn's requests, so the daily limit in dollars could not be kept.",
-                "Let the Gemini CLI use one of gembridge's keys, with no sandbox, or ask with `analyze_files`.",
-            )
-
-    async def _within_share(self, requests: int | None) -> int | None:
-        """For requests that the ledger cannot reserve. Raises if nothing is left of the caller's share."""
-        person = people.person_of(self.purpose.request_id)
-        share, now = await self.store.read(lambda tx: (share_of(tx, person), tx.now))
-        if share and not share.left:
-            raise share.refusal(1, now)
-        return min(share.left, requests or share.left) if share else requests
+    async def _refuse_under_limits(self, key: ApiKey | None) -> None:
+        """For requests that the ledger cannot reserve. With no key the CLI has signed in, and may be billed unseen."""
+        person, config = people.person_of(self.purpose.request_id), self.settings.config
+        share, caps = await self.store.read(lambda tx: (share_of(tx, person), caps_of(tx, config, person)))
+        is_paid = key and project_of(self.settings, key)[1] == "paid"
+        if caps and is_paid:
+            code, limit = "price_unknown", "the daily limit in dollars"
+        elif share or (not key and any(cap.is_share for cap in caps)):
+            code, limit = "remote_not_allowed", "your share"
+        else:
+            return
+        raise GembridgeError(
+            code,
+            f"The ledger cannot reserve this turn's requests, so {limit} could not be kept.",
+            "Let the Gemini CLI use one of gembridge's keys, with no sandbox, or ask with `analyze_files`.",
+        )
 
     async def _budget(self, model: str | None, key: ApiKey | None = None) -> Budget:
         """Raises if nothing is left."""

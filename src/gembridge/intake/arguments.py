@@ -204,7 +204,8 @@ class CallQuery(Arguments):
         None, description="Only these."
     )
     source: Name = Field(None, description="mcp, cli, script, ...")
-    request_id: Name = Field(None, description="Only this job.")
+    # Not a `Name`, since the owner of a gateway may name `alice~review`.
+    request_id: Annotated[Text | None, BeforeValidator(name_or_nothing)] = Field(None, description="Only this job.")
     person: SkipJsonSchema[Name] = None
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Executable, Table, case, delete, func, sel
 
 from gembridge.errors import GembridgeError
 from gembridge.settings.config import MIB, Retention
-from gembridge.store import conversations
+from gembridge.store import conversations, people
 from gembridge.store import schema as s
 from gembridge.store.database import Store, Transaction
 from gembridge.store.engines import Sqlite
@@ -79,11 +79,12 @@ def delete_job(tx: Transaction, job_id: str, digests: Container[str]) -> None:
     for column in (*_OF_A_JOB, s.answers.c.job_id, s.questions.c.job_id):
         tx.execute(delete(column.table).where(column == job_id))
     unheld = select(s.blobs.c.digest).where(s.blobs.c.digest.not_in(select(s.blob_holders.c.digest)))
-    for stored, columns in (
-        (unheld, (s.blobs.c.digest, s.blob_pieces.c.digest)),
-        (select(s.cuts.c.key), [s.cuts.c.key]),
-    ):
-        _delete(tx, [key for key in tx.execute(stored).scalars() if key in digests], columns)
+    with people.acting_for(people.person_of(job_id)):
+        for stored, columns in (
+            (unheld, (s.blobs.c.digest, s.blob_pieces.c.digest)),
+            (select(s.cuts.c.key), [s.cuts.c.key]),
+        ):
+            _delete(tx, [key for key in tx.execute(stored).scalars() if people.shown(key) in digests], columns)
 
 
 def _remove_at_once(store: Store, removals: Sequence[_Removal], keep: Retention, *, dry: bool) -> Counter[str]:
@@ -192,9 +193,9 @@ def _removals(keep: Retention, spared_seconds: float) -> list[_Removal]:
 
 def _due_calls(keep: Retention, tx: Transaction) -> Sequence[int]:
     c = s.calls.c
-    # The daily limits in dollars are kept by these rows.
-    still_counts = c.billing.is_not(None) & (c.ts > tx.now - 2 * DAY)
-    due = select(c.id).where(c.ts < tx.now - keep.call_days * DAY, c.clears_at < tx.now, ~still_counts)
+    # Today's are kept, since shares and limits in dollars are counted from them. A day can have 25 hours.
+    seconds = max(keep.call_days * DAY, DAY + 3600)
+    due = select(c.id).where(c.ts < tx.now - seconds, c.clears_at < tx.now)
     return tx.execute(due).scalars().all()
 
 

@@ -1,10 +1,13 @@
 import json
+import sqlite3
 import threading
+from contextlib import closing
 
 import anyio
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from tests.agent.helpers import in_sandbox, signed_in, with_cli
 from tests.fake_gemini import faults
 from tests.server.people.gateway import command, join, shared_gateway
 from tests.support.daemons import plain_http, serve
@@ -74,6 +77,32 @@ async def test_a_plan_that_does_not_fit_a_share_is_refused_before_it_spends(worl
             refusal = await agent.failure("analyze_large", **LARGE)
     assert (plan["requests"], plan["requests_left_today"], plan["fits_today"]) == (4, 3, False)
     assert (refusal["error"], refusal["requests_available"]) == ("share_exhausted", 3) and not gemini.calls
+
+
+@pytest.mark.parametrize(
+    ("mode", "share"), [(in_sandbox, "--daily-requests"), (signed_in, "--daily-requests"), (signed_in, "--daily-usd")]
+)
+async def test_a_turn_that_the_ledger_cannot_reserve_is_refused_under_a_share(world, gemini, mode, share):
+    mode(with_cli(world)).configure(roots=[str(world.project)], remote={"agent": True})
+    async with serve(world) as owner, (await join(world, owner, "alice", share, 5)).connect() as agent:
+        assert "your share could not be kept" in (await agent.failure("gemini", PROMPT="Hello"))["error"]
+    assert not gemini.calls
+
+
+async def test_tidying_up_takes_a_persons_text_and_leaves_their_share_spent(world):
+    world.limit()
+    async with serve(world) as owner:
+        alice = await join(world, owner, "alice", "--daily-requests", 4)
+        async with alice.connect() as agent:
+            await agent.answer("analyze_large", **LARGE, request_id="one")
+        assert len(json.loads(await command(world, "calls", "--request-id", "alice~one", "--json"))) == 4
+        with closing(sqlite3.connect(world.home / "state.db", isolation_level=None)) as database:
+            assert database.execute("SELECT * FROM cuts").fetchall()
+            await command(world, "jobs", "delete", "alice~one")
+            assert not database.execute("SELECT * FROM cuts").fetchall()
+            database.execute("UPDATE calls SET clears_at = 1 WHERE clears_at > 0")
+        await command(world, "prune", "--audit-days", 0)
+        assert (await alice.complete(prompt="More")).json()["error"] == "share_exhausted"
 
 
 async def test_a_revocation_cuts_open_calls_and_sessions_and_stops_jobs_on_every_replica(either, gemini):
