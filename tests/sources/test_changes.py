@@ -249,6 +249,19 @@ def test_lookups_see_the_end_of_a_range_whatever_is_checked_out(world, gemini):
     done = world.run("investigate", TASK, "--diff", "main...topic", ".", "build.log")
     assert marks(sent(gemini)) == {"FACT-same", "FACT-base", "FACT-topic", "FACT-new", "FACT-log"}
     assert '<file path="a.py">\none = 2' in sent(gemini) and done.returncode == 0, done
+    for question in ("And then?", "And last?"):
+        done = world.run("investigate", question, "--continue")
+        assert marks(gemini.generations[-1].text) == marks(gemini.generations[0].text)
+        assert '<file path="a.py">\none = 2' in gemini.generations[-1].text and "warning" not in done.stderr
+
+
+def test_a_follow_ups_exclude_adds_to_the_sessions_and_holds_for_its_diff(world, gemini):
+    commit(world, {"a.txt": "", "b.md": "", "de.po": "FACT-po\n"})
+    commit(world, {"a.txt": "FACT-a\n", "b.md": "Notes.\n"})
+    world.run("investigate", TASK, "--diff", "HEAD~1", "--exclude", "*.po")
+    world.run("investigate", "And then?", "--continue", "--exclude", "*.md")
+    first, second = (call.text for call in gemini.generations)
+    assert "Notes." in first and "Notes." not in second and marks(second) == {"FACT-a"}
 
 
 def test_a_change_is_the_whole_repositorys_from_any_folder(world, gemini):

@@ -53,6 +53,8 @@ class _SoFar:
     private: bool = False
     # Packed, for a `private` pattern that is added later.
     names: str = ""
+    # Packed: the files that a diff's end has otherwise than the disk did. Its versions are among the piped documents.
+    superseded: str = ""
 
 
 _SO_FAR = TypeAdapter(_SoFar)
@@ -112,8 +114,11 @@ async def as_follow_up(
     if inputs.is_empty and turns and not is_each:
         given = _as_investigation(given)
     unset = {name: value for name, value in so_far.reading.items() if not getattr(given, name)}
+    # A follow-up's patterns add to the session's, or it would send what was left out before.
+    unset["exclude"] = [*(one for one in so_far.reading.get("exclude", ()) if one not in given.exclude), *given.exclude]
     return given.model_copy(update=unset), replace(
         inputs,
+        superseded=inputs.superseded if inputs.change else frozenset(unpacked(so_far.superseded)),
         sources=list(dict.fromkeys([*inputs.sources, *sources])),
         upload_ids=list(dict.fromkeys([*so_far.upload_ids, *inputs.upload_ids])),
         session=session,
@@ -142,12 +147,13 @@ async def remember(
             if source.kind != "url" and not left_out.match(source.name, source.alias)
         ),
         upload_ids=tuple(inputs.upload_ids) if services.settings.gateway_url else (),
-        piped=await to_thread.run_sync(_keep_piped, services, corpus, bool(session))
+        piped=await to_thread.run_sync(_keep_piped, services, corpus, inputs.superseded, bool(session))
         or (session.piped if session else None),
         # A diff is kept as it was read, among the piped documents: it may be committed before the follow-up.
         reading=given.model_dump(include=ReadingArguments.model_fields.keys() - {"diff"}, exclude_defaults=True),
         answered=len(session.earlier.turns) + session.earlier.unsent if session else 0,
         private=private,
+        superseded=packed(path for path in inputs.superseded if not left_out.match(path)),
         names=await to_thread.run_sync(packed, chain(session.names if session else (), names_in(corpus))),
     )
     session_id, stored = session.earlier.session_id if session else job_id, _SO_FAR.dump_json(so_far).decode()
@@ -156,8 +162,10 @@ async def remember(
     )
 
 
-def _keep_piped(services: Services, corpus: Corpus, is_in_session: bool) -> Piped | None:
-    piped = Corpus(tuple(one for one in corpus.documents if not os.path.isabs(one.origin)), ())
+def _keep_piped(services: Services, corpus: Corpus, superseded: frozenset[str], is_in_session: bool) -> Piped | None:
+    piped = Corpus(
+        tuple(one for one in corpus.documents if not os.path.isabs(one.origin) or one.origin in superseded), ()
+    )
     if not piped.documents:
         return None
     listed = manifest.save(services.corpus.texts, piped)

@@ -88,7 +88,9 @@ async def read_inputs(
             raise UsageError(error.code, "No line of the input has such a time.", error.fix) from None
         raise
     if inputs.session:
-        return await to_thread.run_sync(inputs.session.with_piped, services.corpus.texts, corpus)
+        return await to_thread.run_sync(
+            inputs.session.with_piped, services.corpus.texts, corpus, Exclude(tuple(given.exclude))
+        )
     return corpus
 
 

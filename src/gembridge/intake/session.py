@@ -11,6 +11,7 @@ from gembridge.corpus.documents import Corpus, change_of, content_of
 from gembridge.corpus.texts import Texts
 from gembridge.errors import UsageError
 from gembridge.intake.sending import Subject
+from gembridge.sources.locate.exclude import Exclude
 from gembridge.sources.locate.resolve import Source
 from gembridge.store.questions import Digests
 
@@ -49,14 +50,15 @@ class Session:
         subjects += [Subject(f"the private answers of session {name}")] * self.has_private_answers
         return subjects + [Subject(f"{label} of session {name}") for label in (self.piped.labels if self.piped else ())]
 
-    def with_piped(self, texts: Texts, corpus: Corpus) -> Corpus:
+    def with_piped(self, texts: Texts, corpus: Corpus, exclude: Exclude) -> Corpus:
         """New input takes the place of earlier input with its label. It blocks."""
         if not (self.piped and self.is_input):
             return corpus
         kept = manifest.load(texts, self.piped.manifest).documents if texts.touch(self.piped.manifest) else ()
         # A file does not take the place of its diff.
         taken = {(document.label, not change_of(document)) for document in corpus.documents}
-        others = Corpus(tuple(one for one in kept if (one.label, not change_of(one)) not in taken), ())
+        wanted = (one for one in kept if one.label == "stdin" or not exclude.drops_path(one.label))
+        others = Corpus(tuple(one for one in wanted if (one.label, not change_of(one)) not in taken), ())
         if kept and all(map(texts.touch, others.sizes)):
             return others.followed_by(corpus)
         if not corpus.documents:
