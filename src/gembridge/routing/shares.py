@@ -1,6 +1,6 @@
 """A person's share of a gateway's day, and what each has spent of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gembridge.models.failures import FailureKind
 from gembridge.progress import Usd, counted, duration
@@ -56,35 +56,30 @@ def share_of(tx: Transaction, person: str) -> Share | None:
         raise RequestFailed(FailureKind.BAD_KEY, message, fix=fix, code="unauthorized", ends_job=True)
     if token.daily_requests is None:
         return None
-    return Share(token.daily_requests, calls.cost_by(tx, person, days.midnight(tx.now, days_ahead=0)).requests)
+    return Share(token.daily_requests, _spent_by(tx, person).requests_today)
 
 
 def spending(tx: Transaction) -> list[Spending]:
     """The caller's own. The owner sees everyone's, once there is anyone else."""
-    since = days.midnight(tx.now, days_ahead=0)
+    seen = [token for token in tokens.every(tx) if people.current() in (people.OWNER, token.name)]
     rows = [
-        Spending(
-            name=token.name,
+        replace(
+            _spent_by(tx, token.name),
             has_token=bool(token.digest),
             last_used_at=token.used_at,
-            requests_today=(cost := calls.cost_by(tx, token.name, since)).requests,
             daily_requests=token.daily_requests,
-            usd_today=cost.usd,
-            usd_is_upper_bound=cost.usd_is_upper_bound,
             daily_usd=token.daily_usd,
         )
-        for token in tokens.every(tx)
-        if people.current() in (people.OWNER, token.name)
+        for token in seen
     ]
-    if rows and people.current() == people.OWNER:
-        cost = calls.cost_by(tx, people.OWNER, since)
-        rows.insert(
-            0,
-            Spending(
-                name=people.OWNERS_NAME,
-                requests_today=cost.requests,
-                usd_today=cost.usd,
-                usd_is_upper_bound=cost.usd_is_upper_bound,
-            ),
-        )
-    return rows
+    return [_spent_by(tx, people.OWNER), *rows] if rows and people.current() == people.OWNER else rows
+
+
+def _spent_by(tx: Transaction, person: str) -> Spending:
+    cost = calls.cost_by(tx, person, days.midnight(tx.now, days_ahead=0))
+    return Spending(
+        name=person or people.OWNERS_NAME,
+        requests_today=cost.requests,
+        usd_today=cost.usd,
+        usd_is_upper_bound=cost.usd_is_upper_bound,
+    )

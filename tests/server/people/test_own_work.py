@@ -88,6 +88,12 @@ async def calls_route(walk):
     await walk.http("GET", "/v1/calls", params={"n": 1000})
 
 
+async def quota_route(walk):
+    quota = json.loads((await walk.http("GET", "/v1/quota"))[1])
+    [his] = quota["people"]
+    assert sum(quota["counters"].values()) == his["requests_today"]
+
+
 async def upload_route(walk):
     # The route takes a signed URL, and no token.
     assert (await walk.http("PUT", f"/v1/upload/{walk.hers['upload']}", content=b"x"))[0] == 400
@@ -148,7 +154,7 @@ TOOLS = {
 ROUTES = {
     "* /mcp": mcp_sessions,
     "GET /healthz": lambda walk: walk.http("GET", "/healthz"),
-    "GET /v1/quota": lambda walk: walk.http("GET", "/v1/quota"),
+    "GET /v1/quota": quota_route,
     "GET /v1/limits": lambda walk: walk.http("GET", "/v1/limits"),
     "GET /v1/estimate": lambda walk: walk.http("GET", "/v1/estimate", params={"requests": 1, "tokens": 1}),
     "POST /v1/complete": lambda walk: walk.pays_for_itself(walk.http("POST", "/v1/complete", json={"prompt": "Same."})),

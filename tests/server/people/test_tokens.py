@@ -7,9 +7,10 @@ import anyio
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from tests.agent.helpers import in_sandbox, signed_in, with_cli
+from tests.agent.helpers import in_sandbox, read, signed_in, with_cli
 from tests.fake_gemini import faults
 from tests.server.people.gateway import command, join, shared_gateway
+from tests.sources import samples
 from tests.support.daemons import plain_http, serve
 from tests.support.in_process import run_in_process
 from tests.support.world import log_text, until
@@ -89,6 +90,21 @@ async def test_a_turn_that_the_ledger_cannot_reserve_is_refused_under_a_share(wo
     assert not gemini.calls
 
 
+async def test_a_share_holds_for_the_cli_for_images_and_for_a_job_that_the_owner_resumes(world, gemini):
+    with_cli(world).configure(roots=[str(world.project)], remote={"agent": True, "images": True})
+    world.write("a.txt", "one")
+    world.write("a.png", samples.picture())
+    gemini.cue(faults.bad_request())
+    async with serve(world) as owner, (await join(world, owner, "alice", "--daily-requests", 2)).connect() as agent:
+        await agent.failure("gemini_generate", prompt="Hello", request_id="one")
+        assert "your share" in (await agent.failure("gemini", PROMPT=read("a.txt") * 3))["error"]
+        sent = len(gemini.generations)
+        assert (await agent.failure("analyze_image_with_gemini", image_source="a.png"))["error"] == "share_exhausted"
+        await owner.http.post("/v1/job", params={"request_id": "alice~one"}, headers=owner.bearer)
+        resumed = await owner.http.get("/v1/job", params={"request_id": "alice~one"}, headers=owner.bearer)
+        assert "share_exhausted" in resumed.text and len(gemini.generations) == sent <= 3
+
+
 async def test_tidying_up_takes_a_persons_text_and_leaves_their_share_spent(world):
     world.limit()
     async with serve(world) as owner:
@@ -130,6 +146,21 @@ async def test_a_revocation_cuts_open_calls_and_sessions_and_stops_jobs_on_every
         async with owner.connect() as agent:
             ended, _ = await agent.to_the_end("analyze_result", {"request_id": "alice~long"})
     assert "revoked" in json.dumps(ended) and len(gemini.generations) <= 3
+
+
+async def test_a_revocation_stops_a_turn_that_is_not_relayed(world, gemini):
+    signed_in(with_cli(world)).configure(roots=[str(world.project)], remote={"agent": True})
+    world.write("a.txt", "one")
+    gemini.cue(faults.hold(release := threading.Event()))
+    async with serve(world) as owner:
+        async with (await join(world, owner, "alice")).connect() as hers:
+            handle = await hers.call("gemini", PROMPT=read("a.txt") * 5, wait_seconds=0)
+        await until(lambda: gemini.generations)
+        await command(world, "tokens", "revoke", "alice")
+        release.set()
+        async with owner.connect() as agent:
+            ended = await agent.failure("analyze_result", request_id=f"alice~{handle['request_id']}")
+    assert "revoked" in ended["error"] and len(gemini.generations) < 5
 
 
 async def test_a_forced_ssh_command_carries_a_name(world, gemini):
