@@ -2,19 +2,23 @@
 
 import json
 import sqlite3
+import sys
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 
 import anyio
 import pytest
 
-from gembridge.models.prices import Tariff
+from gembridge.errors import UsageError
+from gembridge.models.prices import Tariff, gemini_tariff
 from gembridge.models.usage import Usage
 from gembridge.progress import dollars
 from tests.fake_gemini import faults
 from tests.fake_gemini.faults import Fault
 from tests.fake_servers import FakeLlama
-from tests.support.world import log_text, until
+from tests.support.terminal import on_terminal
+from tests.support.world import COMMAND, log_text, until
 
 slow = pytest.mark.slow
 MODEL, UNPRICED = "gemini-4-hydrogen", "gemini-helium"
@@ -225,6 +229,43 @@ async def test_a_server_on_this_machine_is_free_until_it_is_given_a_price_or_sta
         choice = {"message": {"content": "Yes."}, "finish_reason": "stop"}
         llama.script.append((200, {"choices": [choice], "usage": {"cost": 0.25}}))
         assert (await cost("Three"))["usd"] == 0.25
+
+
+@slow
+async def test_a_proxy_on_this_machine_that_states_a_cost_cannot_pass_the_cap(world):
+    with FakeLlama() as llama:
+        llama.as_only_provider(world)
+        world.configure(max_daily_usd=0.3)
+        choice = {"message": {"content": "Yes."}, "finish_reason": "stop"}
+        llama.script += [(200, {"choices": [choice], "usage": {"cost": 0.25}})] * 2
+        async with world.connect() as agent:
+            await agent.answer("gemini_generate", prompt="One")
+            assert (await agent.failure("gemini_generate", prompt="Two"))["error"] == "price_unknown"
+    assert len(llama.chats) == 1
+
+
+def test_a_cap_beside_raised_limits_needs_the_tier(world):
+    world.limit()
+    world.configure(max_daily_usd=5)
+    with pytest.raises(UsageError, match="tier: paid"):
+        world.settings()
+    world.configure(tier="free")
+    assert world.settings().config.max_daily_usd == 5
+
+
+def test_gemma_is_free_only_on_the_gemini_api(world):
+    config = world.settings().config
+    tariffs = (gemini_tariff(config, *["gemma-4-31b-it"] * 2, on_vertex=on_vertex) for on_vertex in (False, True))
+    assert [tariff.usd(Usage(tokens_in=1000, tokens_out=10), time.time()) for tariff in tariffs] == [0, None]
+
+
+@slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
+def test_a_terminal_is_asked_before_a_large_part_of_the_days_dollars(paid, gemini):
+    paid.configure(max_daily_usd=0.05)
+    paid.write("a.txt", "FACT-one")
+    _, shown = on_terminal([*COMMAND, "ask", "What?", "a.txt"], "n\n", env=paid.env, cwd=paid.project)
+    assert "The cost is about $0.02" in shown and "of $0.050 left today" in shown and not gemini.generations
 
 
 @slow

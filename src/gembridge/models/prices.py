@@ -25,6 +25,8 @@ class Tariff:
     url: str | None = None
     # On the listed price, and not on an override.
     surcharge: float = 1
+    # The data has Gemma at no cost, which holds only on the Gemini API.
+    trusts_zero: bool = True
 
     def usd(self, usage: Usage, at: float) -> float | None:
         """At the prices of that moment. None if they are unknown."""
@@ -54,7 +56,8 @@ class Tariff:
                 )
         except (LookupError, ValueError):
             return None
-        return share * self.surcharge * float(found.total_price)
+        usd = share * self.surcharge * float(found.total_price)
+        return usd if usd or self.trusts_zero else None
 
     def is_known(self, at: float) -> bool:
         return self.usd(Usage(tokens_in=1, tokens_out=1), at) is not None
@@ -64,8 +67,9 @@ def gemini_tariff(config: Config, model_id: str, serving: str, *, on_vertex: boo
     """For a paid key. `serving` is the model that really answers for that id."""
     override = config.prices.get(model_id) or config.prices.get(serving)
     is_regional = on_vertex and config.vertex and config.vertex.location != "global"
+    surcharge = REGIONAL_SURCHARGE if is_regional else 1
     return Tariff(
-        model=serving, override=override, provider_id="google", surcharge=REGIONAL_SURCHARGE if is_regional else 1
+        model=serving, override=override, provider_id="google", surcharge=surcharge, trusts_zero=not on_vertex
     )
 
 

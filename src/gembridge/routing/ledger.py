@@ -9,14 +9,14 @@ from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Reply
 from gembridge.routing import billing, days
 from gembridge.routing.billing import Charge, Demand, Settling
-from gembridge.routing.caps import Cap, caps_of
+from gembridge.routing.caps import Cap, caps_of, no_price
 from gembridge.routing.policy import POLICIES, hold_for
 from gembridge.routing.shares import share_of
 from gembridge.routing.slot_state import Exhausted, Need, Oversize, SlotState, Wait, choose, states_of
 from gembridge.routing.slots import Routing, Slot, Strength, slots_for
 from gembridge.settings import Settings
 from gembridge.settings.keys import ApiKey
-from gembridge.store import calls, people, usage
+from gembridge.store import calls, people, spending, usage
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Transaction
 
@@ -90,6 +90,7 @@ class Ledger:
         states = self.slot_states(tx, routing, avoiding)
         demand = demand or Demand(tokens_in=need.at_most, most_tokens_in=need.at_most)
         caps = self.caps(tx, routing, people.person_of(purpose.request_id))
+        self._refuse_if_not_free(tx, states[0].slot, people.person_of(purpose.request_id))
         refusals = {s.slot: billing.refusal_at(s.slot, demand, caps, tx.now) for s in states if caps and s.left_today}
         affordable = [state for state in states if not refusals.get(state.slot)]
         chosen = choose(
@@ -133,6 +134,13 @@ class Ledger:
             charge=charge,
             warnings=billing.unpriced_before(slot, [state.slot for state in states], tx.now) if caps else (),
         )
+
+    def _refuse_if_not_free(self, tx: Transaction, slot: Slot, person: str) -> None:
+        """A server on this machine is taken to be free until it states a cost, as a proxy to a paid service does."""
+        config, model = self._settings.config, slot.model.id
+        is_taken_as_free = slot.destination and not slot.tariff and model not in config.prices
+        if is_taken_as_free and caps_of(tx, config, person) and spending.has_charged(tx, model):
+            raise no_price(model)
 
     def abandon(self, tx: Transaction, reservation: Reservation) -> None:
         """For a paid request that was cancelled in flight, so that nothing waits for it to settle."""

@@ -19,7 +19,10 @@ MODEL_ID = r"^[A-Za-z0-9][A-Za-z0-9._:@+/-]*$"
 _GEMINI_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 GeminiId: TypeAlias = Annotated[str, Field(pattern=_GEMINI_ID)]
 ModelId: TypeAlias = Annotated[str, Field(pattern=MODEL_ID)]
+OneOrMany = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 MIB = 1 << 20
+# How long a yes holds.
+CONSENT_SECONDS = 3600
 # No system takes a longer path, and resolving one takes quadratic time.
 MAX_PATH_CHARS = 4096
 
@@ -154,7 +157,7 @@ class ServeConfig(ConfigSection):
 
 
 class Config(ConfigSection):
-    chain: Annotated[tuple[ModelId, ...], Field(min_length=1)] = (
+    chain: Annotated[tuple[ModelId, ...], Field(min_length=1), OneOrMany] = (
         "gemini-helium",
         "gemini-4-hydrogen",
         "gemini-3.8-flash",
@@ -174,10 +177,10 @@ class Config(ConfigSection):
     silence_timeout_seconds: Positive = 300
     request_timeout_seconds: Positive | None = None
     roots: tuple[AbsolutePath, ...] = ()
-    exclude: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
+    exclude: Annotated[tuple[str, ...], OneOrMany] = ()
     private: Annotated[
         tuple[Annotated[str, Field(pattern=r"^[^\x00\n]*[^\s\x00][^\x00\n]*$", max_length=1000)], ...],
-        BeforeValidator(lambda one: [one] if isinstance(one, str) else one),
+        OneOrMany,
     ] = ()
     consent: Literal["handshake", "human", "off"] = "handshake"
     screen_secrets: bool = True
@@ -205,14 +208,23 @@ class Config(ConfigSection):
         return {**given, "consent": "off"} if isinstance(given, dict) and given.get("consent") is False else given
 
     @model_validator(mode="after")
-    def _check_chain(self) -> Self:
+    def _check_together(self) -> Self:
         for problem in filter(None, map(self.problem_with_model, self.chain)):
             raise ValueError(f"chain: {problem}")
         for problem in filter(None, map(self.problem_with_model, self.prices)):
             raise ValueError(f"prices: {problem}")
         if self.vertex and self.service_tier == "flex" and self.vertex.location != "global":
             raise ValueError("service_tier: Vertex AI has flex only in the location `global`")
+        if self.max_daily_usd is not None and self._has_paid_limits_and_no_tier():
+            raise ValueError(
+                "max_daily_usd counts only paid keys, and `limits` suggests that yours is one: "
+                "add `tier: paid`, or `tier: free` if it is not"
+            )
         return self
+
+    def _has_paid_limits_and_no_tier(self) -> bool:
+        is_stated = self.vertex or "tier" in self.model_fields_set or any(one.tier for one in self.projects.values())
+        return not is_stated and any(one.rpd for model, one in self.limits.items() if not provider_of(model))
 
     def problem_with_model(self, model_id: str) -> str | None:
         provider, _, name = model_id.partition("/")

@@ -66,6 +66,10 @@ def by_model(tx: Transaction, start: float, end: float, person: str | None) -> d
     return {model: _bill(*sums) for model, *sums in tx.execute(query.group_by(calls.c.model).order_by(calls.c.model))}
 
 
+def has_charged(tx: Transaction, model: str) -> bool:
+    return tx.execute(select(calls.c.id).where(calls.c.model == model, calls.c.usd > 0).limit(1)).first() is not None
+
+
 def committed(tx: Transaction, start: float, person: str | None) -> tuple[float, float]:
     """The dollars that are spent for good, and those reserved by requests that a live process will settle."""
     total = tx.execute(select(func.sum(calls.c.usd)).where(_of(person, start))).scalar() or 0
