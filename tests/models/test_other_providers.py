@@ -110,7 +110,7 @@ async def test_other_servers_tell_their_context_in_their_own_way(world, llama, e
     assert "It has other, Qwen/Qwen3-8B" in (await refusal(world))["message"]
 
 
-@pytest.mark.parametrize("keeps", [256, 900, 2048])
+@pytest.mark.parametrize("keeps", [256, 900, 1500, 2048])
 async def test_a_prompt_that_the_server_cut_is_never_reported_as_read(world, llama, keeps):
     llama.keeps = keeps
     prose = "".join(f"The keeper of the light wrote down the weather once more, as FACT-{n}.\n" for n in range(200))

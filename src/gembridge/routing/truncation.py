@@ -18,6 +18,7 @@ _SLACK = 0.85
 _NEAR = 5
 # Below this, round sizes are so close together that a count at one is doubted only if it is also low.
 _LEAST_USUAL_CONTEXT = 1024
+_ROUND_STEPS = (500, 1024)
 _PADDING = " ." * 16
 
 
@@ -37,7 +38,8 @@ class TruncationCheck:
             self.cuts.add(read)
             message = f"The server read only {read:,} tokens of the prompt, so its reply was discarded."
             return Failure(FailureKind.TOO_LARGE, message, 200, most_tokens=int(_SLACK * read))
-        sizes = {model.window, model.window // 2, model.input_room, round(read, -3), *(1 << n for n in range(8, 21))}
+        sizes = {model.window, model.window // 2, model.input_room, 256, 512}
+        sizes |= {round(read / step) * step for step in _ROUND_STEPS}
         is_round = any(abs(read - size) <= _NEAR for size in sizes if size)
         if is_round and not doubted and (read + _NEAR >= _LEAST_USUAL_CONTEXT or read < _SLACK * expected):
             return Failure(FailureKind.MAYBE_TRUNCATED, "Checking that the server read all of the prompt.", 200)
