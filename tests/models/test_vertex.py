@@ -211,6 +211,28 @@ async def test_large_media_is_split_or_skipped_and_never_uploaded(world, vertex,
 
 
 @slow
+@pytest.mark.parametrize(
+    ("tool", "more"), [("analyze_files", {}), ("analyze_files", {"each": True}), ("investigate", {})]
+)
+async def test_media_that_are_too_large_only_together_are_sent_or_named(world, vertex, small_requests, tool, more):
+    names = [world.write(f"{n}.pdf", pdf(f"FACT-p{n} is on this page")).name for n in range(6)]
+    async with world.connect() as agent:
+        answer = await agent.answer(tool, task="What?", paths=names, **more)
+    unread = answer["meta"].get("unread", [])
+    assert (len(marks(answer["result"])), len(unread)) == (6, 4 if tool == "investigate" else 0)
+    assert all(sum(len(data) for _, data in call.media) <= 1500 for call in vertex.generations)
+
+
+@slow
+async def test_a_wrong_express_key_is_named_after_one_request(world, vertex):
+    world.configure(vertex={"api_key_env": "MY_VERTEX_KEY", "base_url": vertex.url})
+    world.env["MY_VERTEX_KEY"] = "not-the-express-key"
+    async with world.connect() as agent:
+        refused = await agent.failure("gemini_generate", prompt="One")
+    assert refused["error"] == "invalid_api_key" and "api_key_env" in refused["fix"] and len(vertex.requests) == 1
+
+
+@slow
 async def test_warming_up_touches_no_credentials(world, vertex):
     async with Services(world.settings()) as services:
         await warm_up(services)

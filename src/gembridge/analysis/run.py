@@ -24,7 +24,7 @@ class AnalysisRun:
         self.texts = texts
         self.job = job
         self.options = options
-        self.profile = profile_of(options.routing.destination)
+        self.profile = profile_of(options.routing.destination, on_vertex=bool(options.routing.vertex))
         self.estimator = router.estimator(options.routing)
         self.timeline = Timeline(job.report)
         self.account = Account(job)

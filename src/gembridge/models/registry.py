@@ -25,7 +25,7 @@ def default_models(config: Config) -> ModelTable:
     return ModelTable(config, "gembridge.models.gemini")
 
 
-def profile_of(destination: Destination | None, *, on_vertex: bool = False) -> Profile:
+def profile_of(destination: Destination | None, *, on_vertex: bool) -> Profile:
     if destination:
         return Profile(media=_CHAT_MEDIA, open=partial(_open, destination))
     return VERTEX if on_vertex else GEMINI

@@ -156,7 +156,7 @@ def _slot_at(settings: Settings, destination: Destination) -> Slot:
         raise UsageError("bad_config", message, "Ask again; finished chunks are cached.")
     key = settings.provider_keys.get(destination.provider, ApiKey(""))
     return Slot(
-        profile=profile_of(destination),
+        profile=profile_of(destination, on_vertex=False),
         key=key,
         key_id=key.fingerprint if key.secret else "none",
         pool=(project_of_provider(destination.provider), destination.id),
