@@ -18,11 +18,12 @@ from mcp import Client, StdioServerParameters
 
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.install.deploy import on_server
+from gembridge.install.deploy.on_server import configure
 from gembridge.install.deploy.provision import deploy
 from gembridge.install.deploy.server import DeployedServer
 from gembridge.install.deploy.target import Target
 from gembridge.install.deploy.unit import UNIT_NAME
-from gembridge.settings import read_dotenv
+from gembridge.settings import GOOGLE, read_dotenv
 from gembridge.settings.keys import ApiKey
 from tests.fake_gemini import FakeGemini
 from tests.support.daemons import plain_http
@@ -287,3 +288,12 @@ def test_a_host_is_read_as_people_write_it(given, words, scp):
 def test_what_is_not_a_host_a_user_or_a_folder_is_refused(given):
     with pytest.raises(UsageError):
         Target.parse(*given)
+
+
+def test_a_server_for_someone_on_vertex_must_be_on_vertex_and_then_needs_no_key(tmp_path):
+    given = {"folder": str(tmp_path), "user": "tester", "token": None, "base_url": GOOGLE, "on_vertex": True}
+    with pytest.raises(GembridgeError, match="uses Vertex AI"):
+        configure(keys=[KEY], **given)
+    assert not (tmp_path / "home" / ".env").exists()
+    (tmp_path / "home" / "config.yaml").write_text("vertex: {project: acme}\n")
+    assert configure(keys=[], **given)["key_ids"] == []

@@ -30,15 +30,21 @@ class Configured:
     digest: str
 
 
-def configure(folder: str, user: str, keys: list[str], token: str | None, base_url: str) -> JsonObject:
+def configure(
+    folder: str, user: str, keys: list[str], token: str | None, base_url: str, *, on_vertex: bool = False
+) -> JsonObject:
     """Add to what is there. The server keeps its token, since other machines may be using it."""
     paths = ServicePaths(folder)
     home = _settings(paths).make_home()
     home.chmod(0o700)
+    if on_vertex and not _settings(paths).vertex:
+        # Or the input of someone who chose Vertex AI would go to a Gemini key.
+        fix = f"Credentials are not copied. Set `vertex` in {home / 'config.yaml'} on the server, and deploy again."
+        raise UsageError("bad_config", "This machine uses Vertex AI, and the server does not.", fix)
 
     def changes(saved: dict[str, str]) -> dict[str, str]:
         wanted = parse_keys(",".join([saved.get("GEMINI_API_KEYS", ""), *keys]))
-        if not (wanted or keys_in(saved) or _settings(paths).keys):
+        if not (wanted or keys_in(saved)) and _settings(paths).lacks_key():
             fix = f"Get one at {KEY_PAGE}, and give it with --keys-file or GEMINI_API_KEY."
             raise UsageError("no_api_key", "The server has no API key, and none was given.", fix)
         return {

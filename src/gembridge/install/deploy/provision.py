@@ -75,7 +75,7 @@ def deploy(
         installed = _install(server, facts)
         done(f"{'Installed' if installed else 'Found'} gembridge {__version__} in {server.paths.folder}")
         given = {"keys": [key.secret for key in keys], "token": settings.token, "base_url": settings.base_url}
-        configured = Configured(**server.step("configure", user=facts.user, **given))
+        configured = Configured(**server.step("configure", user=facts.user, on_vertex=bool(settings.vertex), **given))
         server.remember(settings)
         done(f"{server.paths.home}/.env holds {counted(len(configured.key_ids), 'key')} and the token")
         restarted = _start(server, facts, configured)
