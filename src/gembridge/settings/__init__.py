@@ -242,7 +242,7 @@ def _read_config(path: Path, overrides: Mapping[str, Any]) -> Config:
         problem = invalid.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         origin = "a flag or variable" if problem["loc"] and problem["loc"][0] in overrides else str(path)
-        reason = problem["msg"].removeprefix("Value error, ")
+        reason = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list, such as [a, b]")
         raise UsageError(
             "bad_config",
             f"In {origin}: {f'{key}: ' if key else ''}{reason}{'' if reason.endswith('?') else '.'}",

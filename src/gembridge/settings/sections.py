@@ -23,9 +23,13 @@ class ConfigSection(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+        if isinstance(given, cls):
             return given
+        if not isinstance(given, dict):
+            raise ValueError(f"write `key: value` lines under it, from: {', '.join(cls.model_fields)}")
         for key in given.keys() - cls.model_fields.keys():
+            if key == "model" and cls.model_fields.keys() & {"chain", "base_url"}:
+                raise ValueError("unknown key 'model'; models are chosen in `chain`, as in `chain: [local/qwen3:8b]`")
             nearest = get_close_matches(str(key), cls.model_fields, n=1, cutoff=0)[0]
             raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
         return {key: value for key, value in given.items() if value is not None}
