@@ -85,3 +85,31 @@ async def test_a_job_on_another_model_takes_nothing_from_this_one(world, gemini)
         for name in ("a", "b"):
             assert (await agent.answer("analyze_result", request_id=name))["meta"]["coverage"] == 1
     assert len(gemini.generations) == 10
+
+
+@pytest.mark.slow
+async def test_a_yes_does_not_outlast_its_hour_when_the_clock_is_set_back(world, clock):
+    asked = {"task": "What?", "paths": [world.write("a.txt", "One").name]}
+    async with world.connect() as agent:
+        await agent.answer("analyze_files", **asked)
+        clock.skipped -= 7200
+        assert (await agent.call("analyze_files", **asked))["status"] == "needs_confirmation"
+        await agent.answer("analyze_files", **asked)
+
+
+@pytest.mark.slow
+async def test_neither_an_investigation_nor_a_resumed_job_takes_what_a_running_job_needs(world, gemini):
+    world.limit(rpd=9)
+    world.configure(chain=CHAIN[:1])
+    world.write("a.txt", "FACT-one")
+    async with world.connect() as agent:
+        gemini.cue(faults.hold(release := threading.Event()), times=None)
+        await agent.call("analyze_large", **question("a", chunks=5)[0], wait_seconds=0)
+        await agent.raw("analyze_result", request_id="a", cancel=True)
+        [row, *_] = (await agent.call("quota_status"))["rows"]
+        started = await agent.call("analyze_large", **question("b", chunks=row["rpd_left"])[0], wait_seconds=0)
+        refused = await agent.failure("investigate", task="What?", paths=["a.txt"])
+        resumed = await anyio.to_thread.run_sync(world.run, "jobs", "resume", "a")
+        release.set()
+        assert (await agent.answer("analyze_result", request_id=started["request_id"]))["meta"]["coverage"] == 1
+    assert "that running jobs need" in refused["message"] and "that running jobs need" in resumed.stderr

@@ -14,7 +14,6 @@ from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.bodies import JobKind
 from gembridge.routing.estimates import estimate
-from gembridge.services.admission import check_money, check_quota
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
 from gembridge.sources.documents import MediaDocument
@@ -123,8 +122,8 @@ class ReadingAll(_Planned):
         # With every chunk cached there is something to return, even if the merge cannot be sent.
         if cost.chunks and not routing.wait_for_reset:
             try:
-                check_quota(tx, self.services, routing, self.fingerprint, cost.requests, cost.tokens_each)
-                check_money(tx, self.services, routing, self.fingerprint, cost, self.options.max_output_tokens)
+                self.services.admission.check_quota(tx, routing, self.fingerprint, cost.requests, cost.tokens_each)
+                self.services.admission.check_money(tx, routing, self.fingerprint, cost, self.options.max_output_tokens)
             except GembridgeError as refusal:
                 if refusal.code != "plan_budget_insufficient":
                     return refusal
@@ -175,8 +174,8 @@ class RowForEach(_Planned):
         cost, _ = cost_of_rows(tx, self.spec, self.services.settings, router.estimator(self.options.routing))
         if cost.chunks and not routing.wait_for_reset:
             try:
-                check_quota(tx, self.services, routing, self.fingerprint, cost.requests, cost.tokens_each)
-                check_money(tx, self.services, routing, self.fingerprint, cost, self.options.max_output_tokens)
+                self.services.admission.check_quota(tx, routing, self.fingerprint, cost.requests, cost.tokens_each)
+                self.services.admission.check_money(tx, routing, self.fingerprint, cost, self.options.max_output_tokens)
             except GembridgeError as refusal:
                 return refusal
         return None
@@ -226,8 +225,15 @@ class Investigating(_Planned):
             most_tokens_sent=None if is_whole else requests * limit,
         )
 
-    def refusal(self, tx: Transaction) -> None:
-        """Only its rounds can tell whether they are in the cache, and the first fails before it spends."""
+    def refusal(self, tx: Transaction) -> GembridgeError | None:
+        """Not for want of quota: only its rounds can tell whether they are cached, and the first fails unspent."""
+        try:
+            self.services.admission.check_unpromised(
+                tx, self.options.routing, self.fingerprint, self.spec.inquiry.max_requests
+            )
+        except GembridgeError as refusal:
+            return refusal
+        return None
 
 
 Planned: TypeAlias = ReadingAll | RowForEach | Investigating

@@ -16,13 +16,14 @@ import anyio
 
 from gembridge.errors import CRASHED, GembridgeError, request_id_reused
 from gembridge.intake.caller import Caller, PersonsAnswer
-from gembridge.intake.consent import CONSENT_SECONDS, NothingSent
+from gembridge.intake.consent import NothingSent
 from gembridge.jobs import placeholders
 from gembridge.jobs.bodies import JobKind, Output
 from gembridge.jobs.job import JobRun, NewJob, Outcome, Running
 from gembridge.jobs.waiting import REMINDER_SECONDS
 from gembridge.progress import READING_INPUT, Progress
 from gembridge.services.shared import Services
+from gembridge.settings.config import CONSENT_SECONDS
 from gembridge.store import people
 
 log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ from gembridge.errors import GembridgeError, JsonObject, UsageError
 from gembridge.intake.caller import Caller
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
+from gembridge.settings.config import CONSENT_SECONDS
 from gembridge.sources.locate.allowed import allow_command, is_too_wide
 from gembridge.sources.locate.roots import printable
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from gembridge.models.destination import Destination
     from gembridge.store.consents import Stage
 
-CONSENT_SECONDS = 3600
 SHOWN_IN_NOTICE = 10
 TRAINING_NOTICE = "On a free key, Google may use what is sent to train its models, and people there may read it."
 PRIVATE_NOTICE = "That provider is marked private, but the answer and its quotes go to the agent that is asking."

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -34,7 +35,16 @@ class UnknownJob(UsageError):
 
 
 class JobBoard:
-    def __init__(self, store: Store, runner: Runner, queue: Dispatcher | None, *, most_jobs: int) -> None:
+    def __init__(
+        self,
+        store: Store,
+        runner: Runner,
+        queue: Dispatcher | None,
+        *,
+        most_jobs: int,
+        check_resumed: Callable[[Transaction, JobRow], None] = lambda tx, job: None,
+    ) -> None:
+        self._check_resumed = check_resumed
         self._store = store
         self._runner = runner
         self._queue = queue
@@ -127,6 +137,7 @@ class JobBoard:
                     "not_resumable", f"Job {people.shown(job_id)} is not an analysis.", "Start it again yourself."
                 )
             if job.state not in ("running", "done"):
+                self._check_resumed(tx, job)
                 jobs.amend(tx, job_id, state="running", outcome=None, progress=None)
                 # Otherwise the job would get the same truncated replies from the cache again.
                 cache.forget_run(tx, job_id, job.run)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gembridge.jobs.runner import Runner
     from gembridge.routing.ledger import Ledger
     from gembridge.routing.router import Router
+    from gembridge.services.admission import Admission
     from gembridge.services.work import Executor
     from gembridge.store.database import Store
 
@@ -122,7 +123,19 @@ class Services:
     def jobs(self) -> "JobBoard":
         from gembridge.jobs.board import JobBoard
 
-        return JobBoard(self.store, self.runner, self.queue, most_jobs=self.settings.config.max_jobs)
+        return JobBoard(
+            self.store,
+            self.runner,
+            self.queue,
+            most_jobs=self.settings.config.max_jobs,
+            check_resumed=lambda tx, job: self.admission.check_resumed(tx, job),
+        )
+
+    @cached_property
+    def admission(self) -> "Admission":
+        from gembridge.services.admission import Admission
+
+        return Admission(self.router, self.ledger, has_queue=bool(self.queue))
 
     async def prune_if_due(self) -> None:
         keep = self.settings.config.retention
