@@ -28,6 +28,7 @@ def shell(world, line):
         ('"$@" ask Why? a.log >&-', 2, "stdout is closed"),
         ('"$@" ask Why? - <&-', 2, "stdin, which is closed"),
         ('"$@" <&-', 0, ""),
+        ('"$@" digest a.log 2>&-', 0, ""),
         ('ulimit -f 64; yes | "$@" ask Why? -', 1, "Cannot keep stdin"),
     ],
 )

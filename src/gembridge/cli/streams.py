@@ -28,7 +28,8 @@ def checked_streams() -> Iterator[None]:
     # In this order each takes its own descriptor, which the next file to be opened would get otherwise.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+            # The descriptor must outlive this object, which is replaced below.
+            setattr(sys, name, open(os.open(os.devnull, os.O_RDWR), mode, encoding="utf-8", closefd=False))  # noqa: SIM115
     stdout, _ = _forgiving("stdout"), _forgiving("stderr")
     if not has_stdout:
         print("gembridge: stdout is closed. [output_failed]\nSend it to a file, or to /dev/null.", file=sys.stderr)
