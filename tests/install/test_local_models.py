@@ -74,3 +74,10 @@ chain: [a/tiny, a/big:120b-cloud, a/missing]
     for (status, message), (wanted, words) in zip(found, expected, strict=True):
         assert status == wanted and words in message
     assert ollama.chats == llama.chats == []
+
+
+@pytest.mark.slow
+def test_a_local_model_joins_a_chain_that_was_written_as_one_name(machine, servers):
+    machine.write(machine.home / "config.yaml", "chain: gemini-helium\n")
+    machine.run("setup", "--local-model", "tiny")
+    assert machine.settings().config.chain == ("gemini-helium", "local/tiny:latest")

@@ -77,7 +77,8 @@ def save_local_model(settings: Settings, model: LocalModel) -> dict[str, Any]:
             if name in known
             else {"providers": {**(written.get("providers") or {}), name: {"base_url": model.base_url}}}
         )
-        return {**added, "chain": list(dict.fromkeys([*(written.get("chain") or ()), f"{name}/{model.name}"]))}
+        chain = settings.config.chain if written.get("chain") else ()
+        return {**added, "chain": list(dict.fromkeys([*chain, f"{name}/{model.name}"]))}
 
     settings.make_home()
     change_settings(settings.home / "config.yaml", changes)
