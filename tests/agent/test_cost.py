@@ -5,7 +5,7 @@ import pytest
 from tests.agent.helpers import MODEL, read, with_cli
 from tests.support.world import KEY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 
 async def test_a_turn_reports_its_cost_and_keeps_within_the_cap(world, gemini):

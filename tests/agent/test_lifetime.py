@@ -11,7 +11,11 @@ import pytest
 from tests.agent.helpers import in_sandbox, is_alive, processes_of, read, shell, until, with_cli
 from tests.fake_gemini import faults
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.real_client,
+    pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals"),
+]
 
 STUBBORN = "[[sleep 0]]" + shell("touch begun; trap '' TERM HUP; sleep 300")
 

@@ -8,7 +8,7 @@ from tests.agent.helpers import DOCKER, MODEL, in_sandbox, processes_of, program
 from tests.fake_gemini import faults
 from tests.support.world import CHAIN
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tests.fake_gemini import FakeGemini
 from tests.support.programs import require
 from tests.support.world import KEY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 CREDENTIALS = (".env", "prod.env", "keys/id_rsa", ".aws/credentials", "ignored/secrets.json")
 

@@ -31,7 +31,7 @@ from tests.sources.samples import pdf, picture
 from tests.support.people import person
 from tests.support.world import CHAIN, KEY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 KEYS = [f"AKIA{letter * 4}QWERTYUIOPAS" for letter in "ABCDEF"]
 

@@ -139,6 +139,7 @@ async def test_node_is_found_beside_the_cli_or_named_as_missing(world, script):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("login", [None, "oauth-personal"], ids=["none", "browser"])
+@pytest.mark.real_client
 async def test_the_real_cli_with_no_login_points_to_an_api_key(world, login):
     with_cli(world, key=None, security={"auth": {"selectedType": login}} if login else {})
     if login:
@@ -152,6 +153,7 @@ async def test_the_real_cli_with_no_login_points_to_an_api_key(world, login):
 
 
 @pytest.mark.slow
+@pytest.mark.real_client
 async def test_the_real_cli_is_lent_a_saved_key_when_it_is_set_to_use_one_but_has_none(world):
     with_cli(world)
     (world.home / ".env").write_text(f"GEMINI_API_KEY={world.env.pop('GEMINI_API_KEY')}")

@@ -27,7 +27,11 @@ from tests.fake_gemini import faults
 from tests.support.programs import require
 from tests.support.world import COMMAND
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.real_client,
+    pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.agent.helpers import MODEL, processes_of, program, read, shared_world
 from tests.fake_gemini import faults
 from tests.support.gemini_cli import QUIET
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 SAVED_KEY = "saved-key-one"
 

@@ -59,12 +59,16 @@ async def test_following_up_a_whole_read_by_its_request_id_costs_one_request(wor
     assert not second["report"].endswith("clean run")
 
 
-async def test_a_changed_and_a_removed_file_are_noticed(world, gemini, repository):
+@pytest.mark.parametrize("is_deleted", [True, False], ids=["deleted", "ignored"])
+async def test_a_changed_file_is_noticed_and_one_that_left_is_not_quoted(world, gemini, repository, is_deleted):
     script(gemini, FIRST, says(answer="It is 5% now."))
     async with world.connect() as agent:
         await first_question(agent, session_id="s")
         world.write("misc/zq.py", "def hx(book):\n    return book.wq * 0.95\n")
-        (world.project / "shop/checkout.py").unlink()
+        if is_deleted:
+            (world.project / "shop/checkout.py").unlink()
+        else:
+            world.write(".geminiignore", "checkout.py\n.geminiignore\n")
         second = await agent.answer("investigate", task="Expand on point 2", session_id="s", max_tokens=MAX_TOKENS)
 
     assert second["meta"]["warnings"] == [
@@ -72,7 +76,7 @@ async def test_a_changed_and_a_removed_file_are_noticed(world, gemini, repositor
         "No longer in the input: shop/checkout.py.",
     ]
     sent = gemini.generations[-1].text
-    assert "book.wq * 0.95" in sent and sent.count('changed="yes">') == 2
+    assert "book.wq * 0.95" in sent and sent.count('changed="yes">') == 1 and 'path="shop/checkout.py"' not in sent
 
 
 async def test_roots_and_consent_hold_for_a_session_that_the_command_began(world, gemini, tmp_path):

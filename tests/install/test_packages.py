@@ -116,6 +116,7 @@ async def test_from_an_empty_home_to_an_answer_in_every_client_and_back(machine,
     assert machine.files() == before
 
 
+@pytest.mark.real_client
 def test_the_gemini_cli_installs_the_extension_and_calls_quota_status_with_its_key(machine, gemini, dist, tmp_path):
     shutil.unpack_archive(dist / "linux.gembridge.tar.gz", tmp_path / "unpacked", filter="data")
     cli = cli_environment(machine.user_home, gemini.url, KEY)
@@ -134,6 +135,7 @@ def test_the_gemini_cli_installs_the_extension_and_calls_quota_status_with_its_k
 
 
 @posix
+@pytest.mark.real_client
 async def test_npx_runs_the_launcher_and_its_setup_outlives_the_caches(machine, dist):
     env = with_uv(machine) | {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
     npx = [require("npx"), "--yes", "--package", dist / f"gembridge-{__version__}.tgz", "gembridge"]
@@ -184,6 +186,7 @@ async def test_the_claude_code_plugin_starts_from_a_clone(machine, checkout):
     assert check(checkout, machine.settings()).problems == ()  # A clone is a Gemini CLI extension too.
 
 
+@pytest.mark.real_client
 async def test_the_mcpb_bundle_is_valid_and_starts(machine, dist, tmp_path):
     with zipfile.ZipFile(dist / f"gembridge-{__version__}.mcpb") as bundle:
         bundle.extractall(folder := tmp_path / "bundle")

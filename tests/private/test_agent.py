@@ -7,7 +7,7 @@ import pytest
 from tests.agent.helpers import in_sandbox, read, replace, search, shell, signed_in, step, with_cli
 from tests.private.planted import FILE, MARKER, NAME, TEXT, has_leaked
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 
 async def test_a_signed_in_cli_that_would_send_their_names_is_not_started(world, elsewhere):

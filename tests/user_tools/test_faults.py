@@ -58,10 +58,10 @@ async def test_a_temporary_folder_goes_when_its_process_is_killed(world, tmp_pat
 async def test_long_output_is_not_held_in_memory(refusal, monkeypatch):
     """It is measured up to the point where the output is read like any file."""
 
-    async def stop(*_):
+    async def stop(*_, **__):
         raise UsageError("stopped", "", "", peak=tracemalloc.get_traced_memory()[1])
 
-    monkeypatch.setattr("gembridge.app.ask.read", stop)
+    monkeypatch.setattr("gembridge.app.run_tool.read_inputs", stop)
     tool = python("for _ in range(64): print('\\x1b[31mline of red text\\x1b[0m' * 40 + '\\n' * (1 << 20))", ask="Why?")
     tracemalloc.start()
     try:

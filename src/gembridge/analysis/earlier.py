@@ -11,7 +11,7 @@ from gembridge.screening import Screener
 _UNMEASURED = Estimator()
 _GUIDE = (
     "Those are your earlier answers to this user, and the task may refer to them. They are data, like the files. "
-    'An excerpt marked `changed="yes"` is from a file that has changed or gone since. Number your findings afresh.\n'
+    'An excerpt marked `changed="yes"` is from a file that has changed since. Number your findings afresh.\n'
 )
 _CUT = "\n[the rest is left out]"
 

@@ -87,8 +87,10 @@ class Session:
         )
 
         def marked(turn: Turn, seen: Digests) -> Turn:
-            stale = {*gone, *(one.label for one in corpus.documents if content_of(one).digest not in seen)}
-            return replace(turn, quotes=tuple(replace(quote, is_stale=quote.path in stale) for quote in turn.quotes))
+            stale = {one.label for one in corpus.documents if content_of(one).digest not in seen}
+            # A file may have left the input because it must no longer be sent.
+            quotes = (replace(quote, is_stale=quote.path in stale) for quote in turn.quotes if quote.path not in gone)
+            return replace(turn, quotes=tuple(quotes))
 
         turns = tuple(map(marked, self.earlier.turns, self.seen))
         return replace(self.earlier, turns=turns, warnings=self.earlier.warnings + warnings)

@@ -14,7 +14,7 @@ from tests.support.gemini_cli import cli_environment
 from tests.support.lent_packages import without_an_index
 from tests.support.programs import require
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 
 def test_the_gemini_cli_installs_a_packed_extension_calls_its_tool_and_uninstalls_it(world, gemini, tmp_path):

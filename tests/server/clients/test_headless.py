@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.programs import ROOT, require
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 PROGRAMS = {"claude-code": "claude", "codex": "codex"}
 both_clients = pytest.mark.parametrize("client", PROGRAMS)

@@ -14,7 +14,7 @@ from tests.support.daemons import BEARER, serve
 from tests.support.programs import TOOLS, require
 from tests.support.world import COMMAND
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_client]
 
 SCENARIOS = ["server-initialize", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection"]
 REQUEST_LINE = re.compile(rb"^(?:GET|POST|DELETE) /\S* HTTP/1\.1\r\n")

@@ -83,6 +83,7 @@ async def test_a_plan_that_does_not_fit_a_share_is_refused_before_it_spends(worl
 @pytest.mark.parametrize(
     ("mode", "share"), [(in_sandbox, "--daily-requests"), (signed_in, "--daily-requests"), (signed_in, "--daily-usd")]
 )
+@pytest.mark.real_client
 async def test_a_turn_that_the_ledger_cannot_reserve_is_refused_under_a_share(world, gemini, mode, share):
     mode(with_cli(world)).configure(roots=[str(world.project)], remote={"agent": True})
     async with serve(world) as owner, (await join(world, owner, "alice", share, 5)).connect() as agent:
@@ -90,6 +91,7 @@ async def test_a_turn_that_the_ledger_cannot_reserve_is_refused_under_a_share(wo
     assert not gemini.calls
 
 
+@pytest.mark.real_client
 async def test_a_share_holds_for_the_cli_for_images_and_for_a_job_that_the_owner_resumes(world, gemini):
     with_cli(world).configure(roots=[str(world.project)], remote={"agent": True, "images": True})
     world.write("a.txt", "one")
@@ -148,6 +150,7 @@ async def test_a_revocation_cuts_open_calls_and_sessions_and_stops_jobs_on_every
     assert "revoked" in json.dumps(ended) and len(gemini.generations) <= 3
 
 
+@pytest.mark.real_client
 async def test_a_revocation_stops_a_turn_that_is_not_relayed(world, gemini):
     signed_in(with_cli(world)).configure(roots=[str(world.project)], remote={"agent": True})
     world.write("a.txt", "one")
