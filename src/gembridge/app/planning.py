@@ -9,7 +9,7 @@ from gembridge.analysis.forecast import Forecast, about_input, seconds_a_request
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.investigation.room import tokens_of
 from gembridge.analysis.options import Options, digest_of
-from gembridge.analysis.whole.plan import Plan, cost_of, expected_seconds
+from gembridge.analysis.whole.plan import Cost, Plan, cost_of, expected_seconds
 from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.bodies import JobKind
@@ -47,6 +47,10 @@ class _Planned(ABC):
     def options(self) -> Options: ...
 
     @property
+    @abstractmethod
+    def fingerprint(self) -> str: ...
+
+    @property
     def digests(self) -> list[str]:
         """Of all that is stored for it by content."""
         return list(self.sizes)
@@ -55,6 +59,17 @@ class _Planned(ABC):
     def needs_todays_quota(self) -> bool:
         """An investigation makes do with fewer rounds, and a job that waits for the reset loses nothing."""
         return not (isinstance(self, Investigating) or self.options.routing.wait_for_reset)
+
+    def _beyond_today(self, tx: Transaction, cost: Cost) -> GembridgeError | None:
+        admission, routing = self.services.admission, self.options.routing
+        # With every chunk cached there is something to return, even if the merge cannot be sent.
+        if cost.chunks and not routing.wait_for_reset:
+            try:
+                admission.check_quota(tx, routing, self.fingerprint, cost.requests, cost.tokens_each)
+                admission.check_money(tx, routing, self.fingerprint, cost, self.options.max_output_tokens)
+            except GembridgeError as refusal:
+                return refusal
+        return None
 
     def over_max_requests(self, forecast: Forecast) -> GembridgeError | None:
         if not (most := self.options.max_requests) or forecast.requests <= most:
@@ -117,18 +132,12 @@ class ReadingAll(_Planned):
 
     def refusal(self, tx: Transaction) -> GembridgeError | None:
         """The error to give if today's quota cannot cover it."""
-        router, routing = self.services.router, self.plan.question.options.routing
+        router = self.services.router
         cost = cost_of(tx, self.plan, self.services.settings, router.estimator(self.options.routing))
-        # With every chunk cached there is something to return, even if the merge cannot be sent.
-        if cost.chunks and not routing.wait_for_reset:
-            try:
-                self.services.admission.check_quota(tx, routing, self.fingerprint, cost.requests, cost.tokens_each)
-                self.services.admission.check_money(tx, routing, self.fingerprint, cost, self.options.max_output_tokens)
-            except GembridgeError as refusal:
-                if refusal.code != "plan_budget_insufficient":
-                    return refusal
-                return GembridgeError(refusal.code, refusal.message, f"{SUGGESTION} {refusal.fix}", **refusal.details)
-        return None
+        refusal = self._beyond_today(tx, cost)
+        if refusal and refusal.code == "plan_budget_insufficient":
+            return GembridgeError(refusal.code, refusal.message, f"{SUGGESTION} {refusal.fix}", **refusal.details)
+        return refusal
 
 
 @dataclass(frozen=True)
@@ -170,15 +179,9 @@ class RowForEach(_Planned):
         )
 
     def refusal(self, tx: Transaction) -> GembridgeError | None:
-        router, routing = self.services.router, self.spec.question.options.routing
+        router = self.services.router
         cost, _ = cost_of_rows(tx, self.spec, self.services.settings, router.estimator(self.options.routing))
-        if cost.chunks and not routing.wait_for_reset:
-            try:
-                self.services.admission.check_quota(tx, routing, self.fingerprint, cost.requests, cost.tokens_each)
-                self.services.admission.check_money(tx, routing, self.fingerprint, cost, self.options.max_output_tokens)
-            except GembridgeError as refusal:
-                return refusal
-        return None
+        return self._beyond_today(tx, cost)
 
 
 @dataclass(frozen=True)
