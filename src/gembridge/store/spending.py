@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func, select, true
+from sqlalchemy import ColumnElement, bindparam, case, func, select, true
 
 from gembridge.progress import Usd
 from gembridge.store import owners
@@ -48,12 +48,14 @@ _SUMS = (
     _count(Billing.RESERVED, Billing.AT_MOST),
 )
 _BILLED = calls.c.billing.is_not(None)
+# Built once, since every answer asks.
+_OF_JOB = select(*_SUMS).where(_BILLED, calls.c.request_id == bindparam("request_id"))
+_OF_RUN = _OF_JOB.where(calls.c.run == bindparam("run"))
 
 
 def of_job(tx: Transaction, request_id: str, run: str | None = None) -> Bill:
     """Of one run, or of all."""
-    query = select(*_SUMS).where(_BILLED, calls.c.request_id == request_id)
-    return _bill(*tx.execute(query if run is None else query.where(calls.c.run == run)).one())
+    return _bill(*tx.execute(_OF_JOB if run is None else _OF_RUN, request_id=request_id, run=run).one())
 
 
 def since(tx: Transaction, start: float, person: str | None) -> Bill:
