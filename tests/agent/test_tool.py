@@ -206,6 +206,7 @@ async def test_a_server_that_the_sub_agent_started_will_not_start_another(world,
         assert (await agent.failure("gemini", PROMPT="Hello"))["code"] == "agent_nested"
 
 
+@pytest.mark.slow
 async def test_a_caller_on_another_machine_needs_the_operators_leave(world, script):
     async with world.connect(serving=ServerOptions(remote=True, toolsets=("agent",))) as agent:
         assert (await agent.client.list_tools()).tools == []

@@ -142,6 +142,7 @@ async def test_when_the_quota_ends_the_answer_is_marked_partial_and_the_rest_is_
     assert whole["report"].endswith("clean run")
 
 
+@pytest.mark.slow
 async def test_the_merge_is_told_which_part_was_blocked(world, gemini):
     world.limit()
     gemini.cue(faults.blocked(), containing="[CHUNK 3/12]")
@@ -233,6 +234,7 @@ async def test_a_job_that_was_cut_again_resumes_with_the_same_cuts(world, gemini
     assert (len(resumed["meta"]["citations"]), len(gemini.calls) - sent) == (28, 2)
 
 
+@pytest.mark.slow
 async def test_what_is_learned_about_token_counts_does_not_move_a_cut_or_an_overlap(world, gemini):
     world.limit(tpm=40_000)
     gemini.density = 0.9

@@ -93,6 +93,7 @@ def translator(kept):
     return faults.Fault(act)
 
 
+@pytest.mark.slow
 async def test_a_translation_with_160_of_400_clauses_is_split_and_asked_again(world, gemini):
     world.limit()
     gemini.cue(translator(lambda count: 160), times=None)
@@ -127,6 +128,7 @@ async def test_a_summary_that_calls_itself_a_rewrite_costs_one_more_request_and_
     assert (answer["result"], len(gemini.generations)) == ("A lease.", 2)
 
 
+@pytest.mark.slow
 async def test_a_translation_may_leave_out_a_pdfs_page_numbers(world, gemini):
     world.write("a.pdf", pdf(*(f"Page {n}" for n in range(1, 11)), "1. Rent", "2. Repair", "3. Notice"))
     translated = "1. Miete\n2. Reparatur\n3. Frist"
@@ -140,6 +142,7 @@ async def test_a_translation_may_leave_out_a_pdfs_page_numbers(world, gemini):
 @pytest.mark.parametrize(
     ("kinds", "merged"), [(["rewrite", "answer"], False), (["answer", "answer"], True)], ids=["a part", "the merge"]
 )
+@pytest.mark.slow
 async def test_a_step_that_sums_a_translation_up_is_neither_clean_nor_cached(world, gemini, kinds, merged):
     def reply(kind, clauses):
         return faults.reply(json.dumps({"kind": kind, "findings": [], "answer": LAYOUTS["numbered"](clauses)}))

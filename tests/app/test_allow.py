@@ -23,6 +23,7 @@ def cited(answer):
     return [citation["path"] for citation in answer["meta"]["citations"]]
 
 
+@pytest.mark.slow
 async def test_the_refusals_command_allows_the_folder_with_no_restart_until_it_is_removed(world, notes):
     ask = {"task": "What?", "paths": [str(notes)]}
     async with world.connect(elicitation_callback=(refusing := person("decline"))) as agent:
@@ -37,6 +38,7 @@ async def test_the_refusals_command_allows_the_folder_with_no_restart_until_it_i
     assert refusing.asked == []
 
 
+@pytest.mark.slow
 async def test_it_changes_no_label_and_no_relative_path_and_covers_nothing_else(world, notes):
     world.write("src/a.txt", "FACT-a")
     world.write("b.txt", "FACT-b")

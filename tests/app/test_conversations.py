@@ -9,6 +9,7 @@ from tests.fake_gemini import faults
 from tests.support.world import marks, until
 
 
+@pytest.mark.slow
 async def test_a_conversation_outlives_the_server_and_keeps_its_system_instruction(world, gemini):
     async with world.connect() as agent:
         await agent.answer("gemini_generate", prompt="FACT-a", system="Be brief.", session_id="one")
@@ -49,6 +50,7 @@ async def test_a_history_that_outgrows_the_limit_is_trimmed_with_a_warning(world
     assert "oldest 1 turn" in answer["meta"]["warnings"][0]
 
 
+@pytest.mark.slow
 async def test_a_conversation_that_was_deleted_is_refused_as_expired(world, gemini):
     async with world.connect() as agent:
         await agent.answer("gemini_generate", prompt="FACT-a", session_id="merger-talks")
@@ -62,6 +64,7 @@ async def test_a_conversation_that_was_deleted_is_refused_as_expired(world, gemi
     assert len(gemini.generations) == 2
 
 
+@pytest.mark.slow
 async def test_a_conversation_is_not_deleted_during_a_turn(world, gemini):
     gemini.cue(faults.hold(release := threading.Event()), containing="FACT-b")
     async with world.connect() as agent:

@@ -71,6 +71,7 @@ async def test_a_client_that_can_ask_the_person_does(world, gemini, agrees):
     assert (body.get("error"), len(gemini.calls)) == ((None, 1) if agrees else ("consent_declined", 0))
 
 
+@pytest.mark.slow
 async def test_google_gets_upright_pixels_from_anywhere_and_no_name_metadata_or_key(world, gemini):
     exif = Image.Exif()
     exif[0x010F], exif[0x0112] = "SecretCam", 6
@@ -200,6 +201,7 @@ async def test_a_silent_or_blocked_answer_is_a_failure(world, gemini):
         assert (await agent.failure(ONE, image_source="shot.png"))["error"] == "timeout"
 
 
+@pytest.mark.slow
 async def test_a_slow_answer_gives_a_handle(world, gemini):
     world.configure(consent="off")
     gemini.cue(faults.hold(release := threading.Event()))
@@ -231,6 +233,7 @@ async def test_chinese_notices_prompts_and_errors(world, gemini, how):
     assert elsewhere["message"] == "missing.png does not exist."
 
 
+@pytest.mark.slow
 async def test_a_failure_that_comes_after_the_handle_is_in_chinese_too(world, gemini):
     world.configure(language="zh", consent="off")
     release = threading.Event()
@@ -257,6 +260,7 @@ def test_each_failure_of_gemini_has_chinese_words_of_its_own():
     assert len({in_chinese({"error": code, "message": "", "fix": ""})["message"] for code in codes}) == len(codes)
 
 
+@pytest.mark.slow
 async def test_a_scan_whose_later_pages_went_unsent_is_no_clean_run(world):
     world.write("fax.tiff", picture("TIFF", save_all=True, append_images=[Image.new("RGB", (24, 16))] * 32))
     async with world.connect() as agent:

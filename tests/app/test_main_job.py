@@ -82,6 +82,7 @@ async def test_an_input_that_fits_takes_one_request(world, gemini, era):
     assert re.fullmatch(rf"backend=direct · model={CHAIN[0]} · req=1 · .* · clean run", answer["report"])
 
 
+@pytest.mark.slow
 async def test_chunks_are_marked_and_overlap_so_that_a_fact_across_a_cut_is_whole_in_one(world, gemini):
     world.limit()
     text = log_text(600)
@@ -142,6 +143,7 @@ async def test_each_chunk_fits_when_a_log_is_followed_by_chinese(world, gemini):
     assert gemini.answered == gemini.generations
 
 
+@pytest.mark.slow
 async def test_the_estimate_is_corrected_by_reported_usage_with_no_counting_call(world, gemini):
     gemini.density = 1.5
     async with world.connect() as agent:

@@ -104,6 +104,7 @@ def test_a_first_run_fetches_a_url_once_for_its_plan_and_its_answer(world, web):
 
 
 @posix_only
+@pytest.mark.slow
 def test_with_no_command_a_terminal_gets_help(world):
     code, shown = on_a_terminal(world, [])
     assert code == 0 and "Usage:" in shown

@@ -60,6 +60,7 @@ async def test_max_requests_refuses_before_consent_and_no_argument_raises_the_se
     assert refusal["requests_needed"] > 3 and not gemini.calls
 
 
+@pytest.mark.slow
 async def test_retries_cannot_pass_max_requests_and_what_is_cached_does_not_count(world, gemini):
     async with world.connect() as agent:
         needed = (await agent.call("analyze_files", **CHUNKED, dry_run=True))["plan"]["requests"]
@@ -71,6 +72,7 @@ async def test_retries_cannot_pass_max_requests_and_what_is_cached_does_not_coun
     assert rest["report"].endswith("clean run") and "FACT-end" in rest["result"]
 
 
+@pytest.mark.slow
 async def test_the_setting_lowers_an_investigations_rounds(world, gemini):
     write_repository(world)
     world.configure(max_requests=1)
@@ -82,6 +84,7 @@ async def test_the_setting_lowers_an_investigations_rounds(world, gemini):
 
 
 @pytest.mark.parametrize("args", [ASK, ("investigate", "How is a refund made?", ".", "--max-tokens", MAX_TOKENS)])
+@pytest.mark.slow
 def test_show_request_prints_what_is_then_sent(world, gemini, command, args):
     write_repository(world, filler=12)
     world.write("shop/keys.py", 'refund_password = "hunter2-Zq81xx"\n')
@@ -104,6 +107,7 @@ def test_a_plan_that_spans_resets_gives_the_true_time(world, command):
     assert plan["fits_today"] is False and round(days) == plan["requests"] - 2
 
 
+@pytest.mark.slow
 def test_no_cache_pays_again_and_the_new_answer_is_kept(gemini, command):
     args = ("ask", "List every FACT.", "notes.txt", "--json")
     spent = [
@@ -113,6 +117,7 @@ def test_no_cache_pays_again_and_the_new_answer_is_kept(gemini, command):
     assert json.loads(command(*args, "--no-cache", "--plan").stdout)["requests"] == 1
 
 
+@pytest.mark.slow
 def test_quiet_prints_the_answer_alone_unless_the_run_is_not_clean(gemini, command):
     gemini.cue(
         faults.reply(json.dumps({"findings": [{"path": "notes.txt", "quote": "FACT-end"}], "answer": "Yes [1]"}))

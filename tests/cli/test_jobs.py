@@ -30,6 +30,7 @@ def kept_anywhere(world, text):
     return any(text.encode() in form or text.encode().hex().encode() in form for data in files for form in forms(data))
 
 
+@pytest.mark.slow
 def test_jobs_shows_each_question_with_its_paths_and_cost_and_searches_them(world, command):
     path = world.write("a.txt", "FACT-first\n")
     world.write("b.txt", "FACT-b\n")
@@ -50,6 +51,7 @@ def test_jobs_shows_each_question_with_its_paths_and_cost_and_searches_them(worl
         assert [job["request_id"] for job in listed(command, "search", words)] == found
 
 
+@pytest.mark.slow
 def test_an_ids_beginning_is_enough_unless_it_is_ambiguous(world, command):
     world.write("a.txt", "FACT-a\n")
     for name in ("ask-abc1", "ask-abc12", "ask-f00d"):
@@ -61,6 +63,7 @@ def test_an_ids_beginning_is_enough_unless_it_is_ambiguous(world, command):
     assert len(listed(command)) == 3
 
 
+@pytest.mark.slow
 def test_deleting_a_job_leaves_nothing_of_it_and_all_of_the_others(world, gemini, command):
     world.write("shared.txt", "FACT-shared\n")
     world.write("own.txt", "zebra crossing\n" * 400 + "FACT-own\n")

@@ -57,6 +57,7 @@ async def test_paths_may_be_absolute(look, world):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows allows few of these names")
+@pytest.mark.slow
 async def test_a_file_with_an_odd_name_can_be_read_and_searched(look, world):
     for number, name in enumerate(["back\\slash.py", "quote'", "at:12", "space ", "[id].tsx", "e\u0301.py"]):
         world.write(path := f"odd/{name}", f"odd = {number}\n")

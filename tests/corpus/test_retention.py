@@ -78,6 +78,7 @@ async def test_over_the_size_limit_the_unconfirmed_go_first_and_then_the_least_r
         assert held(world) == set(left)
 
 
+@pytest.mark.slow
 async def test_plans_that_nobody_confirms_do_not_pile_up(world):
     world.configure(retention={"blob_mb": 0.05})
     async with world.connect() as agent:
@@ -116,6 +117,7 @@ async def test_prune_all_leaves_no_text_anywhere(world):
     assert [path.name for path in files if b"zebrafish" in path.read_bytes() or b"FACT-" in path.read_bytes()] == []
 
 
+@pytest.mark.slow
 async def test_only_text_streams_past_the_limit_for_documents(world, web):
     world.configure(input={"max_document_mb": 0.01}, consent="off")
     text = log_text(400, {399: "deep"}).encode()

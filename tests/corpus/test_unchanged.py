@@ -55,6 +55,7 @@ async def test_another_process_in_another_folder_opens_none_and_cites_its_own_pa
 
 
 @pytest.mark.parametrize("has_ctime", [True, False])
+@pytest.mark.slow
 async def test_a_change_that_keeps_size_and_mtime_is_noticed(world, opened, monkeypatch, has_ctime):
     if not has_ctime:
         monkeypatch.setattr(unchanged, "has_true_ctime", lambda status: False)
@@ -69,6 +70,7 @@ async def test_a_change_that_keeps_size_and_mtime_is_noticed(world, opened, monk
     assert ("b.log" in opened) == (not has_ctime)
 
 
+@pytest.mark.slow
 async def test_what_a_file_held_only_while_it_was_read_is_not_recalled(world, monkeypatch):
     monkeypatch.setattr(unchanged, "has_true_ctime", lambda status: False)
     changing = world.write("src/a.log", "FACT-usual\n")
@@ -96,6 +98,7 @@ async def test_whatever_else_decides_the_text_is_in_the_key(world, gemini):
 
 
 @pytest.mark.parametrize("harm", ["texts deleted", "texts emptied", "index damaged", "all deleted"])
+@pytest.mark.slow
 async def test_a_harmed_corpus_costs_only_a_new_reading(world, harm):
     world.write("src/a.log", "FACT-one\n")
     await ask(world)

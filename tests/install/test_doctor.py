@@ -19,6 +19,7 @@ def failures(report, status="fail"):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a shell script")
+@pytest.mark.slow
 def test_a_sound_installation_passes_every_check_and_spends_nothing(machine, gemini):
     machine.script("gemini", "echo 0.72.0")
     machine.set_up("--write-client", "codex")
@@ -64,6 +65,7 @@ def test_a_dead_proxy_is_named_without_its_password(machine):
     assert "hunter2" not in json.dumps(report)
 
 
+@pytest.mark.slow
 def test_smoke_spends_one_request_every_time(machine, gemini):
     machine.set_up()
     for count in (1, 2):
@@ -75,6 +77,7 @@ def test_smoke_spends_one_request_every_time(machine, gemini):
     assert machine.json("smoke", status=1)["code"] == "blocked"
 
 
+@pytest.mark.slow
 def test_doctor_puts_a_key_back_in_use_once_it_passes(machine, gemini):
     machine.set_up()
     gemini.invalid_keys.add(KEY)
@@ -85,6 +88,7 @@ def test_doctor_puts_a_key_back_in_use_once_it_passes(machine, gemini):
     machine.run("smoke")
 
 
+@pytest.mark.slow
 def test_uninstall_needs_a_yes_and_then_leaves_the_home_as_it_was(machine):
     machine.write(machine.home.parent / "another program", "its own")
     before = machine.files()
@@ -126,6 +130,7 @@ def test_uninstall_gives_the_remedy_for_a_file_that_it_cannot_read(machine):
     assert ("Save it as UTF-8" in said, "Close the clients" in said, "did not write" in said) == (True, False, False)
 
 
+@pytest.mark.slow
 def test_a_pasted_block_is_removed_too(machine):
     path = machine.write(machine.client("windsurf").path, machine.set_up()["snippets"]["paste_now"])
     machine.run("uninstall", "--yes")

@@ -77,6 +77,7 @@ class Healthy(BaseHTTPRequestHandler):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="systemd")
+@pytest.mark.slow
 def test_a_services_own_file_is_edited_and_the_service_restarted(machine, gemini):
     home, restarts = machine.project / "the daemon", machine.project / "restarts"
     saved = machine.write(home / ".env", f"GEMINI_API_KEYS={KEY}\nGOOGLE_GEMINI_BASE_URL={gemini.url}\n")

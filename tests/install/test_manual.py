@@ -14,11 +14,13 @@ from tests.support.programs import ROOT
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
+@pytest.mark.slow
 def test_the_reference_matches_the_code():
     wanted = runpy.run_path(str(ROOT / "scripts/reference.py"))["page"]()
     assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == wanted, "Run scripts/reference.py."
 
 
+@pytest.mark.slow
 async def test_help_covers_every_tool_and_loads_nothing_heavy(world):
     command = [sys.executable, "-X", "importtime", "-m", "gembridge", "--help"]
     shown = subprocess.run(command, env=world.env, capture_output=True, encoding="utf-8")

@@ -38,6 +38,7 @@ async def test_a_notice_counts_only_for_the_same_sources(world, gemini):
     assert gemini.calls == []
 
 
+@pytest.mark.slow
 async def test_a_follow_up_takes_one_call_until_the_consent_lapses(world, monkeypatch):
     async with world.connect() as agent:
         await agent.answer("analyze_files", **ASK)

@@ -75,6 +75,7 @@ async def test_our_own_planning_is_not_timed_as_the_persons_thinking(world, era,
     assert Clock.now > 1000
 
 
+@pytest.mark.slow
 async def test_a_later_cancel_refuses_only_that_call(world, gemini, era, after_reading):
     async with world.connect(era, elicitation_callback=person("cancel")) as agent:
         assert await status(agent, "src", **CONFIRM) == "consent_declined"

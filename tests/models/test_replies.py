@@ -90,6 +90,7 @@ async def test_json_that_stops_half_way_is_tried_again(world, gemini, step, faul
     assert answer["report"].endswith("clean run") and len(gemini.generations) == 5
 
 
+@pytest.mark.slow
 async def test_json_that_stops_half_way_twice_is_neither_clean_nor_cached(world, gemini):
     world.limit()
     gemini.cue(faults.finish("STOP", keep=0.95), containing="[CHUNK 2/3]", times=2)
@@ -157,6 +158,7 @@ async def test_a_reply_may_take_longer_than_the_silence_allowed(world, gemini, a
     assert (answer["result"], len(gemini.generations)) == ("The stand-in saw FACT-a.", 1)
 
 
+@pytest.mark.slow
 async def test_a_deadline_that_the_user_set_ends_a_reply_that_is_still_coming(world, gemini, a_minute_a_piece):
     world.configure(request_timeout_seconds=50)
     gemini.cue(faults.trickle(pause=0.08, pieces=24), times=None)

@@ -106,6 +106,7 @@ async def test_the_gemini_clis_short_names_work_everywhere(world, gemini):
     assert models(gemini) == ["gemini-3.8-flash", "gemini-3.5-flash-lite", CHAIN[0]]
 
 
+@pytest.mark.slow
 async def test_an_unknown_id_passes_through_and_one_that_redirects_stays_out_of_the_chain(world, gemini):
     world.configure(chain=["gemini-3.7-flash", "gemini-3.8-flash"])
     async with world.connect() as agent:

@@ -143,6 +143,7 @@ async def test_the_quota_resource_is_the_quota_tool(world, era):
     assert json.loads(content.text)["rows"][0]["rpd_left"] == status["rows"][0]["rpd_left"] == 19
 
 
+@pytest.mark.slow
 async def test_a_300_kb_answer_is_paged_with_no_new_request(world, gemini):
     gemini.cue(faults.reply(LONG))
     async with world.connect() as agent:

@@ -125,6 +125,7 @@ async def test_a_chunk_that_begins_inside_a_sheet_names_that_sheet_and_its_colum
     }
 
 
+@pytest.mark.slow
 async def test_slides_are_cited_across_cuts(world):
     world.write("deck.pptx", samples.slides(*(f"FACT-{n} " + "and so on " * 18 for n in range(1, 9))))
     async with world.connect() as agent:
@@ -133,6 +134,7 @@ async def test_slides_are_cited_across_cuts(world):
     assert {fact: cited["slide"] for fact, cited in places(answer).items()} == {str(n): n for n in range(1, 9)}
 
 
+@pytest.mark.slow
 async def test_a_folder_lists_each_skip_and_is_clean_only_if_nothing_was_lost(world, gemini):
     files = {"a.py": "# FACT-here", "uv.lock": "FACT-lock", "app": bytes(range(256)), "shot.png": picture()}
     samples.write(world.project, files | {"call.wav": sound(1), ".gitignore": "out", "out/b.py": "FACT-ignored"})

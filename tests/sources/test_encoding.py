@@ -58,6 +58,7 @@ async def test_a_folder_of_ascii_and_utf8_is_a_clean_run(world):
 
 
 @pytest.mark.parametrize("path", ["in/a.txt", "in", "in/*.txt", "a.gz", "page.html", "url"])
+@pytest.mark.slow
 async def test_encoding_settles_a_guess(world, gemini, path):
     world.env["GEMINI_VISION_BLOCK_LOCAL_URLS"] = "false"
     world.write("in/a.txt", LEGACY)

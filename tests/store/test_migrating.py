@@ -138,6 +138,7 @@ def test_processes_that_start_at_once_migrate_once(released, store):
     assert (turns[:2], sorted(turns[2:])) == ([turn["body"] for turn in VERSION_1["rows"]["turns"]], names)
 
 
+@pytest.mark.slow
 def test_older_processes_are_given_time_to_notice_before_a_table_changes(released, store, monkeypatch):
     monkeypatch.undo()
     tables, seen = layout(store), []
@@ -151,6 +152,7 @@ def test_older_processes_are_given_time_to_notice_before_a_table_changes(release
     assert seen == [(True, schema.VERSION, True)]
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_store_whole_and_says_what_to_do(released, store, monkeypatch):
     if released.settings().database_url:
         sql(store, "CREATE FUNCTION no_room() RETURNS trigger AS 'BEGIN RAISE disk_full; END' LANGUAGE plpgsql")
@@ -174,6 +176,7 @@ def test_a_full_disk_leaves_the_old_store_whole_and_says_what_to_do(released, st
     assert check_store(released.settings()).problem is None
 
 
+@pytest.mark.slow
 def test_a_store_that_a_newer_release_is_migrating_is_left_to_it(released, store):
     sql(store, "INSERT INTO schema_version VALUES (99)")
     before = contents(store)

@@ -106,6 +106,7 @@ def test_the_command_empties_the_store_but_for_running_jobs(either, past):
     assert (past.left(schema.jobs.c.id), past.left(schema.blobs.c.digest)) == ({"running"}, {needed})
 
 
+@pytest.mark.slow
 async def test_the_caps_apply_by_themselves_and_the_file_shrinks(world):
     past = Past(Store.open(world.settings()))
     past.at(8, cache.put, "old", "x" * 2 * MIB, tier=0, job_id="ended")
@@ -149,6 +150,7 @@ def test_on_a_full_disk_it_gives_up_its_reserve_and_removes_a_little_at_a_time(w
 
 
 @pytest.mark.parametrize("either", ["sqlite"], indirect=True)
+@pytest.mark.slow
 def test_a_released_store_on_a_disk_with_no_room_at_all_is_pruned_before_it_is_migrated(released, store, monkeypatch):
     path, begin, modes = released.home / "state.db", Sqlite.begin, []
     with store.database.engine.begin() as connection:

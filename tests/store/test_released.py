@@ -59,6 +59,7 @@ async def test_the_half_done_job_finishes(released):
     assert answer["report"].endswith("clean run")
 
 
+@pytest.mark.slow
 async def test_a_conversation_goes_on_and_a_cached_reply_costs_nothing(released, gemini):
     async with connect(released) as agent:
         await agent.answer("gemini_generate", prompt="Who am I?", session_id="talk")

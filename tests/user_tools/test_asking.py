@@ -29,6 +29,7 @@ def sent(gemini):
     return "".join(call.text for call in gemini.generations)
 
 
+@pytest.mark.slow
 async def test_a_long_failing_run_comes_back_as_a_short_cited_answer(world, gemini, connect, era):
     world.limit(tpm=30_000)
     world.write("run.log", log_text(1000, {900: "late"}) + f"{TOKEN} {KEY}\n")
@@ -116,6 +117,7 @@ async def test_a_slow_command_gives_a_handle_and_runs_once(world, connect):
 
 
 @pytest.mark.parametrize("kind", ["command", "paths"])
+@pytest.mark.slow
 async def test_a_callers_path_needs_the_handshake_and_the_files_default_does_not(world, gemini, connect, era, kind):
     world.write("usual.log", "FACT-usual")
     world.write("other.log", "FACT-other")

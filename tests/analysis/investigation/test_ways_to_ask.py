@@ -42,6 +42,7 @@ async def test_a_cancelled_job_resumes_with_the_same_requests_though_the_files_h
     assert interrupted == replayed != first and answer["report"].endswith("searched")
 
 
+@pytest.mark.slow
 async def test_a_resumed_job_still_counts_the_reply_that_it_repaired(world, gemini):
     world.configure(consent="off")
     script(gemini, faults.empty(), TWO_ROUNDS[0], faults.hold(may_answer := threading.Event()))

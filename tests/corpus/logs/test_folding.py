@@ -31,6 +31,7 @@ def counts(digest):
 
 
 @pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.slow
 async def test_each_format_folds_to_its_templates_and_its_odd_lines(look, form):
     log = service_log(planted=ODD, form=form)
     digest = await look({"app.log": log})

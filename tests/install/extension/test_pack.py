@@ -43,6 +43,7 @@ def test_packing_again_gives_the_same_bytes(extension, settings, output):
     assert pack(extension.folder, settings, extension.folder / output).archive.read_bytes() == first
 
 
+@pytest.mark.slow
 def test_credentials_and_ignored_files_stay_out_but_a_built_program_goes_in(extension, settings):
     for name in (".env", "keys/id_rsa", "dist/junk.txt", ".git/config"):
         extension.write(name, "private")

@@ -48,6 +48,7 @@ async def test_a_taken_port_is_explained(world):
                 pass
 
 
+@pytest.mark.slow
 async def test_a_client_of_either_era_gets_an_answer_with_progress(world, era):
     heard = []
 
@@ -61,6 +62,7 @@ async def test_a_client_of_either_era_gets_an_answer_with_progress(world, era):
     assert heard
 
 
+@pytest.mark.slow
 async def test_only_health_and_signed_uploads_do_without_the_token(world):
     async with serve(world) as served:
         for method, path in GUARDED:
@@ -75,6 +77,7 @@ async def test_only_health_and_signed_uploads_do_without_the_token(world):
     assert outcome(missing) == (404, "not_found")
 
 
+@pytest.mark.slow
 async def test_every_route_checks_host_and_origin_on_any_bind_address(world, monkeypatch):
     # Configured for every interface, but the test's socket stays on loopback.
     bound = listener._bound
@@ -151,6 +154,7 @@ async def test_a_spent_quota_is_http_429(world):
     assert outcome(response) == (429, "quota_exhausted")
 
 
+@pytest.mark.slow
 async def test_a_remote_caller_reaches_nothing_on_this_machine(world, gemini):
     world.write("notes.txt", "FACT-local")
     photo = world.write("photo.png", samples.picture())

@@ -223,6 +223,7 @@ async def test_the_url_is_the_one_that_the_caller_can_reach(world):
         assert (await url_behind(served, "localhost:18790")).startswith("https://gw.test/gemini/v1/upload/")
 
 
+@pytest.mark.slow
 async def test_a_file_copied_to_the_scp_path_is_taken_in_once_it_is_whole(world):
     world.env |= {"SSH_CONNECTION": "127.0.0.1 50000 127.0.0.1 22", "USER": "deploy"}
     async with world.connect(serving=ServerOptions(remote=True)) as agent:

@@ -208,6 +208,7 @@ def test_text_is_read_as_a_terminal_shows_it_on_the_same_lines(written, shown):
     assert text_of((written * 9).encode()) == shown * 9
 
 
+@pytest.mark.slow
 def test_a_big_coloured_log_is_in_memory_only_twice(tmp_path):
     log = "INFO \x1b[32mup\x1b[0m 🚀\n".encode() + b"INFO served a request\n" * 1_000_000
     read_paths(write(tmp_path, {"a.log": log, "warm.log": log[:99]}), "warm.log")
