@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gembridge.analysis import exact_json
+from gembridge import exact_json
 
 
 def _optional() -> Any:

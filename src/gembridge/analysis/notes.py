@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from gembridge.analysis import exact_json, pointers
+from gembridge import exact_json
+from gembridge.analysis import pointers
 from gembridge.analysis.answer import Citation
 
 FINDINGS_SCHEMA = {

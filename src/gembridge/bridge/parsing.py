@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-from gembridge.analysis import exact_json
+from gembridge import exact_json
 from gembridge.analysis.answer import Answer, RowCount, Unread
 from gembridge.analysis.ending import amended, is_complete, missing_rows
 from gembridge.errors import GembridgeError, UsageError

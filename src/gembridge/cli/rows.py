@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gembridge.analysis import exact_json
+from gembridge import exact_json
 from gembridge.cli.launch import plain, plain_json
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from functools import partial
 import anyio
 from anyio import to_thread
 
-from gembridge.analysis import exact_json, pointers
+from gembridge import exact_json
+from gembridge.analysis import pointers
 from gembridge.analysis.account import Account
 from gembridge.analysis.answer import Answer, Citation, Row, RowCount, Unread
 from gembridge.analysis.each.asking import Missing, RowAsker

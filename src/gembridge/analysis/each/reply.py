@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gembridge.analysis import exact_json
+from gembridge import exact_json
 from gembridge.analysis.json_output import problem_with
 from gembridge.analysis.notes import unfenced
 from gembridge.analysis.options import Options

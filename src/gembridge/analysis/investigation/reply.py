@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from gembridge.analysis import exact_json
+from gembridge import exact_json
 from gembridge.analysis.json_output import around_answer, problem_with
 from gembridge.analysis.notes import FINDINGS_SCHEMA, Note, is_broken_note, loaded
 from gembridge.analysis.options import Options

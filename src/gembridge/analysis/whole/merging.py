@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 from anyio import to_thread
 
-from gembridge.analysis import exact_json
+from gembridge import exact_json
 from gembridge.analysis.evidence import Evidence
 from gembridge.analysis.job import Step
 from gembridge.analysis.json_output import problem_with
