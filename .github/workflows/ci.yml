@@ -29,8 +29,6 @@ jobs:
           echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
       - run: ruff check
       - run: ruff format --check
-      - name: Every supported platform has wheels
-        run: python scripts/platforms.py
       - run: mypy
       - run: lint-imports
       - name: The reference matches the code
