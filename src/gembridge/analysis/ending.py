@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from gembridge.analysis.answer import Answer, Flaw, Meta
-from gembridge.errors import JsonObject
+from gembridge.errors import GembridgeError, JsonObject
 from gembridge.progress import dollars, listed
 
 EXIT_INCOMPLETE = 1
@@ -79,6 +79,18 @@ def flaw(kind: FlawKind, text: str) -> Flaw:
 
 def missing_rows(labels: Sequence[str], what: str = "missing rows") -> Flaw:
     return flaw(FlawKind.MISSING_ROWS, f"PARTIAL: {what} for {first_named(labels)}")
+
+
+def raise_if_store_failed(errors: Sequence[GembridgeError]) -> None:
+    """A full disk is let pass: what has been read may not have been stored, and so is given as it is."""
+    for error in errors:
+        if error.code.startswith("store_") and error.code != "store_full":
+            raise error
+
+
+def partial_coverage(share: float) -> float:
+    """Rounded, but never to nothing or to all."""
+    return min(max(round(share, 3), 0.001), 0.999)
 
 
 def first_named(labels: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """The ways to answer from a corpus: read all of it, give a row for each file, or investigate it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -9,10 +10,12 @@ from gembridge.analysis.forecast import Forecast, about_input, seconds_a_request
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.investigation.room import tokens_of
 from gembridge.analysis.options import Options, digest_of
+from gembridge.analysis.whole.chunks import Chunk
 from gembridge.analysis.whole.plan import Cost, Plan, cost_of, expected_seconds
 from gembridge.corpus.documents import Corpus, stored_in
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.jobs.bodies import JobKind
+from gembridge.routing.budget import Budget
 from gembridge.routing.estimates import estimate
 from gembridge.services.shared import Services
 from gembridge.services.work import Analysis
@@ -59,6 +62,22 @@ class _Planned(ABC):
     def needs_todays_quota(self) -> bool:
         """An investigation makes do with fewer rounds, and a job that waits for the reset loses nothing."""
         return not (isinstance(self, Investigating) or self.options.routing.wait_for_reset)
+
+    def _forecast_of(
+        self, tx: Transaction, budget: Budget, plan: Plan, chunks: Sequence[Chunk], cost: Cost
+    ) -> Forecast:
+        """For a job that reads every chunk."""
+        settings, estimator = self.services.settings, self.services.router.estimator(self.options.routing)
+        money = estimate(budget, cost.requests, cost.tokens, self.options.max_output_tokens)
+        return Forecast(
+            **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
+            tokens=sum(estimator.expected(chunk.tally) for chunk in chunks),
+            requests=cost.requests,
+            most_requests=cost.requests + 1 if cost.may_query else None,
+            expected_seconds=expected_seconds(tx, plan, cost, settings, budget),
+            fits_today=cost.requests <= budget.requests_left(cost.tokens_each) and not money.refusal,
+            estimate=money,
+        )
 
     def _beyond_today(self, tx: Transaction, cost: Cost) -> GembridgeError | None:
         admission, routing = self.services.admission, self.options.routing
@@ -111,23 +130,16 @@ class ReadingAll(_Planned):
         return [*self.sizes, *self.plan.layout_keys]
 
     def forecast(self, tx: Transaction) -> Forecast:
-        settings, router, plan = self.services.settings, self.services.router, self.plan
-        budget = router.budget(tx, plan.question.options.routing)
-        cost = cost_of(tx, plan, settings, router.estimator(self.options.routing))
-        fits_today = cost.requests <= budget.requests_left(cost.tokens_each)
-        money = estimate(budget, cost.requests, cost.tokens, self.options.max_output_tokens)
-        fits_today = fits_today and not money.refusal
-        return Forecast(
-            **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
-            tokens=sum(router.estimator(self.options.routing).expected(chunk.tally) for chunk in plan.chunks),
+        router, plan = self.services.router, self.plan
+        budget = router.budget(tx, self.options.routing)
+        cost = cost_of(tx, plan, self.services.settings, router.estimator(self.options.routing))
+        forecast = self._forecast_of(tx, budget, plan, plan.chunks, cost)
+        is_many = cost.requests > _FEW_REQUESTS or (cost.requests > 1 and not forecast.fits_today)
+        return replace(
+            forecast,
             chunks=len(plan.chunks),
             cached_chunks=len(plan.chunks) - cost.chunks,
-            requests=cost.requests,
-            most_requests=cost.requests + 1 if cost.may_query else None,
-            expected_seconds=expected_seconds(tx, plan, cost, settings, budget),
-            fits_today=fits_today,
-            estimate=money,
-            suggestion=SUGGESTION if cost.requests > _FEW_REQUESTS or (cost.requests > 1 and not fits_today) else None,
+            suggestion=SUGGESTION if is_many else None,
         )
 
     def refusal(self, tx: Transaction) -> GembridgeError | None:
@@ -162,21 +174,11 @@ class RowForEach(_Planned):
         return [*self.sizes, *(key for plan in self.spec.large.values() for key in plan.layout_keys)]
 
     def forecast(self, tx: Transaction) -> Forecast:
-        settings, router, plan = self.services.settings, self.services.router, self.spec
-        budget = router.budget(tx, plan.question.options.routing)
-        cost, cached_rows = cost_of_rows(tx, plan, settings, router.estimator(self.options.routing))
-        money = estimate(budget, cost.requests, cost.tokens, self.options.max_output_tokens)
-        return Forecast(
-            **about_input(self.corpus, self.services.corpus.texts, self.redactions, settings, budget),
-            tokens=sum(router.estimator(self.options.routing).expected(chunk.tally) for chunk in plan.chunks),
-            chunks=cost.chunks,
-            cached_rows=cached_rows,
-            requests=cost.requests,
-            most_requests=cost.requests + 1 if cost.may_query else None,
-            expected_seconds=expected_seconds(tx, plan.common, cost, settings, budget),
-            fits_today=cost.requests <= budget.requests_left(cost.tokens_each) and not money.refusal,
-            estimate=money,
-        )
+        router, plan = self.services.router, self.spec
+        budget = router.budget(tx, self.options.routing)
+        cost, cached_rows = cost_of_rows(tx, plan, self.services.settings, router.estimator(self.options.routing))
+        forecast = self._forecast_of(tx, budget, plan.common, plan.chunks, cost)
+        return replace(forecast, chunks=cost.chunks, cached_rows=cached_rows)
 
     def refusal(self, tx: Transaction) -> GembridgeError | None:
         router = self.services.router

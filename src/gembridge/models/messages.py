@@ -79,6 +79,9 @@ class StopReason(StrEnum):
     BLOCKED = auto()
 
 
+OUT_OF_OUTPUT = (StopReason.OUTPUT_LIMIT, StopReason.PAUSED)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     text: str = field(repr=False)

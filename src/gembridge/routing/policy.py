@@ -146,6 +146,11 @@ class RequestFailed(GembridgeError):
         self.ends_job = ends_job or policy.ends_job
 
 
+def ends_job(error: GembridgeError) -> bool:
+    """Whether the job's other requests would meet it too."""
+    return error.code == "cancelled" or (isinstance(error, RequestFailed) and error.ends_job)
+
+
 class TooLarge(RequestFailed):
     """The request must be split into `pieces`, and never sent again as it is."""
 

@@ -70,8 +70,7 @@ def dump_spec(spec: Spec) -> str:
 
 def routing_of(kind: str, stored_spec: str) -> Routing:
     """Of a job that reads everything."""
-    spec: Analysis | EachPlan = _adapter(_SPECS[kind]).validate_json(stored_spec)
-    return (spec.plan if isinstance(spec, Analysis) else spec).question.options.routing
+    return _options_of(_adapter(_SPECS[kind]).validate_json(stored_spec)).routing
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gembridge.analysis.account import Account
 from gembridge.analysis.answer import Answer, Citation, Row, RowCount, Unread
 from gembridge.analysis.each.asking import Missing, RowAsker
 from gembridge.analysis.each.plan import EachPlan, File
-from gembridge.analysis.ending import FlawKind, is_complete
+from gembridge.analysis.ending import FlawKind, is_complete, partial_coverage, raise_if_store_failed
 from gembridge.analysis.evidence import Evidence
 from gembridge.analysis.notes import citation_of, quotes_in
 from gembridge.analysis.report import AnswerDraft, finish
@@ -71,9 +71,7 @@ def _draft(run: AnalysisRun, plan: EachPlan, asker: RowAsker, large: dict[str, A
     rows = [found[label] for label in plan.labels if label in found]
     missing = {label: asker.missing[label] for label in plan.labels if label not in found}
     errors = [one.error for one in missing.values()]
-    # On a full disk the rows may not have been stored, so they are given as they are.
-    if failure := next((e for e in errors if e.code.startswith("store_") and e.code != "store_full"), None):
-        raise failure
+    raise_if_store_failed(errors)
     if not rows:
         raise _no_rows(missing)
     common, metas = plan.common, [answer.meta for answer in large.values()]
@@ -83,7 +81,7 @@ def _draft(run: AnalysisRun, plan: EachPlan, asker: RowAsker, large: dict[str, A
         rows=RowCount(count=len(rows), missing=len(missing)),
         citations=[cited for row in rows for cited in row.citations],
         chunks=asker.requests + sum(meta.chunks.count for meta in metas),
-        coverage=min(max(round(len(rows) / len(plan.labels), 3), 0.001), 0.999) if missing else 1,
+        coverage=partial_coverage(len(rows) / len(plan.labels)) if missing else 1,
         unread=[Unread(path=label, reason=one.reason) for label, one in missing.items()],
         errors=errors,
         dangling=[] if run.options.wants_json else [number for row in rows for number in _dangling(row)],

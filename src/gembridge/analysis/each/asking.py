@@ -16,14 +16,13 @@ from gembridge.analysis.replies import Defect, StoredReply, fix_for
 from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.whole.measuring import measured
 from gembridge.errors import GembridgeError
-from gembridge.models.messages import StopReason
-from gembridge.routing.policy import RequestFailed, TooLarge
+from gembridge.models.messages import OUT_OF_OUTPUT, StopReason
+from gembridge.routing.policy import TooLarge, ends_job
 from gembridge.store.database import Transaction
 
 _AT_ONCE = 8
 # After this many requests that gave no row, and none that gave one, the fault is not in some file.
 _MOST_FRUITLESS = 3
-_OUT_OF_OUTPUT = (StopReason.OUTPUT_LIMIT, StopReason.PAUSED)
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class RowAsker:
 
     def fail(self, labels: Sequence[str], error: GembridgeError) -> None:
         self.missing |= dict.fromkeys(labels, Missing(error.code, error))
-        if error.code == "cancelled" or (isinstance(error, RequestFailed) and error.ends_job):
+        if ends_job(error):
             self._ending = error
 
     def _without_row(self, tx: Transaction, files: Sequence[File]) -> list[File]:
@@ -146,7 +145,7 @@ class RowAsker:
         self.missing |= {file.label: _missing(reply, rows.refused.get(file.label)) for file in left}
         if not rows.sound:
             self._count_fruitless(self.missing[left[0].label].error)
-        is_cut = reply.stop_reason in _OUT_OF_OUTPUT
+        is_cut = reply.stop_reason in OUT_OF_OUTPUT
         if is_cut and rows.sound:
             self._most_rows = max(self._most_rows or 0, len(rows.sound) + len(rows.refused))
         if not rows.sound and (is_cut or reply.stop_reason in (StopReason.BLOCKED, StopReason.RECITED)):

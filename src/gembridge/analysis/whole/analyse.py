@@ -9,7 +9,7 @@ import anyio
 from anyio import to_thread
 
 from gembridge.analysis.answer import Answer, Unread
-from gembridge.analysis.ending import is_complete
+from gembridge.analysis.ending import is_complete, partial_coverage, raise_if_store_failed
 from gembridge.analysis.evidence import Evidence
 from gembridge.analysis.notes import Note, joined, quotes_in
 from gembridge.analysis.replies import StoredReply
@@ -49,11 +49,11 @@ async def _analyse(run: AnalysisRun, plan: Plan, counting: Counting) -> Answer:
     missed = [reading for reading in readings if isinstance(reading, FailedChunk)]
     if len(missed) == len(readings):
         raise missed[0].error
-    _raise_if_store_failed([miss.error for miss in missed])
+    raise_if_store_failed([miss.error for miss in missed])
     unread = list(_unread(missed))
     read = [reading for reading in readings if not isinstance(reading, FailedChunk)]
     merged = await _combine(run, reader, evidence, counting, read, unread)
-    _raise_if_store_failed([merged.failure] if merged.failure else [])
+    raise_if_store_failed([merged.failure] if merged.failure else [])
 
     citations = merged.note.citations
     if run.options.wants_json and not merged.failure:
@@ -67,7 +67,7 @@ async def _analyse(run: AnalysisRun, plan: Plan, counting: Counting) -> Answer:
             citations=citations,
             chunks=len(plan.chunks),
             failed_chunks=sum(any(isinstance(reading, FailedChunk) for reading in of_chunk) for of_chunk in by_chunk),
-            coverage=min(max(round(1 - share_missed, 3), 0.001), 0.999) if missed else 1,
+            coverage=partial_coverage(1 - share_missed) if missed else 1,
             unread=unread,
             errors=[*(miss.error for miss in missed), *filter(None, [merged.failure])],
             not_merged=bool(merged.failure),
@@ -114,13 +114,6 @@ async def _combine(
     merged = await Merger(run, reader.plan, evidence, counting, [part.place for part in unread]).merge(notes)
     is_added_up = len(notes) > 1 and not merged.failure and counting.is_total_from_notes(merged.note, notes)
     return replace(merged, is_total_from_notes=is_added_up)
-
-
-def _raise_if_store_failed(errors: Sequence[GembridgeError]) -> None:
-    """On a full disk, though, what has been read may not have been stored, and so is given as it is."""
-    for error in errors:
-        if error.code.startswith("store_") and error.code != "store_full":
-            raise error
 
 
 def _unread(missed: Sequence[FailedChunk]) -> Iterator[Unread]:

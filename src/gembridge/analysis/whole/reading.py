@@ -21,9 +21,9 @@ from gembridge.analysis.whole.measuring import measured, too_long
 from gembridge.analysis.whole.plan import Plan
 from gembridge.analysis.whole.recutting import chunks_before_recut, recut
 from gembridge.errors import GembridgeError
-from gembridge.models.messages import StopReason
+from gembridge.models.messages import OUT_OF_OUTPUT
 from gembridge.progress import Progress
-from gembridge.routing.policy import RequestFailed, TooLarge
+from gembridge.routing.policy import TooLarge, ends_job
 from gembridge.store import blobs
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,6 @@ MOST_REWRITE_PIECES = 16
 LEAST_REWRITE_TOKENS = 500
 # Smaller pieces are worth asking for only if a rewrite kept this share of its source.
 LEAST_SHARE_TO_SPLIT = 0.5
-_OUT_OF_OUTPUT = (StopReason.OUTPUT_LIMIT, StopReason.PAUSED)
 
 
 @dataclass(frozen=True)
@@ -244,7 +243,7 @@ class Reader:
 
     def _reason_to_stop(self) -> GembridgeError | None:
         for error in self._failures:
-            if error.code == "cancelled" or (isinstance(error, RequestFailed) and error.ends_job):
+            if ends_job(error):
                 return error
         failures = [error for error in self._failures if error.code != "blocked"]
         return failures[-1] if len(failures) >= MOST_FAILURES_WITHOUT_ANSWER and not self._run.account.replies else None
@@ -258,7 +257,7 @@ class Reader:
             if not split.abridged or (split.abridged == 1 and kept >= LEAST_SHARE_TO_SPLIT):
                 most = min(max(int(chunk.weight / LEAST_REWRITE_TOKENS), 2), MOST_REWRITE_PIECES)
                 pieces = min(math.ceil(1.25 / max(kept, 0.01)), most)
-        elif reply.stop_reason in _OUT_OF_OUTPUT and not self._run.options.max_output_tokens:
+        elif reply.stop_reason in OUT_OF_OUTPUT and not self._run.options.max_output_tokens:
             destination = self._run.options.routing.destination
             most = destination.model(self._run.settings.config).max_output // 3 + 1 if destination else REWRITE_TOKENS
             pieces = int(chunk.weight / most) + 1 if reply.note.rewrite else 0
