@@ -60,3 +60,21 @@ async def test_no_request_of_random_text_is_refused_as_too_large(world, gemini, 
 
     assert answer["meta"]["chunks"]["count"] > 2
     assert gemini.answered == gemini.generations
+
+
+@pytest.mark.parametrize(
+    ("counts", "size", "is_trusted"),
+    [
+        ((192_000, 192_400, 192_200), 840_000, True),
+        ((192_000, 192_400), 840_000, False),
+        ((190_000, 192_400, 191_000), 840_000, False),
+        ((19_200, 19_240, 19_220), 84_000, False),
+    ],
+)
+def test_the_margin_narrows_at_once_only_when_three_large_requests_measure_the_same(counts, size, is_trusted):
+    estimator, tally = Estimator(), Tally(letters=size)
+    for count in counts:
+        estimator.observe(tally, count)
+
+    assert estimator.at_most(tally) > 1.01 * max(counts)
+    assert (estimator.at_most(tally) < 1.02 * max(counts)) == is_trusted

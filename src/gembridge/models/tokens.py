@@ -3,6 +3,7 @@
 import math
 import re
 import string
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import product
@@ -16,6 +17,8 @@ LEAST_MARGIN = 0.03
 MEASURED_MARGIN = 0.015
 # The margin on a density that was measured on a similar mix of characters.
 NEIGHBOUR_MARGIN = 0.04
+# A text is even, as a log is and source code is not, if this many large requests in a row measure nearly the same.
+_EVEN_REQUESTS, _EVEN_TOKENS, _EVEN_SPREAD = 3, 100_000, 0.005
 # Below this, a request's fixed cost hides the density of its text.
 MEASURABLE_TOKENS = 1500
 # The classes' weights are Gemini's. Another tokenizer may take this many times more for text that is not ASCII.
@@ -146,6 +149,7 @@ class Estimator:
         self._is_foreign = is_foreign
         # A density is reported tokens over estimated ones. They are kept by `Tally.character_mix`.
         self.densities = dict(densities or {})
+        self._latest: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_EVEN_REQUESTS))
 
     def expected(self, tally: Tally) -> int:
         return math.ceil(tally.text_tokens * self.densities.get(tally.character_mix, 1)) + tally.media
@@ -173,10 +177,14 @@ class Estimator:
         if reported > MOST_DENSITY * tally.text_tokens:
             return None
         # Rise at once and fall slowly, and never far: guessing low costs a refused request.
-        measured = max(reported / tally.text_tokens, 0.85)
-        known = self.densities.get(tally.character_mix, max(measured, 1))
-        self.densities[tally.character_mix] = max(measured, 0.75 * known + 0.25 * measured)
-        return self.densities[tally.character_mix]
+        measured, mix = max(reported / tally.text_tokens, 0.85), tally.character_mix
+        known = self.densities.get(mix, max(measured, 1))
+        self.densities[mix] = max(measured, 0.75 * known + 0.25 * measured)
+        if tally.text_tokens >= _EVEN_TOKENS:
+            (latest := self._latest[mix]).append(measured)
+            if len(latest) == _EVEN_REQUESTS and max(latest) <= (1 + _EVEN_SPREAD) * min(latest):
+                self.densities[mix] = max(latest)
+        return self.densities[mix]
 
 
 def token_count(reported: object) -> int | None:
