@@ -14,7 +14,7 @@ from gembridge.models.table import Model
 from gembridge.settings import load_settings
 from gembridge.settings.keys import ApiKey
 
-pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:.* is not a valid BlockedReason")]
+pytestmark = pytest.mark.anyio
 
 KEY = ApiKey("a-test-key")
 MODEL = Model("gemini-x", 4096, 1024, ())

@@ -209,7 +209,7 @@ def test_with_debug_logging_stdout_holds_only_json_rpc_and_no_log_holds_a_key_or
 
 @pytest.mark.slow
 @pytest.mark.parametrize("has_key", [True, False])
-async def test_only_a_server_with_a_key_loads_the_sdk_ahead_and_it_sends_nothing(world, gemini, tmp_path, has_key):
+async def test_only_a_server_with_a_key_loads_the_provider_ahead_and_it_sends_nothing(world, gemini, tmp_path, has_key):
     env = world.env | {"PYTHONPROFILEIMPORTTIME": "1"} | ({} if has_key else {"GEMINI_API_KEY": ""})
     server = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "stdio"], env=env, cwd=world.project)
     with (imports := tmp_path / "imports").open("w") as errors:
@@ -219,4 +219,5 @@ async def test_only_a_server_with_a_key_loads_the_sdk_ahead_and_it_sends_nothing
             if has_key:
                 await until((world.home / "state.db-wal").exists)
             await client.call_tool("quota_status", {})
-    assert ("google.genai" in imports.read_text(), gemini.calls) == (has_key, [])
+    assert ("gembridge.models.gemini.provider" in imports.read_text(), gemini.calls) == (has_key, [])
+    assert "google.genai" not in imports.read_text()

@@ -2,18 +2,17 @@
 
 import json
 import re
-import ssl
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
 import httpx2
 
-from gembridge.errors import JsonObject, UsageError
+from gembridge.errors import JsonObject
 from gembridge.models.failures import Failure, FailureKind, short_line
+from gembridge.models.http import TIMEOUT, trace_of, transport_for
 from gembridge.models.messages import Timeout
 from gembridge.models.server_errors import classify
 from gembridge.screening import scrub
@@ -21,7 +20,6 @@ from gembridge.settings import Settings
 from gembridge.settings.config import MIB, ProviderConfig
 from gembridge.settings.variables import is_loopback
 
-CONNECT_SECONDS = 20
 PROBE_SECONDS = 20
 _MOST_REPLY_BYTES = 64 * MIB
 
@@ -39,20 +37,11 @@ class Connection:
         # A proxy could read whatever goes over plain HTTP.
         is_direct = is_loopback(url.hostname or "") or (config.private and url.scheme == "http")
         proxy = None if is_direct else settings.proxies.for_url(config.base_url)
-        try:
-            transport = httpx2.AsyncHTTPTransport(
-                verify=_tls_context() if url.scheme == "https" or proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                proxy=proxy,
-                # Local servers close idle connections within seconds, and a request sent just then would be lost.
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-            )
-        except (ValueError, httpx2.InvalidURL):
-            fix = "Start HTTPS_PROXY with http:// or socks5://."
-            raise UsageError("bad_config", "The proxy's address is not usable.", fix) from None
         self._http = httpx2.AsyncClient(
-            transport=transport,
+            # Local servers close idle connections within seconds, and a request sent just then would be lost.
+            transport=transport_for(config.base_url, proxy, kept_open=0),
             headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            timeout=TIMEOUT,
             follow_redirects=False,
             trust_env=False,
         )
@@ -79,12 +68,7 @@ class Connection:
         self, url: str, body: JsonObject, on_line: Callable[[], None], on_sent: Callable[[], None]
     ) -> AsyncGenerator[JsonObject, None]:
         """The objects of a reply in server-sent events, in JSON lines, or in one piece. Use it inside `failures`."""
-
-        async def trace(event: str, _info: object) -> None:
-            if event.endswith("send_request_body.complete"):
-                on_sent()
-
-        async with self._http.stream("POST", url, json=body, extensions={"trace": trace}) as response:
+        async with self._http.stream("POST", url, json=body, extensions={"trace": trace_of(on_sent)}) as response:
             if response.status_code != 200 or not re.search("stream|ndjson", response.headers.get("content-type", "")):
                 yield _checked(response, await _body(response))
                 return
@@ -138,11 +122,6 @@ def at(value: Any, *path: str | int) -> Any:
 def objects_at(value: Any, *path: str | int) -> list[JsonObject]:
     found = at(value, *path)
     return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
-
-
-@cache
-def _tls_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
 
 
 async def _pieces(response: httpx2.Response) -> AsyncGenerator[bytes, None]:

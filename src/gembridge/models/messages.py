@@ -36,7 +36,7 @@ class Request:
     max_output_tokens: int | None = None
     wants_json: bool = False
     json_schema: JsonObject | None = None
-    continuation: bytes | None = None
+    continuation: str | None = None
     # The output so far, which a continuation reads again.
     continued_tokens: int = 0
     # For the flex tier, which is cheaper and slower.
@@ -91,7 +91,7 @@ class Reply:
     model: str
     tokens_in: int | None = None
     tokens_out: int | None = None
-    continuation: bytes | None = None
+    continuation: str | None = None
     usage: Usage | None = None
 
     @property

@@ -1,6 +1,6 @@
-"""What is known of a provider without loading its SDK, which is slow. A plan needs no more than this."""
+"""What is known of a provider without loading its libraries, which is slow. A plan needs no more than this."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gembridge.models.provider import Provider
@@ -29,7 +29,5 @@ class MediaRules:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Profile:
     media: MediaRules
-    # Loads the SDK, and so blocks.
+    # Loads them, and so blocks.
     open: Callable[[Settings], Provider]
-    # Once it is open: does what only a first request would have to, and sends nothing.
-    rehearse: Callable[[Settings], Awaitable[None]] | None = None

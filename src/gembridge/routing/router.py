@@ -147,7 +147,7 @@ class Router:
         save: SaveReply,
         avoiding: Collection[str],
     ) -> tuple[RoutedReply, Slot]:
-        # Load the SDK before reserving. It is slow enough to push the request into a later minute than was reserved.
+        # Open it before reserving. Loading an SDK is slow enough to push the request into a later minute.
         provider, tries = await self.provider(routing), Tries(avoiding=set(avoiding))
         while True:
             async with self._parallel.admitted(context, purpose.request_id):

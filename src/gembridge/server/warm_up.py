@@ -27,15 +27,12 @@ async def warm_up(services: Services) -> None:
         # Not in a thread: a call that imports the same package meanwhile could find it half loaded.
         import_module(name)
         await anyio.lowlevel.checkpoint()
-    from gembridge.models.registry import default_profile
     from gembridge.routing.slots import Routing
 
     Screener.from_settings(settings).mask_text("The rules are compiled as they are first used.")
     routing = Routing(vertex=settings.vertex)
     try:
         await services.router.provider(routing)
-        if rehearse := default_profile().rehearse:
-            await rehearse(settings)
         # A fleet's database is not connected to until there is work for it.
         if services.store.is_local:
             await services.store.read(services.router.budget, routing)

@@ -21,10 +21,11 @@ from gembridge.agent.meter import Permit
 from gembridge.agent.relay.reply import ReplyWatcher
 from gembridge.agent.relay.request import RequestScreen
 from gembridge.agent.turn import Turn
-from gembridge.errors import CRASHED, GembridgeError, UsageError
+from gembridge.errors import CRASHED, GembridgeError
 from gembridge.foreign_json import is_shallow, section
 from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.gemini.errors import classify
+from gembridge.models.http import TIMEOUT, transport_for
 from gembridge.models.messages import Reply
 from gembridge.models.tokens import Estimator
 from gembridge.routing.exchange import timeout_for
@@ -37,7 +38,6 @@ log = logging.getLogger(__name__)
 
 # The CLI gives up on a reply whose headers take a minute, which is as long as the ledger may make it wait.
 KEEP_ALIVE_SECONDS = 30
-CONNECT_SECONDS = 20
 _ROUTE = re.compile(
     r"/(?P<token>[^/]+)/(?P<version>v\w+)/models/(?P<model>[\w.-]+)"
     r":(?P<method>streamGenerateContent|generateContent|countTokens)",
@@ -148,11 +148,7 @@ class Relay:
         self, turn: Turn, ticket: Permit, upstream: httpx2.Request, outgoing: "_Outgoing"
     ) -> tuple[Reply | Failure, bytes | None]:
         """How it ended, and the body of a refusal, of which the CLI has been told nothing yet."""
-        watcher, sent_at, timeout = (
-            ReplyWatcher(ticket.model, streaming=outgoing.streaming),
-            time.monotonic(),
-            self._timeout,
-        )
+        watcher, sent_at, timeout = ReplyWatcher(ticket.model), time.monotonic(), self._timeout
         outcome: Reply | Failure = Failure(FailureKind.DROPPED, "The turn ended before the reply did.")
         refusal: bytes | None = b""
         try:
@@ -184,14 +180,8 @@ class Relay:
 
 @asynccontextmanager
 async def relaying(settings: Settings, upstream: str, listen: Listen) -> AsyncIterator[tuple[Relay, Listening]]:
-    try:
-        transport = httpx2.AsyncHTTPTransport(
-            proxy=settings.proxies.for_url(upstream), limits=httpx2.Limits(keepalive_expiry=4)
-        )
-    except (ValueError, httpx2.InvalidURL):
-        fix = "Start HTTPS_PROXY with http:// or socks5://."
-        raise UsageError("bad_config", "The proxy's address is not usable.", fix) from None
-    http = httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS))
+    transport = transport_for(upstream, settings.proxies.for_url(upstream), kept_open=20)
+    http = httpx2.AsyncClient(transport=transport, timeout=TIMEOUT)
     try:
         relay = Relay(settings, upstream, http)
         yield relay, listen(relay)

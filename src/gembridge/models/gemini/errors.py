@@ -1,4 +1,4 @@
-"""Classify a failure by the structure of Google's error. It needs no SDK."""
+"""Classify a failure by the structure of Google's error."""
 
 import math
 import re
@@ -36,6 +36,10 @@ def classify(status: int, body: Any) -> Failure:
         retry_after=next((delay for delay in delays if delay is not None), None),
         limits={name: value for name, value in limits.items() if name in ("rpm", "tpm", "rpd") and value},
     )
+
+
+def foreign_reply() -> Failure:
+    return Failure(FailureKind.DROPPED, "The reply was not in the Gemini API's format; a proxy may have sent it.")
 
 
 def _kind(status: int, message: str, reasons: set[str], limits: dict[str, int | None]) -> FailureKind:

@@ -1,4 +1,4 @@
-"""What Google's finish reasons mean. It needs no SDK."""
+"""What Google's finish reasons mean."""
 
 from gembridge.models.messages import StopReason
 

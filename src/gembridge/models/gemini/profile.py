@@ -1,4 +1,4 @@
-"""Gemini's tariffs and limits. It needs no SDK."""
+"""Gemini's tariffs and limits."""
 
 from dataclasses import replace
 
@@ -22,12 +22,6 @@ def _open_vertex(settings: Settings) -> Provider:
     return VertexProvider(settings)
 
 
-async def _rehearse(settings: Settings) -> None:
-    from gembridge.models.gemini.rehearsal import rehearse
-
-    await rehearse(settings)
-
-
 GEMINI = Profile(
     media=MediaRules(
         image_tokens=IMAGE_TOKENS,
@@ -40,6 +34,5 @@ GEMINI = Profile(
         inline_bytes=14 << 20,
     ),
     open=_open,
-    rehearse=_rehearse,
 )
 VERTEX = replace(GEMINI, media=replace(GEMINI.media, uploads=False), open=_open_vertex)
