@@ -1,6 +1,6 @@
 """Documents around a given piece of their own markup."""
 
-from gembridge.sources.formats.html import read_html
+from gembridge.sources.formats.html.page import read_html
 from gembridge.sources.formats.office import read_zip
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.rtf import read_rtf

@@ -12,7 +12,7 @@ def _optional() -> Any:
 
 
 class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Citation(_Frozen):

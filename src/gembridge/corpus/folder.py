@@ -113,9 +113,9 @@ class CorpusFolder:
     ) -> Iterator["Finder"]:
         """Only inside `in_use`. With `indexed`, it first indexes the texts that have no index yet."""
         from gembridge.corpus.lookups.finder import Finder
-        from gembridge.corpus.search import Search
         from gembridge.corpus.search.indexes import Indexes
         from gembridge.corpus.search.indexing import CorpusIndexes
+        from gembridge.corpus.search.search import Search
 
         indexes = CorpusIndexes(corpus, Indexes(self.derived.folder, self.texts), check_cancelled)
         with self._pool.for_one_reading(check_cancelled, most_workers) as workers:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import Discriminator, Tag, TypeAdapter
+from pydantic import ConfigDict, Discriminator, Tag, TypeAdapter
 
 from gembridge.corpus.documents import Corpus
 from gembridge.corpus.texts import Stored, Texts
@@ -20,7 +20,7 @@ def _kind(document: Any) -> str:
 _Document: TypeAlias = Annotated[
     Annotated[TextDocument[Stored], Tag("text")] | Annotated[MediaDocument[Stored], Tag("media")], Discriminator(_kind)
 ]
-_MANIFEST = TypeAdapter(tuple[tuple[_Document, ...], tuple[Skipped, ...]])
+_MANIFEST = TypeAdapter(tuple[tuple[_Document, ...], tuple[Skipped, ...]], config=ConfigDict(defer_build=True))
 
 
 def save(texts: Texts, corpus: Corpus) -> Stored:

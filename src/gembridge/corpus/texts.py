@@ -31,8 +31,8 @@ BLOCK_BYTES = 1 << 16
 # Only a longer line than this is split between blocks.
 _MOST_BLOCK_BYTES = 1 << 20
 _BLOCKS_A_TASK = 16
-# Starting another process takes longer than this many tasks.
-_TASKS_DONE_HERE = 5
+# Starting another process takes longer than packing this many.
+_BLOCKS_PACKED_HERE = 80
 DRAFT = "draft-"
 # Where the block ends in the text and in the file, its line ends, and its tally.
 _ROW = struct.Struct(f"<QQI{len(Tally._fields)}I")
@@ -105,7 +105,7 @@ class Texts:
     def write(self, pieces: Iterable[bytes], workers: Workers = IN_THIS_THREAD, *, is_text: bool = True) -> Stored:
         """Nothing is left if `pieces` raises."""
         hashed, rows, size, total = hashlib.sha256(), bytearray(), 0, Tally()
-        line_ends, ends_line, checksum = 0, False, 0
+        line_ends, ends_line, checksum, written = 0, False, 0, 0
         draft = f"{self.folder}{os.sep}{DRAFT}{self.writer or process_tag() + '.'}-{secrets.token_hex(6)}"
 
         def blocks() -> Iterator[bytes]:
@@ -116,26 +116,26 @@ class Texts:
                 yield block
 
         with self._writing():
-            file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+            file = open(draft, "xb", BLOCK_BYTES, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
         try:
             for packed in _packed(blocks(), workers, is_text):
                 with self._writing():
-                    file.write(packed.frame)
+                    written += file.write(packed.frame)
                 checksum = crc32(packed.frame, checksum)
                 size, line_ends, total = size + packed.size, line_ends + packed.line_ends, total.plus(packed.tally)
-                rows += _ROW.pack(size, file.tell(), packed.line_ends, *packed.tally)
+                rows += _ROW.pack(size, written, packed.line_ends, *packed.tally)
             with self._writing():
                 table = rows + _COUNT.pack(len(rows) // _ROW.size)
                 ending = _SKIPPABLE_FRAME + _COUNT.pack(len(table) + _COUNT.size) + table
                 file.write(ending + _COUNT.pack(crc32(ending, checksum)))
                 file.close()
-                self._publish(draft, hashed.hexdigest())
+                self._publish(draft, digest := hashed.hexdigest())
         except BaseException:
             with suppress(OSError):
                 file.close()
             Path(draft).unlink(missing_ok=True)
             raise
-        return Stored(hashed.hexdigest(), size, line_ends + (not ends_line), total)
+        return Stored(digest, size, line_ends + (not ends_line), total)
 
     def touch(self, digest: str) -> bool:
         """Note that a text is in use. False if it is not here, or is damaged."""
@@ -258,9 +258,11 @@ class _Table:
 
 
 def _packed(blocks: Iterator[bytes], workers: Workers, is_text: bool) -> Iterator[_Packed]:
+    for block in islice(blocks, _BLOCKS_PACKED_HERE):
+        yield from _pack([block], is_text)
     under_way: deque[Future[list[_Packed]]] = deque()
-    for number, batch in enumerate(iter(lambda: list(islice(blocks, _BLOCKS_A_TASK)), [])):
-        under_way.append((IN_THIS_THREAD if number < _TASKS_DONE_HERE else workers).submit(_pack, batch, is_text))
+    while batch := list(islice(blocks, _BLOCKS_A_TASK)):
+        under_way.append(workers.submit(_pack, batch, is_text))
         if len(under_way) > 2 * workers.width:
             yield from workers.result(under_way.popleft())
     for task in under_way:

@@ -13,8 +13,6 @@ from typing import BinaryIO
 from anyio import to_thread
 
 from gembridge.errors import GembridgeError, UsageError
-from gembridge.intake import screened_upload
-from gembridge.intake.bundle import Bundle
 from gembridge.intake.inputs import Inputs
 from gembridge.intake.private import for_other_providers, private_upload
 from gembridge.intake.reading import read_listing, read_policy, using_corpus
@@ -69,6 +67,10 @@ async def keep(services: Services, upload_id: str, size: int, file: BinaryIO) ->
 
 
 async def _screen_and_store(services: Services, upload: uploads.Upload, file: BinaryIO) -> str:
+    # These load every reader, which most questions leave to the workers.
+    from gembridge.intake import screened_upload
+    from gembridge.intake.bundle import Bundle
+
     def store(content: Bundle | UsageError) -> str:
         with tempfile.TemporaryFile(dir=services.settings.make_home()) as screened:
             screened_upload.write(screened, content)
@@ -98,6 +100,8 @@ async def with_uploads(services: Services, inputs: Inputs) -> Inputs:
     """The inputs, with each upload id replaced by its file."""
     if not inputs.upload_ids:
         return inputs
+    from gembridge.intake import screened_upload
+
     arrived = await _arrived(services, list(dict.fromkeys(upload_id.strip() for upload_id in inputs.upload_ids)))
     streams = [
         Stream(

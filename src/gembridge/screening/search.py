@@ -1,8 +1,7 @@
 """Find the secrets in a text. One RE2 pass tells which rules could match at all, and only those are run."""
 
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gembridge.screening import diffs
 from gembridge.screening.known import occurrences
@@ -11,10 +10,12 @@ from gembridge.screening.rules import assignments, http, keys, programs, tables
 from gembridge.screening.rules.rule import Passage, WorkLimit
 from gembridge.screening.spans import Header, Span, blocks, line_end
 from gembridge.screening.terminal import WRITTEN_CODES, WithoutWrittenCodes
+from gembridge.screening.triggers import Triggers
 
 _RULES = (*keys.RULES, *assignments.RULES, *http.RULES, *programs.RULES, *tables.RULES)
 _TRIGGERS = (*(b"(?i)" + rule.trigger for rule in _RULES), WRITTEN_CODES, diffs.TRIGGER, diffs.AFTER_A_NAME)
 _HAS_WRITTEN_CODES, _HAS_DIFF, _HAS_GREP_LINES = range(len(_RULES), len(_TRIGGERS))
+_triggered = Triggers(*_TRIGGERS).found_in
 _FOR_THE_WHOLE = {number for number, rule in enumerate(_RULES) if rule.whole}
 _FOR_PASSAGES = {number for number, rule in enumerate(_RULES) if not rule.whole}
 _PASSAGE_BYTES = 1 << 18
@@ -81,23 +82,3 @@ def _in_passages(whole: Passage, start: int, end: int, triggered: set[int]) -> I
         passage = Passage(text[first : line_end(text, last + _OVERLAP_BYTES, end)], whole.syntax, whole.budget)
         for number in (triggered if len(passage.text) == len(text) else _triggered(passage.text)) & _FOR_PASSAGES:
             yield from ((first + left, first + right) for left, right in _RULES[number].find(passage))
-
-
-def _triggered(text: bytes) -> set[int]:
-    # The last trigger always matches, so no match at all means that RE2 gave up.
-    return set(_triggers().Match(text) or range(len(_TRIGGERS)))
-
-
-@cache
-def _triggers() -> Any:
-    import re2
-
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.log_errors = False
-    options.max_mem = 32 << 20
-    triggers = re2.Set.SearchSet(options)
-    for trigger in (*_TRIGGERS, b"^"):
-        triggers.Add(trigger)
-    triggers.Compile()
-    return triggers

@@ -27,7 +27,7 @@ WRITTEN_CODES = b"|".join((*(escape + rb"(?:\[[0-9;]{0,40}[mK]|\(B)" for escape 
 
 def as_shown(text: bytes) -> bytes:
     """No line end is added or removed."""
-    if not any(byte in text for byte in b"\x1b\x08" + _UNSEEN):
+    if not text or not any(byte in text for byte in b"\x1b\x08" + _UNSEEN):
         return text
     shown = io.BytesIO()
     for start, end in blocks(text, 0, len(text), _BLOCK_BYTES):

@@ -15,7 +15,7 @@ from gembridge.sources.documents import Document, Skipped, TextDocument, also_na
 from gembridge.sources.formats.compression import Unpacked
 from gembridge.sources.formats.diffs import LARGEST_BYTES, is_diff
 from gembridge.sources.formats.expansion import unpacked_size
-from gembridge.sources.formats.html import is_page
+from gembridge.sources.formats.html.recognise import is_page
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, is_named_as_text, kind_of, padded_text_start
 from gembridge.sources.formats.mail.mailbox import is_mail
 from gembridge.sources.formats.members import Member, Tar, zip_members

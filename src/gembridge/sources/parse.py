@@ -11,7 +11,6 @@ from gembridge.settings.config import MIB, InputLimits
 from gembridge.sources.documents import Document, EncodingDoubt, MediaDocument, Skipped, TextDocument
 from gembridge.sources.formats import tables
 from gembridge.sources.formats.cleaning.recordings import clean_recording
-from gembridge.sources.formats.html import read_page
 from gembridge.sources.formats.images import clean_image
 from gembridge.sources.formats.kinds import HEAD_BYTES, FileKind, media_type, pdf_start
 from gembridge.sources.formats.mail.mailbox import Mailbox
@@ -71,6 +70,8 @@ class Parser:
         return read_patch(Extracted(text, doubt=doubt), self.text_screener(item))
 
     def page(self, item: Input, text: bytes, doubt: EncodingDoubt | None) -> Iterator[Parsed]:
+        from gembridge.sources.formats.html.page import read_page
+
         return self.whole(item, read_page(Extracted(text, doubt=doubt), include_hidden=self.limits.include_hidden))
 
     def document(self, item: Input, kind: FileKind, data: bytes) -> Iterator[Parsed]:

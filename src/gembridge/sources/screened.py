@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from gembridge.screening import Screener
 from gembridge.screening.credentials import is_private_key
@@ -51,24 +52,22 @@ class TextScreener:
     ) -> Iterator[TextDocument | Skipped]:
         """`pieces` is UTF-8, cut anywhere. After the last, `ending` gives all that is known of it but the text."""
         withheld: dict[str, None] = {}
-        ruled, left_out, header = tables.RuledTables(), LeftOut(), None
+        ruled, left_out, is_first = tables.RuledTables(), LeftOut(), True
         for window, screened, left_out_here in self._screened(pieces):
             withheld |= dict.fromkeys(screened.withheld)
             more, left_out = bool(window.after), left_out + left_out_here
-            if header is None and not more and (self._is_key(window.text) or _is_blank(screened.text)):
+            if is_first and not more and (self._is_key(window.text) or _is_blank(screened.text)):
                 yield from self.whole(replace(ending(), text=window.text))
                 return
-            if header is None and not more:
+            if is_first and not more:
                 yield from self.withheld(withheld)
                 yield self._document(self._told(ending(), left_out), screened.text, screened.redactions)
                 return
             ruled.feed(screened.text)
             about = Extracted(b"") if more else self._told(ending(), left_out)
-            part = self._part(screened.text, about, screened.redactions)
-            if header is None:
-                part = replace(part, header=(header := self._header(screened.text)))
+            header, is_first = self._header(screened.text) if is_first else b"", False
             landmarks = () if more else about.landmarks or self._tables(ruled)
-            yield replace(part, landmarks=landmarks, more=more)
+            yield replace(self._part(screened.text, about, screened.redactions, landmarks, header), more=more)
         yield from self.withheld(withheld)
 
     def document(self, screened: Extracted, redactions: int) -> TextDocument:
@@ -88,7 +87,7 @@ class TextScreener:
             ruled.feed(text)
             landmarks = self._tables(ruled)
             header = b"" if landmarks else self._header(text)
-        return replace(self._part(text, about, redactions), landmarks=landmarks, header=header)
+        return self._part(text, about, redactions, landmarks, header)
 
     def _told(self, about: Extracted, left_out: LeftOut) -> Extracted:
         if left_out.is_loss(self.label):
@@ -98,11 +97,15 @@ class TextScreener:
     def _tables(self, ruled: tables.RuledTables) -> tuple[Landmark, ...]:
         return () if is_named_as_table(self.label) else ruled.landmarks()
 
-    def _part(self, text: bytes, about: Extracted, redactions: int) -> TextDocument:
+    def _part(
+        self, text: bytes, about: Extracted, redactions: int, landmarks: tuple[Landmark, ...], header: bytes
+    ) -> TextDocument:
         return TextDocument(
             label=self.label,
             origin=self.origin,
             text=text,
+            landmarks=landmarks,
+            header=header,
             redactions=redactions,
             warnings=labelled(self.label, about.warnings + about.losses),
             partly_read=bool(about.losses),
@@ -122,12 +125,15 @@ class TextScreener:
             open_header = screened.open_header
             return window, screened, left_out
 
-        for number, window in enumerate(windows(pieces)):
-            is_early = number < _WINDOWS_SCREENED_HERE
-            under_way.append(
-                (window, open_header, (IN_THIS_THREAD if is_early else workers).submit(task, window, open_header))
-            )
-            if is_early or len(under_way) > 2 * workers.width:
+        rest = windows(pieces)
+        for window in islice(rest, _WINDOWS_SCREENED_HERE):
+            workers.check_cancelled()
+            screened, left_out = task(window, open_header)
+            open_header = screened.open_header
+            yield window, screened, left_out
+        for window in rest:
+            under_way.append((window, open_header, workers.submit(task, window, open_header)))
+            if len(under_way) > 2 * workers.width:
                 yield oldest()
         while under_way:
             yield oldest()
@@ -147,7 +153,7 @@ class TextScreener:
 def _sendable(screener: Screener, label: str, window: Window, open_header: bytes) -> tuple[Screened, LeftOut]:
     screened = screen(screener, label, window, open_header)
     text, left_out = without_base64(screened.text, window.before, window.after)
-    return replace(screened, text=text), left_out
+    return screened if text is screened.text else replace(screened, text=text), left_out
 
 
 def labelled(label: str, warnings: tuple[str, ...]) -> tuple[str, ...]:

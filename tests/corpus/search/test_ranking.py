@@ -2,9 +2,8 @@
 
 import pytest
 
-from gembridge.corpus.search import Role
 from gembridge.corpus.search.languages import language_of
-from gembridge.corpus.search.roles import role_of
+from gembridge.corpus.search.roles import Role, role_of
 
 FILLER = "".join(f"def filler_{n}():\n" + "    unrelated(nothing)\n" * 60 + "\n" for n in range(3))
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from gembridge.sources.formats.html import read_page
+from gembridge.sources.formats.html.page import read_page
 from gembridge.sources.formats.text import Extracted
 from gembridge.sources.unreadable import Unreadable
 from tests.sources.markup import docx, extracted, field, html, odt, pptx, rtf, run, shape, slide_run

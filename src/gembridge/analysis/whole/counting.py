@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from anyio import Lock, from_thread, to_thread
+from anyio import Lock, from_thread, sleep, to_thread
 
 from gembridge.analysis.answer import QueryRun
 from gembridge.analysis.notes import Note
@@ -20,6 +20,8 @@ from gembridge.errors import GembridgeError
 from gembridge.sources.documents import TextDocument
 
 _SHARE_OF_A_REQUEST, _LEAST_TOKENS, _MOST_TOKENS = 0.1, 300, 8000
+# The first chunks have left by then, and need not share the processor with the profile.
+_SENDING_SECONDS = 0.5
 _ASKS_FOR_TOTAL = re.compile(
     r"\b(?:how (?:many|often)|count|number of|total|sum(?! up)|average|tally)\b|多少|几[个次条行]|总[数计和]|平均",
     re.IGNORECASE,
@@ -81,6 +83,7 @@ class Counting:
 
     async def make_profile_ahead(self) -> None:
         """While the chunks are read. The merge tries again after a failure, and reports it."""
+        await sleep(_SENDING_SECONDS)
         with suppress(GembridgeError):
             await self.make_profile()
 

@@ -8,7 +8,8 @@ from itertools import islice, zip_longest
 
 from gembridge.corpus.lookups.finder import Finder, tokens_in
 from gembridge.corpus.lookups.values import LookupResult
-from gembridge.corpus.search import Definition, Role
+from gembridge.corpus.search.catalogue import Definition
+from gembridge.corpus.search.roles import Role
 from gembridge.progress import counted
 
 _LAYOUT_SHARE = 0.4

@@ -13,7 +13,8 @@ from gembridge.corpus.derived import Derived
 from gembridge.corpus.documents import Corpus, change_of, first_line_of
 from gembridge.corpus.lookups.values import Excerpt
 from gembridge.corpus.passages import Passage, merged
-from gembridge.corpus.search import Definition, Search
+from gembridge.corpus.search.catalogue import Definition
+from gembridge.corpus.search.search import Search
 from gembridge.corpus.texts import Stored, Texts
 from gembridge.corpus.workers import ProcessWorkers
 from gembridge.models.tokens import Estimator, Tally

@@ -10,7 +10,7 @@ from gembridge.corpus.lookups.finder import BadLookup, Finder, Gathered, tokens_
 from gembridge.corpus.lookups.scans import unsearched
 from gembridge.corpus.lookups.values import Excerpt, LookupResult
 from gembridge.corpus.passages import Passage
-from gembridge.corpus.search import Role
+from gembridge.corpus.search.roles import Role
 from gembridge.progress import counted, listed
 from gembridge.screening.spans import character_start
 

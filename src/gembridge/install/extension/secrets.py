@@ -18,7 +18,7 @@ from gembridge.sources.documents import TextDocument
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.archives import Package
 from gembridge.sources.formats.compression import Unpacked, without_compression
-from gembridge.sources.formats.html import is_page
+from gembridge.sources.formats.html.recognise import is_page
 from gembridge.sources.formats.kinds import HEAD_BYTES, kind_of
 from gembridge.sources.formats.pdf import MAX_PAGES, PDFIUM, opened
 from gembridge.sources.formats.text import decode

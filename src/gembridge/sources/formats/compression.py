@@ -3,7 +3,6 @@
 import bz2
 import io
 import lzma
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,7 +17,6 @@ from gembridge.sources.unreadable import Unreadable
 _PACKED_PIECE = 1 << 14
 # The header says how much memory unpacking takes. `xz -9` asks for 65 MiB, and zstd has a limit of 128 by itself.
 _MOST_MEMORY = 160 << 20
-_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst)$", re.IGNORECASE)
 CUT_SHORT, DAMAGED = "cut short", "damaged"
 
 
@@ -143,4 +141,5 @@ class Unpacked(io.BufferedIOBase):
 
 def without_compression(name: str) -> str:
     """`events.csv` for `events.csv.zst`."""
-    return _SUFFIX.sub("", name)
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot and suffix.lower() in ("gz", "bz2", "xz", "zst") else name

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gembridge.screening.triggers import Triggers
 from gembridge.sources.formats.diffs import PREFIX, unquoted
 
 _COLOUR = rb"\x1b\[[\d;]*+m"
@@ -17,6 +18,8 @@ _LINE = re.compile(
     rb"\n(?:[ \t>|]*+(?:%s[ |]*+)*+(?:%s)([^\n]{1,2000})| ([^ \n|][^\n|]{0,500}+)\| ++(?:\d++ (?=[-+\x1b])|Bin))"
     % (_COLOUR, _HEADS)
 )
+# Every such line holds one of these.
+_SIGNS = Triggers(rb"\n[ \t>|]*(?:%s|\x1b)" % _HEADS, rb"\| +(?:\d+ [-+\x1b]|Bin)")
 _OPTIONS = re.compile(rb"^(?:-\S+ +)+")
 _WORD = re.compile(rb'"(?:\\.|[^"\\])*+"|[^\s\'"]+')
 _RENAMED = re.compile(rb"\{([^{}]*) => ([^{}]*)\}")
@@ -24,7 +27,8 @@ _RENAMED = re.compile(rb"\{([^{}]*) => ([^{}]*)\}")
 
 def names_in_diffs(text: bytes) -> Iterator[str]:
     """A name may hold blanks, so this gives every reading of a header, and some are no file's name."""
-    for header, counted in dict.fromkeys(_LINE.findall(b"\n" + text)):
+    lines = b"\n" + text
+    for header, counted in dict.fromkeys(_LINE.findall(lines) if _SIGNS.found_in(lines) else ()):
         line = _OPTIONS.sub(b"", re.sub(_COLOUR, b"", header or counted)).partition(b"\t")[0].strip()
         line = line.replace(b": ", b"/")
         whole = (line, line[: len(line) // 2], _RENAMED.sub(rb"\1", line), _RENAMED.sub(rb"\2", line))

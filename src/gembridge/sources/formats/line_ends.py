@@ -20,7 +20,7 @@ def with_line_feeds(pieces: Iterable[str]) -> Iterator[str]:
         if (len(start) > _FIRST_PIECE and "\n" in start) or len(start) > _LOOK_AHEAD:
             break
     # Excel for Mac ends rows with CR, and a line inside a quoted cell with LF.
-    ends_lines = start.count("\r") > start.count("\n") and "\n" not in _QUOTED.sub("", start)
+    ends_lines = "\r" in start and start.count("\r") > start.count("\n") and "\n" not in _QUOTED.sub("", start)
     held, is_at_line_start = "", True
     for piece in chain([start], rest):
         text = held + piece

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from gembridge.sources.formats.html import read_html
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.text import Extracted, Lines, encode
 
@@ -81,6 +80,8 @@ class _Writer:
             if "<div" in page or "<script" not in page:
                 self._add_plot(text)
         elif page and ("<table" in page or not has_words):
+            from gembridge.sources.formats.html.page import read_html
+
             self._add("output", read_html(encode(page), self._omissions).decode() or text)
         else:
             self._add("output", text)

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, cast
@@ -25,9 +24,6 @@ _ENCODINGS = (
 )
 # chardet tells these by a byte-order mark or by their zero bytes, so no `encoding` overrides them.
 _ALWAYS_KEPT = ("utf-8-sig", "utf-16", "utf-32")
-_NO_CONTROLS = b"\t\n\r" + bytes((*range(32, 127), *range(128, 256)))
-_DECLARES_ANOTHER = re.compile(rb"""(?:charset|coding)\s*+[=:][\s"']*+(?!utf-?8)""", re.IGNORECASE)
-_DECLARATION_BYTES = 4096
 # Stands for bytes that did not decode. U+FFFD cannot, since a sound file may hold it.
 _UNDECODED = "\udcff"
 _MARK_ERRORS = "gembridge.mark"
@@ -183,9 +179,6 @@ def decode(file: BinaryIO, size: int, given: GivenEncoding | None = None) -> Ext
 
 def _encoding_of(head: bytes, given: GivenEncoding | None) -> tuple[str, bool]:
     """The encoding to read a file in, and whether that is a guess."""
-    # Most files are, and chardet would take a quarter of the time that it takes to read them.
-    if not given and _is_plainly_utf8(head):
-        return "utf-8", False
     import chardet
 
     found = chardet.detect(
@@ -210,18 +203,6 @@ def _encoding_of(head: bytes, given: GivenEncoding | None) -> tuple[str, bool]:
         # Such as a README beside logs in UTF-16.
         return "utf-8", False
     return without_bom(given.name), False
-
-
-def _is_plainly_utf8(head: bytes) -> bool:
-    if head.translate(None, _NO_CONTROLS) or head.startswith(codecs.BOM_UTF8):
-        return False
-    if head.isascii():
-        return True
-    try:
-        characters, _ = codecs.utf_8_decode(head, "strict", len(head) <= HEAD_BYTES)
-    except UnicodeDecodeError:
-        return False
-    return not characters.isascii() and not _DECLARES_ANOTHER.search(head, 0, _DECLARATION_BYTES)
 
 
 def encode_lines(text: str) -> bytes:

@@ -13,7 +13,7 @@ from email.message import Message
 from email.policy import Compat32
 from typing import Any, cast
 
-from gembridge.sources.formats.html import read_archived_page, read_html
+from gembridge.sources.formats.html.page import read_archived_page, read_html
 from gembridge.sources.formats.prose.omissions import Omissions
 from gembridge.sources.formats.text import codec_name, decode, encode
 from gembridge.sources.unreadable import Unreadable
