@@ -41,7 +41,8 @@ from gembridge.screening import Screener
 from gembridge.settings import Settings
 from gembridge.settings.config import Approval
 from gembridge.sources.locate.private import PrivatePatterns
-from gembridge.sources.locate.roots import printable, real_path
+from gembridge.sources.locate.roots import real_path
+from gembridge.sources.printable import printable
 from gembridge.store import people
 
 # Beside the warm one. Each takes some 250 MB.

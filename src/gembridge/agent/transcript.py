@@ -16,7 +16,7 @@ from gembridge.foreign_json import is_shallow, section
 from gembridge.progress import Progress, Reporter, unreported
 from gembridge.screening import MASK
 from gembridge.settings.config import MAX_PATH_CHARS
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 MAX_EVENTS = 10_000
 # Much deeper, and a result that held the event could not be serialised.

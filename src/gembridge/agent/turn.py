@@ -22,7 +22,7 @@ from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.messages import Reply
 from gembridge.routing.policy import POLICIES
 from gembridge.screening import Screener
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 # The CLI knows this model's ways. For a turn that names none, the relay sends its requests to one that has quota.
 DEFAULT_ALIAS = "flash"

@@ -7,7 +7,7 @@ translation keeps its markup. `&lt;` could not be told from HTML that the model 
 import json
 import re
 
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 MARK = "‹"
 # Also as JSON spells them, since a reply is restored before it is parsed.

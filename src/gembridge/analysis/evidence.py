@@ -8,7 +8,7 @@ from gembridge.analysis.answer import Citation
 from gembridge.analysis.locating import Fit, QuoteLocation, SearchedText, locate
 from gembridge.corpus.texts import Span, Texts
 from gembridge.progress import counted
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 MOST_PLACES = 20
 

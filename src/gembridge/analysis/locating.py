@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gembridge.analysis.answer import Citation
 from gembridge.analysis.escaping import MARK
 from gembridge.sources.documents import DIFF_KINDS, Landmark, line_in_diff
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 MOST_MATCHES = 5000
 # Between words any white space matches; between Chinese or Japanese characters a line may wrap or not.

@@ -9,7 +9,8 @@ from gembridge.intake.consent import require_terminal
 from gembridge.processes import is_our_child
 from gembridge.settings import Settings
 from gembridge.sources.locate.allowed import allow_command, allowed_folders, change_allowed, is_too_wide
-from gembridge.sources.locate.roots import printable, real_path
+from gembridge.sources.locate.roots import real_path
+from gembridge.sources.printable import printable
 from gembridge.store import consents
 from gembridge.store.database import Store
 

@@ -28,7 +28,7 @@ from gembridge.screening import scrub
 from gembridge.services.agent_sessions import StoredSessions
 from gembridge.services.shared import Services
 from gembridge.settings.config import Approval
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.store import jobs, spending
 from gembridge.store.calls import Purpose
 from gembridge.store.database import Transaction

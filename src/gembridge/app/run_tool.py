@@ -40,7 +40,8 @@ from gembridge.routing.choosing import require_provider
 from gembridge.routing.slots import Routing
 from gembridge.screening import scrub, scrub_command
 from gembridge.services.shared import Services
-from gembridge.sources.locate.roots import Roots, printable
+from gembridge.sources.locate.roots import Roots
+from gembridge.sources.printable import printable
 from gembridge.sources.read import Stream
 from gembridge.store import blobs
 from gembridge.store.jobs import marked_private

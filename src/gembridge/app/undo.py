@@ -9,7 +9,8 @@ from gembridge.agent.undo.snapshot import FolderSnapshot
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.settings import Settings
 from gembridge.sources.locate.allowed import is_too_wide
-from gembridge.sources.locate.roots import printable, real_path
+from gembridge.sources.locate.roots import real_path
+from gembridge.sources.printable import printable
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gembridge.screening import scrub
 from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import MIB
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.store import tokens, uploads
 from gembridge.store.database import Transaction
 

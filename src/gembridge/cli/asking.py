@@ -35,7 +35,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.keys import KEY_PAGE, parse_keys
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.read import Stream
 
 _CALLER = Caller(source="cli", typed_paths=True)

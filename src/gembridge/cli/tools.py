@@ -141,7 +141,7 @@ def _action(tool: "DeclaredTool") -> str:
     """What the tool does, on one line that the file cannot disguise."""
     import shlex
 
-    from gembridge.sources.locate.roots import printable
+    from gembridge.sources.printable import printable
 
     if tool.handler:
         return f"the built-in {tool.handler}"

@@ -13,7 +13,7 @@ from gembridge.sources.formats.diff_names import names_in_diffs, places_of
 from gembridge.sources.formats.diffs import PREFIX
 from gembridge.sources.locate.exclude import summary_of
 from gembridge.sources.locate.exclusions import EXCLUDED, Exclusions
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.read import ReadPolicy
 
 

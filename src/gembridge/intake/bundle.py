@@ -36,7 +36,7 @@ from gembridge.sources.documents import (
 from gembridge.sources.extract import Extractor, Input
 from gembridge.sources.formats.text import PIECE
 from gembridge.sources.inputs import NO_FILE, check_total
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.read import ReadPolicy
 from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, too_large

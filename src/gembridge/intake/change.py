@@ -21,7 +21,7 @@ from gembridge.sources.documents import Document, Skipped
 from gembridge.sources.locate.allowed import is_too_wide
 from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.read import ReadPolicy, Stream
 from gembridge.sources.workers import Workers
 

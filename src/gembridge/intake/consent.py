@@ -14,7 +14,7 @@ from gembridge.services.shared import Services
 from gembridge.settings import Settings
 from gembridge.settings.config import CONSENT_SECONDS
 from gembridge.sources.locate.allowed import allow_command, is_too_wide
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 if TYPE_CHECKING:
     from gembridge.intake.consent_scope import ConsentScope, Verdict

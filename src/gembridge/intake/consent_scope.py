@@ -19,8 +19,9 @@ from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.listing import list_files, open_regular
 from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import Roots, printable
+from gembridge.sources.locate.roots import Roots
 from gembridge.sources.locate.walk import is_ignored
+from gembridge.sources.printable import printable
 from gembridge.store import blobs, consents
 from gembridge.store.consents import Consent, Stage, key_of
 from gembridge.store.database import Store

@@ -15,7 +15,7 @@ from gembridge.models.registry import default_profile
 from gembridge.settings import Settings
 from gembridge.sources.documents import Document, MediaDocument, TextDocument
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 
 @dataclass(frozen=True)

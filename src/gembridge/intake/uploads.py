@@ -23,7 +23,7 @@ from gembridge.settings import Settings
 from gembridge.settings.config import MIB
 from gembridge.sources.formats.pdf import MAX_PAGES
 from gembridge.sources.locate.listing import open_regular
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.read import Stream, list_inputs
 from gembridge.store import blobs, people, uploads
 from gembridge.store.database import Transaction

@@ -18,8 +18,8 @@ from gembridge.sources.labels import LONGEST_LABEL, Labels
 from gembridge.sources.locate.exclusions import EXCLUDED, RULE_FILES, RuleFiles, outermost_excluded
 from gembridge.sources.locate.listing import is_lock_file, too_many_files
 from gembridge.sources.locate.order import in_order, natural
-from gembridge.sources.locate.roots import printable
 from gembridge.sources.locate.walk import VERSION_CONTROL
+from gembridge.sources.printable import printable
 from gembridge.sources.unreadable import Unreadable, damaged, too_large, unpacks_too_large
 
 _SEPARATOR = re.compile(r"[/\\]")

@@ -63,7 +63,7 @@ class EncodingDoubt:
         return ", and ".join(problems)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class TextDocument(Generic[Content]):
     # The name that Google sees and citations give: relative, unique in its job, and never an absolute path or a URL.
     label: str

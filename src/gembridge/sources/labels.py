@@ -2,7 +2,7 @@
 
 import os
 
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 LONGEST_LABEL = 200
 

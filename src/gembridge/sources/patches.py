@@ -14,7 +14,7 @@ from gembridge.sources.documents import FileChange, Skipped, TextDocument
 from gembridge.sources.formats.diffs import NotUnified, sections_of
 from gembridge.sources.formats.text import Extracted
 from gembridge.sources.labels import LONGEST_LABEL
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.screened import TextScreener
 
 

@@ -23,8 +23,9 @@ from gembridge.sources.locate.listing import list_files, too_many_files, with_im
 from gembridge.sources.locate.parts import Part
 from gembridge.sources.locate.private import PrivatePatterns
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import Roots, printable, real_path
+from gembridge.sources.locate.roots import Roots, real_path
 from gembridge.sources.locate.walk import is_in_repository
+from gembridge.sources.printable import printable
 from gembridge.sources.screened import TextScreener
 from gembridge.sources.unreadable import Unreadable, inaccessible, too_large
 from gembridge.sources.workers import Workers

@@ -15,7 +15,7 @@ from gembridge.sources.formats import tables
 from gembridge.sources.formats.compression import without_compression
 from gembridge.sources.formats.embedded import LeftOut, without_base64
 from gembridge.sources.formats.text import Extracted
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.sources.workers import IN_THIS_THREAD, Workers
 
 # Starting another process takes as long as screening this many windows.

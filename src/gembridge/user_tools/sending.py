@@ -9,8 +9,9 @@ from gembridge.errors import UsageError
 from gembridge.screening.credentials import is_credential_file
 from gembridge.sources.locate.globs import Glob
 from gembridge.sources.locate.resolve import Source, resolve
-from gembridge.sources.locate.roots import Roots, printable, real_path
+from gembridge.sources.locate.roots import Roots, real_path
 from gembridge.sources.locate.walk import is_ignored, walk
+from gembridge.sources.printable import printable
 from gembridge.user_tools.call import CommandCall, dotenv_variables
 
 # Masking `true` or `8000` would garble the output, and hide nothing.

@@ -11,7 +11,7 @@ from gembridge import exact_json
 from gembridge.analysis.json_output import problem_with
 from gembridge.analysis.notes import unfenced
 from gembridge.analysis.options import Options
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 _ROWS_BEGIN = re.compile(r'"rows"\s*:\s*\[|\A\[(?!\s*\{\s*"rows")')
 _BETWEEN_ROWS = re.compile(r"[\s,]*")

@@ -15,7 +15,7 @@ from gembridge.sources.documents import Landmark
 SMALLEST_SPLIT_BYTES = 256
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class TextPart:
     kind: Literal["text"] = "text"
     label: str

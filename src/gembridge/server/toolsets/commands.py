@@ -12,7 +12,7 @@ from gembridge.errors import GembridgeError
 from gembridge.intake.arguments import refuse_unknown
 from gembridge.server.tool import ServerOptions, Tool, ToolCall, ToolResult, Toolset
 from gembridge.services.shared import Services
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 from gembridge.user_tools.inject import injected_variables
 from gembridge.user_tools.registry import UNTRUSTED, ActiveTools, Registry, with_tools_file
 

@@ -21,7 +21,8 @@ from gembridge.sources.locate.found import Found
 from gembridge.sources.locate.globs import Glob
 from gembridge.sources.locate.listing import anchor_of, is_lock_file, too_many_files
 from gembridge.sources.locate.resolve import Source
-from gembridge.sources.locate.roots import printable, real_path
+from gembridge.sources.locate.roots import real_path
+from gembridge.sources.printable import printable
 from gembridge.sources.read import ReadPolicy
 
 

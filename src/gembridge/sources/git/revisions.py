@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gembridge.errors import UsageError
 from gembridge.sources.git.running import Git
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 _FORMS = "Give HEAD for uncommitted work, a branch such as main for what this one changes, or a range such as A..B."
 # No option, and no colon: `HEAD:path` would name a file or a folder without the path that the rules judge.

@@ -14,7 +14,7 @@ from anyio import from_thread
 from gembridge import processes
 from gembridge.errors import GembridgeError, UsageError
 from gembridge.screening import scrub
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 _SECONDS = 300
 # What git needs to start, and to find the user's own ignore file and `safe.directory`. No key is among them.

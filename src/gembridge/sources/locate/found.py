@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from gembridge.sources.locate.exclusions import RuleFiles
 from gembridge.sources.locate.parts import Part
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 Reach: TypeAlias = Literal["named", "matched", "walked"]
 

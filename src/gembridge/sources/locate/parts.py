@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from gembridge.errors import UsageError
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 # In `C:12` the colon is a drive's, and 12 a file's name.
 _WRITTEN = re.compile(

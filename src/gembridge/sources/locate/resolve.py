@@ -14,8 +14,9 @@ from gembridge.screening import scrub
 from gembridge.settings.config import MAX_PATH_CHARS
 from gembridge.sources.locate.globs import Glob, has_wildcard
 from gembridge.sources.locate.parts import TO_THE_END, Part, bad_range, require_order, split_part
-from gembridge.sources.locate.roots import Roots, printable, real_path
+from gembridge.sources.locate.roots import Roots, real_path
 from gembridge.sources.locate.spelling import lookalikes
+from gembridge.sources.printable import printable
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]{1,30})://|(data):[\w/+.-]*[;,]", re.IGNORECASE)
 _QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)

@@ -10,6 +10,7 @@ from gembridge.errors import UsageError
 from gembridge.settings import Settings
 from gembridge.settings.config import MAX_PATH_CHARS
 from gembridge.sources.locate.allowed import allow_command, allowed_folders, is_too_wide
+from gembridge.sources.printable import printable
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,3 @@ def real_path(path: Path) -> Path:
         return Path(os.path.realpath(path))
     except ValueError:
         raise UsageError("bad_path", f"{printable(path)} is not a valid path.", "Check its spelling.") from None
-
-
-def printable(name: Path | str) -> str:
-    """A file's name may hold line ends, terminal escapes and bytes that are not text."""
-    text = str(name)
-    if text.isprintable():
-        return text
-    from unicodedata import category
-
-    return "".join("\ufffd" if category(char) in ("Cc", "Cs", "Zl", "Zp") else char for char in text)

@@ -10,7 +10,7 @@ from gembridge.errors import UsageError
 from gembridge.sources.locate.files import content_of
 from gembridge.sources.locate.patterns import Rules, leaves_out, lines_of, patterns_in
 from gembridge.sources.locate.repository import Repository
-from gembridge.sources.locate.roots import printable
+from gembridge.sources.printable import printable
 
 # With whether git ignores it.
 Entry: TypeAlias = tuple[os.DirEntry[str], bool]
