@@ -3,9 +3,10 @@
 import multiprocessing
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from multiprocessing.connection import Connection
 
-from tests.fake_gemini import FakeGemini, Limits
+from tests.fake_gemini import FakeGemini, Limits, prompt
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ def stand_in(*, window=None, forgive=0.0, latency=0.0):
 
 
 def _serve(pipe, options):
+    # It counts one chunk at a time, 45 ms each, which a repeated run would measure as the client's delay.
+    prompt.count_tokens = lru_cache(64)(prompt.count_tokens)
     with FakeGemini(**options) as gemini:
         gemini.keep_bodies = False
         pipe.send(gemini.url)

@@ -14,7 +14,14 @@ log = logging.getLogger(__name__)
 
 # So that the client's other opening requests are answered first.
 _PAUSE_SECONDS = 0.1
-_MODULES = ("sqlalchemy", "gembridge.jobs.board", "gembridge.routing.router", "gembridge.app.generate")
+_MODULES = (
+    "sqlalchemy",
+    "gembridge.jobs.board",
+    "gembridge.routing.router",
+    "gembridge.app.generate",
+    "gembridge.app.ask",
+    "gembridge.sources.extract",
+)
 
 
 async def warm_up(services: Services) -> None:
