@@ -135,3 +135,15 @@ def test_a_cancel_is_looked_for_between_any_two_cuts(monkeypatch, is_remembered)
     layout = cut_again(ChunkLayout())[1] if is_remembered else ChunkLayout()
     monkeypatch.setattr(type(TEXTS), "read", lambda *arguments: events.append("r") or read(*arguments))
     assert len(cut_again(layout)[0]) > 20 and "rrrr" not in "".join(events)
+
+
+def test_the_room_for_edits_is_given_up_rather_than_spend_a_request_on_a_few_lines():
+    def lines_in_chunks(lines):
+        made, _ = cut({"a.txt": ["123456789\n"] * lines}, 10_000, 0)
+        return [text.count(b"\n") for _, text in made]
+
+    usual = lines_in_chunks(6000)[0]
+
+    assert lines_in_chunks(3 * usual) == [usual] * 3
+    assert len(lines_in_chunks(3 * usual + 5)) == 3
+    assert lines_in_chunks(3 * usual + 50) == [usual] * 3 + [50]

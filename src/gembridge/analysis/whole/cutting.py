@@ -16,9 +16,11 @@ from gembridge.screening.spans import break_before, character_start
 
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
 FILL = 0.995
+# A last chunk that is less full than this is shared out among the others, if that room can take it.
+_SCRAP = 0.15
 # A file that a chunk could hold is cut only if it is this share of one, and cutting such files saves enough requests.
 LEAST_CUT_SHARE = 1 / 16
-LEAST_SAVING = 0.05
+LEAST_SAVING = 0.025
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Cutter:
         self._texts = texts
         self.capacity = capacity
         # Each cut wastes up to this much, which over many chunks adds up to a request.
-        self._run_bytes = min(max(capacity // 128, 16), 8192)
+        self._run_bytes = min(max(capacity // 256, 16), 8192)
         self._divisible: dict[int, _Divisible] = {}
         self._always_whole = LEAST_CUT_SHARE * capacity if may_cut_files else capacity
         # By document: those that are in several blocks, though a chunk could hold them.
@@ -176,7 +178,10 @@ class Cutter:
             return [blocks]
         full = self._pack(blocks, FILL * self.capacity)
         if last:
-            return full
+            # The room for edits is not worth a request that holds next to nothing.
+            rest = self._tokens(self.tally(full[-1]), full[-1][0])
+            is_scrap = rest < min((1 - FILL) * len(full), _SCRAP) * self.capacity
+            return min(full, self._pack(blocks, self.capacity), key=len) if is_scrap else full
         # A chunk that has outgrown its place becomes even ones, which both have room for the next edit.
         even = self._pack(blocks, min(1.15 * tokens / len(full), FILL * self.capacity))
         return even if len(even) <= len(full) else full
