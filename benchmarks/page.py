@@ -14,7 +14,7 @@ PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
 CHARTED = (
     "Spawn to first `tools/list`",
-    "Idle memory, with the SDK loaded",
+    "Idle memory, with a key",
     "`tools/list` plus instructions",
     "First call, after two idle seconds",
     "Warm small call",

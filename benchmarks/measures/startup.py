@@ -28,9 +28,7 @@ def measure(bench):
         target=ratio_at_most(0.75),
     )
     yield Figure(name="Idle memory, with no key", unit="MB", ours=keyless, peer=peer_memory, target=ratio_at_most(0.95))
-    yield Figure(
-        name="Idle memory, with the SDK loaded", unit="MB", ours=loaded, peer=peer_memory, target=ratio_at_most(1.5)
-    )
+    yield Figure(name="Idle memory, with a key", unit="MB", ours=loaded, peer=peer_memory, target=ratio_at_most(1.5))
     yield Figure(
         name="`tools/list` plus instructions",
         unit="bytes",

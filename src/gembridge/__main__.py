@@ -1,5 +1,6 @@
 """The `gembridge` command."""
 
+import atexit
 import gc
 import io
 import os
@@ -11,6 +12,8 @@ from gembridge.cli.streams import checked_streams
 def main() -> None:
     # Imports make many objects and no garbage; the collector is switched on again once a command is ready to run.
     gc.disable()
+    # Nor is there any need for it to go through them all as the process ends.
+    atexit.register(gc.freeze)
     with checked_streams():
         _run()
 

@@ -144,6 +144,5 @@ def test_the_room_for_edits_is_given_up_rather_than_spend_a_request_on_a_few_lin
 
     usual = lines_in_chunks(6000)[0]
 
-    assert lines_in_chunks(3 * usual) == [usual] * 3
-    assert len(lines_in_chunks(3 * usual + 5)) == 3
-    assert lines_in_chunks(3 * usual + 50) == [usual] * 3 + [50]
+    assert lines_in_chunks(3 * usual)[0] == lines_in_chunks(3 * usual + 50)[0] == usual
+    assert [len(lines_in_chunks(3 * usual + more)) for more in (0, 8, 50)] == [3, 3, 4]

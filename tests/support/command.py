@@ -13,7 +13,7 @@ _PRELOADED = [
     __name__,
     *("gembridge.cli.main", "gembridge.cli.asking", "gembridge.models.gemini.provider", "gembridge.server.build"),
     *("chardet", "dotenv", "jsonschema", "psutil", "rich.progress", "rich.table", "sqlalchemy.dialects.sqlite"),
-    *("anyio._backends._asyncio", "gembridge.services.work", "gembridge.sources.extract", "gembridge.app.ask"),
+    *("anyio._backends._asyncio", "gembridge.analysis.each.analyse", "gembridge.sources.extract", "gembridge.app.ask"),
     *("gembridge.analysis.investigation.investigate", "gembridge.store.migrations.upgrade", "gembridge.app.preview"),
     *(
         "gembridge.corpus.reading",

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -21,8 +22,9 @@ _SPACE_OR_MARK = rb"(?:\n[-+]|%s)" % _SPACE
 # A quote that is also on a line which stays is placed there first.
 _REMOVED_LAST = 1 << 40
 _UNSPACED = "\u3001-\u9fff\uff00-\uffef"
-_PIECES = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+# Ranges this wide are slow to compile, so that is left to their first use.
+_PIECES = f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+"
+_is_unspaced = partial(re.match, f"[{_UNSPACED}]")
 _INSIDE_WORD = re.compile(rb"(?<=\w)\w").match
 
 
@@ -87,7 +89,7 @@ def _lines_below(anchors: Sequence[int], lines: Sequence[int]) -> Iterator[int]:
 
 
 def _spans(quote: str, searched: SearchedText) -> list[tuple[int, int]]:
-    pieces = _PIECES.findall(quote)
+    pieces = re.findall(_PIECES, quote)
     if not pieces or searched.text.find(max(pieces, key=len).encode(), searched.start, searched.end) < 0:
         return []
     spaces = (_SPACE, _SPACE_OR_MARK) if searched.is_diff else (_SPACE,)
@@ -101,7 +103,7 @@ def _spans(quote: str, searched: SearchedText) -> list[tuple[int, int]]:
 def _loosely(pieces: Sequence[str], space: bytes) -> bytes:
     pattern = re.escape(pieces[0].encode())
     for before, piece in pairwise(pieces):
-        gap = b"*+" if _IS_UNSPACED(before) or _IS_UNSPACED(piece) else b"++"
+        gap = b"*+" if _is_unspaced(before) or _is_unspaced(piece) else b"++"
         pattern += space + gap + re.escape(piece.encode())
     return pattern
 

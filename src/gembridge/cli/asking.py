@@ -20,7 +20,6 @@ from gembridge.cli.launch import plain, print_json, run, with_backend, with_serv
 from gembridge.cli.progress import progress_bar
 from gembridge.cli.requests import print_requests
 from gembridge.cli.stdin import has_unread_input, refuse_unread_input, reopen, stdin_streams
-from gembridge.corpus.lookups.values import Lookup
 from gembridge.errors import UsageError
 from gembridge.intake.arguments import InvestigationArguments, QuestionArguments
 from gembridge.intake.caller import Caller
@@ -153,6 +152,8 @@ async def show_job(
     with progress_bar(quiet=quiet) as report:
         outcome = await backend.follow_to_end(job_id, report, on_cancel)
         if isinstance(outcome.body, Answered) and (ran := Answer.model_validate(outcome.body.json).meta.lookups):
+            from gembridge.corpus.lookups.values import Lookup
+
             # A job that is quick may end before its last lookups were seen.
             steps = [str(Lookup(one.kind, one.query, one.path or "")) for one in ran]
             await report(Progress("done", "", steps=steps))

@@ -10,7 +10,7 @@ from gembridge.models.table import Model
 # Tokenizers split text about like this before they merge, so none gives fewer tokens than there are pieces.
 _PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\s\w]+\n*|\n+")
 # Scripts with no spaces between words, of which no tokenizer puts more than about three characters in a token.
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]")
+_UNSPACED = r"[\u0e00-\u0eff\u3040-\u9fff]"
 # A server that only estimates its count divides the characters by about four.
 _MOST_CHARS_A_TOKEN = 4.5
 _SLACK = 0.85
@@ -53,5 +53,5 @@ def padded(request: Request) -> Request:
 
 def _least_tokens(request: Request) -> float:
     text = "\n".join(request.texts)
-    pieces = max(len(_PIECE.findall(text)), len(_UNSPACED.findall(text)) / 3)
+    pieces = max(len(_PIECE.findall(text)), len(re.findall(_UNSPACED, text)) / 3)
     return _SLACK * min(pieces, len(text) / _MOST_CHARS_A_TOKEN) - _NEAR

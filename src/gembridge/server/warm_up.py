@@ -21,6 +21,7 @@ _MODULES = (
     "gembridge.app.generate",
     "gembridge.app.ask",
     "gembridge.sources.extract",
+    "gembridge.analysis.whole.analyse",
 )
 
 

@@ -10,14 +10,12 @@ from anyio import from_thread, to_thread
 from pydantic import TypeAdapter, ValidationError
 
 from gembridge.analysis.answer import Answer, WholeRead
-from gembridge.analysis.each.analyse import analyse_each
 from gembridge.analysis.each.plan import EachPlan
 from gembridge.analysis.ending import is_complete
 from gembridge.analysis.investigation.plan import Investigation
 from gembridge.analysis.options import Options
 from gembridge.analysis.run import AnalysisRun
 from gembridge.analysis.single.generate import Generation, generate
-from gembridge.analysis.whole.analyse import analyse
 from gembridge.analysis.whole.plan import Plan, Planner, cost_of
 from gembridge.analysis.whole.question import Question
 from gembridge.corpus import manifest
@@ -82,13 +80,18 @@ class Executor:
     prune_if_due: Callable[[], Awaitable[None]]
 
     async def run(self, spec: Spec, job: JobRun) -> Outcome:
+        """Each kind of job loads its own code, which a plan and the other kinds do not need."""
         run_with = partial(AnalysisRun, self.settings, self.store, self.corpus.texts, self.router, job)
         if isinstance(spec, Generation):
             answer = await generate(run := run_with(spec.options), spec)
         elif isinstance(spec, Analysis):
+            from gembridge.analysis.whole.analyse import analyse
+
             await to_thread.run_sync(self._fetch, spec.plan.texts)
             answer = await analyse(run := run_with(spec.plan.question.options), self.corpus, spec.plan)
         elif isinstance(spec, EachPlan):
+            from gembridge.analysis.each.analyse import analyse_each
+
             await to_thread.run_sync(self._fetch, spec.texts)
             answer = await analyse_each(run := run_with(spec.question.options), self.corpus, spec)
         else:
@@ -130,7 +133,6 @@ class Executor:
             )
 
     async def _investigate(self, run: AnalysisRun, spec: Investigation) -> Answer:
-        # It loads the search, which other jobs do not need.
         from gembridge.analysis.investigation.investigate import investigate
 
         def load() -> Corpus:
