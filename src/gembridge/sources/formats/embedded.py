@@ -38,10 +38,6 @@ _LAST_LINE = re.compile(rb"""%s(%s{1,%d}+%s)(?=["'<)\\\n&]|\Z)""" % (_BREAK, _DI
 _PADDED = re.compile(_PADDING)
 _BREAKS = re.compile(_BREAK)
 _ESCAPES = re.compile(_ESCAPE)
-_OTHER_ESCAPE = re.compile(rb"\\(?!/|u002[BbFf])")
-_ALPHABET = (string.ascii_letters + string.digits + "+/_-\\%").encode()
-_IN_ALPHABET = bytes(byte in _ALPHABET for byte in range(256))
-_IN_WRAPPED_ALPHABET = bytes(byte in _ALPHABET and byte not in b"_-" for byte in range(256))
 _CLASSES = tuple(letters.encode() for letters in (string.ascii_uppercase, string.ascii_lowercase, string.digits))
 _PRINTABLE = string.printable.encode() + bytes(range(128, 256))
 _PICTURE_TYPE = re.compile(rb"data:image/[\w.+;=-]{1,80}\Z")
@@ -79,8 +75,6 @@ def without_base64(text: bytes, before: bytes = b"", after: bytes = b"") -> tupl
     """`before` and `after` are the text around a window. A run is counted in the window where it begins."""
     before = before[-_MARGIN_BYTES:]
     whole = b"".join((before, text, after[:_MARGIN_BYTES])) if before or after else text
-    if not _may_hold_a_run(whole):
-        return text, LeftOut()
     pieces, at, left_out = [], 0, LeftOut()
     for run in _runs(whole):
         start, end = max(run.start - len(before), 0), min(run.end - len(before), len(text))
@@ -90,18 +84,6 @@ def without_base64(text: bytes, before: bytes = b"", after: bytes = b"") -> tupl
             pieces += [text[at:start], note * is_new, b"\n" * text.count(b"\n", start, end)]
             at, left_out = end, left_out + LeftOut(is_new, end - start, is_new and run.is_picture)
     return b"".join([*pieces, text[at:]]) if pieces else text, left_out
-
-
-def _may_hold_a_run(text: bytes) -> bool:
-    if b"\1" * _NARROWEST not in text.translate(_IN_ALPHABET):
-        return False
-    # Source code is full of long names and of other escapes, which are slow to rule out one by one.
-    text = _OTHER_ESCAPE.sub(b" ", text)
-    return (
-        _ANNOUNCED in text
-        or b"\1" * _SHORTEST_RUN in text.translate(_IN_ALPHABET)
-        or text.translate(_IN_WRAPPED_ALPHABET).count(b"\1" * _NARROWEST) >= 4
-    )
 
 
 @cache
