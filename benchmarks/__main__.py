@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAMES] [--quick] [--write] [--questions FILE] [--logs FOLDER]"""
+"""python -m benchmarks [NAMES] [--quick | --write | --released] [--questions FILE] [--logs FOLDER]"""
 
 import argparse
 import importlib
@@ -27,6 +27,7 @@ def read_options():
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="small inputs and few repeats, to see that it all runs")
     mode.add_argument("--write", action="store_true", help="rewrite these figures and the chart in docs/performance.md")
+    mode.add_argument("--released", action="store_true", help="measure version 0.1 instead, where it has the feature")
     options = parser.parse_args()
     for name in set(options.names) - set(MEASURES):
         parser.error(f"there is no measure named {name!r}; choose from {', '.join(MEASURES)}")
@@ -45,6 +46,8 @@ def main():
         print("A quick run: the targets were not set for inputs this small.")
     with tempfile.TemporaryDirectory(prefix="gembridge-bench-") as scratch:
         bench = Bench(Path(scratch), options.python, options.quick, options.questions, options.logs)
+        if options.released:
+            bench.ours = bench.released
         for name in options.names or MEASURES:
             started = time.monotonic()
             try:

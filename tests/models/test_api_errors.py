@@ -63,6 +63,7 @@ def upload(api):
         (generate, 200, DEEP, FailureKind.DROPPED),
         (generate, 400, {"error": {"message": "No\0\x1b[2J\ud800"}}, FailureKind.BAD_REQUEST),
         (generate, 200, {"promptFeedback": {"blockReason": "\x1b[2J"}}, FailureKind.BLOCKED),
+        (generate, 204, b"", FailureKind.UNREACHABLE),
         (count, 200, {"totalTokens": -1}, FailureKind.DROPPED),
         (upload, 200, {"file": {"name": "files/a"}}, FailureKind.DROPPED),
     ],

@@ -62,19 +62,29 @@ async def test_no_request_of_random_text_is_refused_as_too_large(world, gemini, 
     assert gemini.answered == gemini.generations
 
 
+def chunks(*densities, jobs="aaaaa", tokens=200_000, step=1):
+    """What replies would report for texts of one mix."""
+    tallies = (Tally(digits=tokens + step * number) for number in range(len(densities)))
+    return [(one, round(one.digits * each), job) for one, each, job in zip(tallies, densities, jobs, strict=False)]
+
+
 @pytest.mark.parametrize(
-    ("counts", "size", "is_trusted"),
+    ("replies", "is_trusted"),
     [
-        ((192_000, 192_400, 192_200), 840_000, True),
-        ((192_000, 192_400), 840_000, False),
-        ((190_000, 192_400, 191_000), 840_000, False),
-        ((19_200, 19_240, 19_220), 84_000, False),
+        pytest.param(chunks(0.96, 0.962, 0.961), True, id="three chunks agree"),
+        pytest.param(chunks(0.96, 0.962), False, id="only two"),
+        pytest.param(chunks(0.95, 0.962, 0.955), False, id="they differ"),
+        pytest.param(chunks(0.96, 0.962, 0.961, tokens=20_000), False, id="small chunks"),
+        pytest.param(chunks(0.96, 0.962, 0.961, jobs="abc"), False, id="three questions"),
+        pytest.param(chunks(0.96, 0.962, 0.961, jobs=[None] * 3), False, id="no chunks"),
+        pytest.param(chunks(0.962, 0.962, 0.962, step=0), False, id="one chunk three times"),
+        pytest.param(chunks(0.96, 0.962, 1.04, 0.961, jobs=["a", "a", None, "a"]), False, id="a denser text between"),
     ],
 )
-def test_the_margin_narrows_at_once_only_when_three_large_requests_measure_the_same(counts, size, is_trusted):
-    estimator, tally = Estimator(), Tally(letters=size)
-    for count in counts:
-        estimator.observe(tally, count)
+def test_the_margin_narrows_at_once_only_for_an_even_text(replies, is_trusted):
+    estimator, tally = Estimator(), Tally(digits=200_000)
+    for reply in replies:
+        estimator.observe(*reply)
 
-    assert estimator.at_most(tally) > 1.01 * max(counts)
-    assert (estimator.at_most(tally) < 1.02 * max(counts)) == is_trusted
+    assert estimator.at_most(tally) > 1.01 * 0.962 * 200_000
+    assert (estimator.at_most(tally) < 1.02 * 0.962 * 200_000) == is_trusted

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import replace
 
 import httpx2
@@ -11,8 +11,10 @@ import pytest
 from google import genai
 from google.genai import types
 
+from gembridge.agent.relay.reply import ReplyWatcher
 from gembridge.models.failures import Failure, FailureKind
 from gembridge.models.gemini.provider import GeminiProvider
+from gembridge.models.http import tls_context
 from gembridge.models.messages import Media, Message, Request, Timeout
 from gembridge.models.table import Model
 from gembridge.settings import load_settings
@@ -45,6 +47,9 @@ class Wire:
 
     def __init__(self):
         self.sent = []
+        self.breaks = False
+        # For the next pieces of an upload.
+        self.refusals = []
         self.stream = f"data: {LAST}\r\n\r\n"
 
     def take(self):
@@ -59,6 +64,8 @@ class Wire:
         self.sent.append((request.method, path, request.url.host, dict(request.url.params), headers, body))
         if command == "start":
             return httpx2.Response(200, json={}, headers={"x-goog-upload-url": "https://google.example/up?upload_id=7"})
+        if command and self.refusals:
+            return httpx2.Response(self.refusals.pop(), text=OVERLOADED)
         if command:
             status = {"x-goog-upload-status": "final" if "finalize" in command else "active"}
             return httpx2.Response(200, json={"file": FILE | {"state": "PROCESSING"}}, headers=status)
@@ -71,6 +78,8 @@ class Wire:
     async def _byte_by_byte(self):
         for byte in self.stream.encode():
             yield bytes([byte])
+        if self.breaks:
+            raise httpx2.ReadError("reset")
 
 
 def camel_case(value):
@@ -181,9 +190,11 @@ async def test_an_upload_is_the_requests_that_the_sdk_sends(wire, ours, sdk, siz
         f"data: {event(ODD)}\r\n\r\ndata: {LAST}\r\n\r\n",
         f"data: {event('a')}\n\ndata: {LAST}",
         "".join(f"data: {line}\n" for line in json.dumps(json.loads(LAST), indent=1).split("\n")) + "\n",
+        f"data: {event('a')}\r\rdata: {LAST}\r\r",
+        json.dumps(json.loads(LAST), indent=2),
         LAST,
     ],
-    ids=["as Google sends it", "no last line end", "an event on many lines", "no events"],
+    ids=["as Google sends it", "no last line end", "an event on many lines", "CR alone", "indented", "no events"],
 )
 async def test_a_stream_gives_the_text_that_the_sdk_reads(wire, ours, sdk, stream):
     wire.stream = stream
@@ -204,8 +215,15 @@ async def test_a_proxy_may_add_comments_and_fields_to_a_stream(wire, ours):
         ('data: {"candidates": [{"cont', FailureKind.DROPPED),
         (f"data: {event(5)}", FailureKind.DROPPED),
         ("data: [1]", FailureKind.DROPPED),
+        ("<html>Bad gateway</html>", FailureKind.DROPPED),
+        ('data: {"error": "upstream reset"}', FailureKind.DROPPED),
+        ('data: {"error": {}}', FailureKind.INTERNAL),
+        ('data: {"candidates": {"content": {}}}', FailureKind.DROPPED),
+        ('data: {"candidates": [{"content": "b"}]}', FailureKind.DROPPED),
+        ('data: {"candidates": [{"content": {"parts": {"text": "b"}}}]}', FailureKind.DROPPED),
+        ('data: {"candidates": [{"content": {"parts": ["b"]}}]}', FailureKind.DROPPED),
+        (f"data: {event('b', finishReason='CONTINUATION', continuationToken=5)}", FailureKind.DROPPED),
     ],
-    ids=["a bare error", "half an event", "a number for text", "a list"],
 )
 async def test_a_stream_with_a_gap_is_never_an_answer(wire, ours, middle, kind):
     wire.stream = f"data: {event('a')}\r\n\r\n{middle}\r\n\r\ndata: {LAST}\r\n\r\n"
@@ -213,3 +231,41 @@ async def test_a_stream_with_a_gap_is_never_an_answer(wire, ours, middle, kind):
         await generate(ours)
 
     assert raised.value.kind is kind
+
+
+@pytest.mark.parametrize("error", [OVERLOADED, json.dumps(json.loads(OVERLOADED))], ids=["indented", "one line"])
+@pytest.mark.parametrize("before", ["\n\n", "\n"])
+async def test_an_error_counts_though_the_connection_breaks_after_it(wire, ours, before, error):
+    wire.stream, wire.breaks = f"data: {event('a')}{before}{error}\n", True
+    with pytest.raises(Failure) as raised:
+        await generate(ours)
+
+    assert raised.value.kind is FailureKind.OVERLOADED
+
+
+def test_the_relay_keeps_a_finished_reply_whatever_follows_it():
+    watcher = ReplyWatcher(MODEL.id)
+    watcher.add(f"data: {LAST}\n\ndata: [DONE]\n\n".encode())
+
+    assert watcher.ended().finish == "STOP"
+
+
+@pytest.mark.parametrize(
+    ("refusals", "pieces", "is_uploaded"), [([503] * 2, 3, True), ([503] * 3, 3, False), ([400], 1, False)]
+)
+async def test_a_piece_of_an_upload_is_sent_again_if_the_server_was_at_fault(wire, ours, refusals, pieces, is_uploaded):
+    wire.refusals = refusals
+    with nullcontext() if is_uploaded else pytest.raises(Failure):
+        await ours.upload(KEY, b"x", "video/mp4")
+
+    assert [body for *_, body in wire.sent].count(b"x") == pieces
+
+
+def test_a_gateway_on_plain_http_can_hand_an_upload_to_google_over_tls(monkeypatch, tmp_path):
+    contexts = []
+    monkeypatch.setattr(
+        httpx2, "AsyncHTTPTransport", lambda verify, **_: contexts.append(verify) or httpx2.MockTransport(print)
+    )
+    GeminiProvider(load_settings({"GEMBRIDGE_HOME": str(tmp_path), "GOOGLE_GEMINI_BASE_URL": BASE}))
+
+    assert contexts == [tls_context()]

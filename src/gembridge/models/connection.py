@@ -39,7 +39,7 @@ class Connection:
         proxy = None if is_direct else settings.proxies.for_url(config.base_url)
         self._http = httpx2.AsyncClient(
             # Local servers close idle connections within seconds, and a request sent just then would be lost.
-            transport=transport_for(config.base_url, proxy, kept_open=0),
+            transport=transport_for(proxy, kept_open=0, needs_tls=url.scheme == "https" or bool(proxy)),
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=TIMEOUT,
             follow_redirects=False,

@@ -13,10 +13,10 @@ CONNECT_SECONDS = 20
 TIMEOUT = httpx2.Timeout(None, connect=CONNECT_SECONDS)
 
 
-def transport_for(url: str, proxy: str | None, *, kept_open: int) -> httpx2.AsyncHTTPTransport:
+def transport_for(proxy: str | None, *, kept_open: int, needs_tls: bool = True) -> httpx2.AsyncHTTPTransport:
     # Drop idle connections early. A request lost on one that the server has closed would count as spent.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=kept_open, keepalive_expiry=4)
-    tls = tls_context() if proxy or not url.startswith("http://") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls = tls_context() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return httpx2.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=limits)
     except (ValueError, httpx2.InvalidURL):
@@ -31,7 +31,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 def trace_of(on_sent: Callable[[], None]) -> Callable[[str, object], Awaitable[None]]:
-    """For a request's `trace` extension. Its minute of quota starts when its body has left."""
+    """For the `trace` extension. Google counts a request when it arrives, so the ledger needs that moment."""
 
     async def trace(event: str, _info: object) -> None:
         if event.endswith("send_request_body.complete"):

@@ -29,5 +29,5 @@ class MediaRules:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Profile:
     media: MediaRules
-    # Loads them, and so blocks.
+    # Loads the provider's libraries, and so blocks.
     open: Callable[[Settings], Provider]

@@ -14,7 +14,7 @@ Attachments = Mapping[str, bytes | str]
 class Provider(Protocol):
     """Whatever goes wrong on the way is raised as a `Failure`, whose message holds no secret.
 
-    A provider never retries: the router decides that, and the ledger must see every request.
+    A provider never repeats a generation: the router decides that, and the ledger must see every request.
     """
 
     async def generate(

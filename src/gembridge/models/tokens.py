@@ -3,7 +3,6 @@
 import math
 import re
 import string
-from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import product
@@ -17,8 +16,8 @@ LEAST_MARGIN = 0.03
 MEASURED_MARGIN = 0.015
 # The margin on a density that was measured on a similar mix of characters.
 NEIGHBOUR_MARGIN = 0.04
-# A text is even, as a log is and source code is not, if this many large requests in a row measure nearly the same.
-_EVEN_REQUESTS, _EVEN_TOKENS, _EVEN_SPREAD = 3, 100_000, 0.005
+# A text is even, as a log is and source code is not, if this many large chunks in a row measure nearly the same.
+_EVEN_CHUNKS, _EVEN_TOKENS, _EVEN_SPREAD = 3, 100_000, 0.005
 # Below this, a request's fixed cost hides the density of its text.
 MEASURABLE_TOKENS = 1500
 # The classes' weights are Gemini's. Another tokenizer may take this many times more for text that is not ASCII.
@@ -149,7 +148,8 @@ class Estimator:
         self._is_foreign = is_foreign
         # A density is reported tokens over estimated ones. They are kept by `Tally.character_mix`.
         self.densities = dict(densities or {})
-        self._latest: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_EVEN_REQUESTS))
+        # By mix: a job, and what its latest chunks measured.
+        self._latest: dict[str, tuple[str | None, dict[Tally, float]]] = {}
 
     def expected(self, tally: Tally) -> int:
         return math.ceil(tally.text_tokens * self.densities.get(tally.character_mix, 1)) + tally.media
@@ -169,8 +169,11 @@ class Estimator:
                 tokens += (FOREIGN_SCRIPT_FACTOR - 1) * Tally(cjk=tally.cjk, other=tally.other).text_tokens
         return math.ceil(tokens * factor) + tally.media
 
-    def observe(self, tally: Tally, reported: int) -> float | None:
-        """Learn from a reply. Returns the new density, if the request could measure one."""
+    def observe(self, tally: Tally, reported: int, chunk_of: str | None = None) -> float | None:
+        """Learn from a reply. Returns the new density, if the request could measure one.
+
+        `chunk_of` names the job, if the request was one of its chunks.
+        """
         least = FOREIGN_MEASURABLE_TOKENS if self._is_foreign else MEASURABLE_TOKENS
         if tally.media or tally.text_tokens < least or not tally.could_take(reported):
             return None
@@ -180,10 +183,13 @@ class Estimator:
         measured, mix = max(reported / tally.text_tokens, 0.85), tally.character_mix
         known = self.densities.get(mix, max(measured, 1))
         self.densities[mix] = max(measured, 0.75 * known + 0.25 * measured)
-        if tally.text_tokens >= _EVEN_TOKENS:
-            (latest := self._latest[mix]).append(measured)
-            if len(latest) == _EVEN_REQUESTS and max(latest) <= (1 + _EVEN_SPREAD) * min(latest):
-                self.densities[mix] = max(latest)
+        job, latest = self._latest.pop(mix, (None, {}))
+        if chunk_of and tally.text_tokens >= _EVEN_TOKENS:
+            latest = (latest if job == chunk_of else {}) | {tally: measured}
+            if len(latest) < _EVEN_CHUNKS:
+                self._latest[mix] = chunk_of, latest
+            elif max(latest.values()) <= (1 + _EVEN_SPREAD) * min(latest.values()):
+                self.densities[mix] = max(latest.values())
         return self.densities[mix]
 
 

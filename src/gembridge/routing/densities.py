@@ -24,8 +24,10 @@ class Densities:
         }
         self.estimator(routing).densities.update(own)
 
-    def learn(self, tx: Transaction, routing: Routing, tally: Tally, reported: int | None) -> None:
-        if density := self.estimator(routing).observe(tally, reported or 0):
+    def learn(
+        self, tx: Transaction, routing: Routing, tally: Tally, reported: int | None, chunk_of: str | None
+    ) -> None:
+        if density := self.estimator(routing).observe(tally, reported or 0, chunk_of):
             usage.learn_density(tx, _prefix(routing) + tally.character_mix, density)
 
 

@@ -147,7 +147,7 @@ class Router:
         save: SaveReply,
         avoiding: Collection[str],
     ) -> tuple[RoutedReply, Slot]:
-        # Open it before reserving. Loading an SDK is slow enough to push the request into a later minute.
+        # Open the provider before reserving. Loading its libraries could push the request into a later minute.
         provider, tries = await self.provider(routing), Tries(avoiding=set(avoiding))
         while True:
             async with self._parallel.admitted(context, purpose.request_id):
@@ -173,7 +173,9 @@ class Router:
                 if isinstance(outcome, Failure):
                     request, tries.doubted, outcome.usage = padded(request), read, usage
             with anyio.CancelScope(shield=True):
-                await self._store.write_when_room(self._settle, routing, reservation, request, outcome, timing, save)
+                await self._store.write_when_room(
+                    self._settle, routing, reservation, request, purpose, outcome, timing, save
+                )
             if reservation.is_trial:
                 context.paused_until = 0
             self._settled.set()
@@ -249,6 +251,7 @@ class Router:
         routing: Routing,
         reservation: Reservation,
         request: Request,
+        purpose: Purpose,
         outcome: Reply | Failure,
         timing: Timing,
         save: SaveReply,
@@ -262,4 +265,5 @@ class Router:
             save(tx, RoutedReply(outcome, reservation.slot.strength))
         # A server that refuses a prompt as too large may say how large it was.
         if not request.continuation and (isinstance(outcome, Reply) or routing.destination):
-            self._densities.learn(tx, routing, request.tally, outcome.tokens_in)
+            chunk_of = purpose.request_id if purpose.kind == "chunk" else None
+            self._densities.learn(tx, routing, request.tally, outcome.tokens_in, chunk_of)

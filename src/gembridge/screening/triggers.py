@@ -11,7 +11,7 @@ class Triggers:
         self._patterns = patterns
 
     def found_in(self, text: bytes) -> set[int]:
-        """By their positions."""
+        """The indexes of the patterns found."""
         # One more pattern always matches, so no match at all means that RE2 gave up.
         return set(self._compiled.Match(text) or range(len(self._patterns))) - {len(self._patterns)}
 

@@ -40,4 +40,6 @@ class ReplyWatcher:
             for event in events:
                 self._streamed.add(event)
         except Failure as failure:
-            self._failure = self._failure or failure
+            # What follows a finished reply does not spoil it.
+            if not (self._failure or self._streamed.finished):
+                self._failure = failure

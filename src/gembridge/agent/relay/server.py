@@ -180,7 +180,7 @@ class Relay:
 
 @asynccontextmanager
 async def relaying(settings: Settings, upstream: str, listen: Listen) -> AsyncIterator[tuple[Relay, Listening]]:
-    transport = transport_for(upstream, settings.proxies.for_url(upstream), kept_open=20)
+    transport = transport_for(settings.proxies.for_url(upstream), kept_open=20)
     http = httpx2.AsyncClient(transport=transport, timeout=TIMEOUT)
     try:
         relay = Relay(settings, upstream, http)

@@ -20,7 +20,7 @@ from gembridge.errors import GembridgeError
 from gembridge.sources.documents import TextDocument
 
 _SHARE_OF_A_REQUEST, _LEAST_TOKENS, _MOST_TOKENS = 0.1, 300, 8000
-# The first chunks have left by then, and need not share the processor with the profile.
+# How long profiling the tables and logs leaves the processor to a job's first requests.
 _SENDING_SECONDS = 0.5
 _ASKS_FOR_TOTAL = re.compile(
     r"\b(?:how (?:many|often)|count|number of|total|sum(?! up)|average|tally)\b|多少|几[个次条行]|总[数计和]|平均",

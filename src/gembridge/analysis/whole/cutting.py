@@ -16,7 +16,7 @@ from gembridge.screening.spans import break_before, character_start
 
 # New chunks leave this much room, so that a small edit changes one chunk rather than splitting it.
 FILL = 0.995
-# A last chunk that is less full than this is shared out among the others, if that room can take it.
+# A last chunk that is less full than this is shared out among the others, if filling them to the brim saves it.
 _SCRAP = 0.15
 # A file that a chunk could hold is cut only if it is this share of one, and cutting such files saves enough requests.
 LEAST_CUT_SHARE = 1 / 16

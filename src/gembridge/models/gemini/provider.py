@@ -1,4 +1,4 @@
-"""The Gemini API over plain HTTP. Google's SDK would add half a second and 30 MB to every process, for five routes."""
+"""The Gemini API over plain HTTP. Google's SDK would add half a second and 20 MB to every process, for five routes."""
 
 import json
 import time
@@ -30,6 +30,7 @@ FREE_CALL_SECONDS = 120
 UPLOAD_SECONDS = 1800
 FILE_LIFE_SECONDS = 48 * 3600
 _UPLOAD_PIECE_BYTES = 8 << 20
+_PIECE_RETRY_SECONDS = (1, 2)
 
 
 class GeminiProvider:
@@ -39,9 +40,11 @@ class GeminiProvider:
 
     def __init__(self, settings: Settings, *, base_url: str = "") -> None:
         self._settings = settings
+        # Pauses shrink with the quota's minute.
+        self._second = min(settings.config.window_seconds / 60, 1)
         self._base_url = base_url or settings.base_url
         self._http = httpx2.AsyncClient(
-            transport=transport_for(self._base_url, settings.proxies.for_url(self._base_url), kept_open=32),
+            transport=transport_for(settings.proxies.for_url(self._base_url), kept_open=32),
             timeout=TIMEOUT,
             event_hooks={"response": [_raise_for_status]},
         )
@@ -84,7 +87,7 @@ class GeminiProvider:
         with self._failures(key, Timeout(UPLOAD_SECONDS, total=True)):
             file = await self._send_file(key, data, mime_type)
             while file.get("state") == "PROCESSING":
-                await anyio.sleep(min(self._settings.config.window_seconds / 60, 1))
+                await anyio.sleep(self._second)
                 name = quote(file["name"].removeprefix("files/"), safe="")
                 file = (await self._http.send(self._request(key, f"v1beta/files/{name}"))).json()
             if file.get("state") == "FAILED":
@@ -139,14 +142,25 @@ class GeminiProvider:
         start.headers.update(about | {"X-Goog-Upload-Command": "start"})
         # This address stands in for the key, which is not sent to it.
         session = (await self._http.send(start)).headers["x-goog-upload-url"]
-        for offset in range(0, len(data), _UPLOAD_PIECE_BYTES):
+        for offset in range(0, len(data) or 1, _UPLOAD_PIECE_BYTES):
             end = offset + _UPLOAD_PIECE_BYTES
             command = "upload" if end < len(data) else "upload, finalize"
             headers = about | {"X-Goog-Upload-Command": command, "X-Goog-Upload-Offset": str(offset)}
-            response = await self._http.post(session, content=data[offset:end], headers=headers)
+            response = await self._send_piece(session, data[offset:end], headers)
             if response.headers["x-goog-upload-status"] != ("active" if end < len(data) else "final"):
                 raise foreign_reply()
         return section(response.json(), "file")
+
+    async def _send_piece(self, session: str, piece: bytes, headers: dict[str, str]) -> httpx2.Response:
+        """It uses no quota, and the router could only begin the whole file again."""
+        for seconds in _PIECE_RETRY_SECONDS:
+            try:
+                return await self._http.post(session, content=piece, headers=headers)
+            except Failure as failure:
+                if (failure.http_status or 0) < 500:
+                    raise
+            await anyio.sleep(seconds * self._second)
+        return await self._http.post(session, content=piece, headers=headers)
 
     def _request(self, key: ApiKey, path: str, body: JsonObject | None = None) -> httpx2.Request:
         """A GET, or with `body` a POST."""
@@ -194,7 +208,7 @@ def _path_of(model_id: str) -> str:
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:
-    if not response.is_success:
+    if response.status_code != 200:
         try:
             body = json.loads(await response.aread())
         except (ValueError, RecursionError):

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from gembridge.errors import JsonObject
-from gembridge.foreign_json import objects_in, section
+from gembridge.foreign_json import section
 from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.gemini.errors import classify, foreign_reply
 from gembridge.models.gemini.finish import stop_reason_of
@@ -13,8 +14,11 @@ from gembridge.models.messages import Reply, StopReason
 from gembridge.models.tokens import token_count
 from gembridge.models.usage import gemini_usage
 
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-_FRAMING = re.compile(rb"^(?:data:|(?:event|id|retry)?:.*)", re.MULTILINE)
+T = TypeVar("T", str, list[Any], JsonObject)
+
+# A CR that comes last may be half of a line end.
+_LINE_END = re.compile(rb"\r?\n|\r(?!\Z)")
+_UNUSED_FIELDS = (b":", b"event:", b"id:", b"retry:")
 
 
 class EventParser:
@@ -22,27 +26,50 @@ class EventParser:
 
     def __init__(self) -> None:
         self._pending = bytearray()
+        self._data: list[bytes] = []
+        self._bare: list[bytes] = []
 
-    def feed(self, data: bytes) -> Iterator[JsonObject]:
+    def feed(self, piece: bytes) -> Iterator[JsonObject]:
         """Raises `Failure` for what is not an event: skipping it might leave a gap in an answer."""
-        self._pending += data
-        if b"\n" in data:
-            *blocks, self._pending[:] = _BLANK_LINE.split(self._pending)
-            texts = (_FRAMING.sub(b"", block).strip() for block in blocks)
-            yield from map(_event, filter(None, texts))
+        self._pending += piece
+        if b"\n" not in piece and b"\r" not in piece:
+            return
+        *lines, self._pending[:] = _LINE_END.split(self._pending)
+        for line in lines:
+            if line.startswith(b"data:"):
+                yield from _events_in(self._bare)
+                self._data.append(line.removeprefix(b"data:"))
+            elif not line.startswith(_UNUSED_FIELDS):
+                yield from _events_in(self._data)
+                self._bare.append(line)
+                # Not left for the next line, since the connection may break after an error.
+                if line == b"}" or (line.startswith(b'{"') and line.endswith(b"}")):
+                    yield from _events_in(self._bare)
 
     def end(self) -> Iterator[JsonObject]:
-        return self.feed(b"\n\n")
+        yield from self.feed(b"\n\n")
+        yield from _events_in(self._bare)
 
 
-def _event(text: bytes) -> JsonObject:
-    try:
-        event = json.loads(text.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        raise foreign_reply() from None
-    if not isinstance(event, dict):
+def _events_in(lines: list[bytes]) -> Iterator[JsonObject]:
+    """One at most. The list is emptied."""
+    text = b"\n".join(lines).decode(errors="replace").strip()
+    lines.clear()
+    if text:
+        try:
+            event = json.loads(text)
+        except (ValueError, RecursionError):
+            raise foreign_reply() from None
+        yield _typed(event, dict)
+
+
+def _typed(value: object, kind: type[T]) -> T:
+    """Empty for a field that is missing. One of another type might have held part of the answer."""
+    if isinstance(value, kind):
+        return value
+    if value is not None:
         raise foreign_reply()
-    return event
+    return kind()
 
 
 class StreamedReply:
@@ -53,20 +80,22 @@ class StreamedReply:
         self._last: JsonObject | None = None
         self._usage: JsonObject = {}
         self._block_reason: object = None
+        self._continuation: str | None = None
 
     def add(self, event: JsonObject) -> None:
         """Raises `Failure` for an error, which has its status only in its body."""
-        if error := section(event, "error"):
-            raise classify(error["code"] if isinstance(error.get("code"), int) else 500, event)
+        if event.get("error") is not None:
+            code = _typed(event["error"], dict).get("code")
+            raise classify(code if isinstance(code, int) else 500, event)
         # Each event's usage is the total so far.
         self._usage = section(event, "usageMetadata") or self._usage
         self._model = str(event.get("modelVersion") or self._model)
         self._block_reason = section(event, "promptFeedback").get("blockReason") or self._block_reason
-        for candidate in objects_in(event.get("candidates"))[:1]:
-            parts = objects_in(section(candidate, "content").get("parts"))
-            texts = [part["text"] for part in parts if part.get("text") and not part.get("thought")]
-            if not all(isinstance(text, str) for text in texts):
-                raise foreign_reply()
+        for candidate in (_typed(one, dict) for one in _typed(event.get("candidates"), list)[:1]):
+            content = _typed(candidate.get("content"), dict)
+            parts = [_typed(part, dict) for part in _typed(content.get("parts"), list)]
+            texts = [_typed(part["text"], str) for part in parts if part.get("text") and not part.get("thought")]
+            self._continuation = _typed(candidate.get("continuationToken"), str) or self._continuation
             self._texts += texts
             self.calls_a_function |= any("functionCall" in part for part in parts)
             if texts or candidate.get("finishReason") or (parts and self._last is None):
@@ -86,7 +115,7 @@ class StreamedReply:
         finish = self._finish()
         if finish is None:
             raise Failure(FailureKind.DROPPED, "The reply stopped before its end.", tokens_in=tokens_in)
-        stop_reason, token = stop_reason_of(finish), (self._last or {}).get("continuationToken")
+        stop_reason = stop_reason_of(finish)
         reply = Reply(
             text="".join(self._texts).encode(errors="replace").decode(),
             stop_reason=stop_reason,
@@ -94,7 +123,7 @@ class StreamedReply:
             model=short_line(self._model).removeprefix("models/"),
             tokens_in=tokens_in,
             tokens_out=sum(token_count(usage.get(n)) or 0 for n in ("candidatesTokenCount", "thoughtsTokenCount")),
-            continuation=token if isinstance(token, str) and stop_reason is StopReason.PAUSED else None,
+            continuation=self._continuation if stop_reason is StopReason.PAUSED else None,
             usage=billed,
         )
         if reply.empty and not self.calls_a_function and stop_reason is StopReason.BLOCKED:

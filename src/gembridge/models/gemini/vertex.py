@@ -28,7 +28,7 @@ warnings.filterwarnings("ignore", message=r".* is not a valid \w+", module=r"goo
 logging.getLogger("google_genai").setLevel(logging.ERROR)
 
 _FLEX = {"httpOptions": {"headers": {"X-Vertex-AI-LLM-Shared-Request-Type": "flex"}}}
-# Or one call could be several requests.
+# Without these, one call could be several requests.
 _ONE_REQUEST = {"automaticContinuation": False, "automaticFunctionCalling": {"disable": True}}
 
 _on_sent: ContextVar[Callable[[], None] | None] = ContextVar("on_sent", default=None)
