@@ -1,8 +1,16 @@
 """Read JSON that another program wrote, and that is not sure to have its shape."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from gembridge.errors import JsonObject
+
+
+def json_or_none(data: bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(data)
+    return None
 
 
 def section(value: Any, *names: str) -> JsonObject:

@@ -1,9 +1,8 @@
 """HTTP to one provider of config.yaml: its key and no other, no redirects, and every error classified."""
 
-import json
 import re
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ import anyio
 import httpx2
 
 from gembridge.errors import JsonObject
+from gembridge.foreign_json import json_or_none
 from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.http import TIMEOUT, trace_of, transport_for
 from gembridge.models.messages import Timeout
@@ -146,9 +146,7 @@ def _event(response: httpx2.Response, line: bytes) -> JsonObject | None:
 
 def _checked(response: httpx2.Response, data: bytes) -> JsonObject:
     """An error may come with any status, and in the middle of a stream."""
-    value, status = None, response.status_code
-    with suppress(ValueError, RecursionError):
-        value = json.loads(data)
+    value, status = json_or_none(data), response.status_code
     if 300 <= status < 400:
         target = response.headers.get("location", "another address").partition("?")[0]
         raise Failure(

@@ -52,10 +52,10 @@ class TextScreener:
     ) -> Iterator[TextDocument | Skipped]:
         """`pieces` is UTF-8, cut anywhere. After the last, `ending` gives all that is known of it but the text."""
         withheld: dict[str, None] = {}
-        ruled, left_out, is_first = tables.RuledTables(), LeftOut(), True
-        for window, screened, left_out_here in self._screened(pieces):
+        ruled, left_out = tables.RuledTables(), LeftOut()
+        for number, (window, screened, left_out_here) in enumerate(self._screened(pieces)):
             withheld |= dict.fromkeys(screened.withheld)
-            more, left_out = bool(window.after), left_out + left_out_here
+            is_first, more, left_out = number == 0, bool(window.after), left_out + left_out_here
             if is_first and not more and (self._is_key(window.text) or _is_blank(screened.text)):
                 yield from self.whole(replace(ending(), text=window.text))
                 return
@@ -65,7 +65,7 @@ class TextScreener:
                 return
             ruled.feed(screened.text)
             about = Extracted(b"") if more else self._told(ending(), left_out)
-            header, is_first = self._header(screened.text) if is_first else b"", False
+            header = self._header(screened.text) if is_first else b""
             landmarks = () if more else about.landmarks or self._tables(ruled)
             yield replace(self._part(screened.text, about, screened.redactions, landmarks, header), more=more)
         yield from self.withheld(withheld)

@@ -22,7 +22,7 @@ from gembridge.agent.relay.reply import ReplyWatcher
 from gembridge.agent.relay.request import RequestScreen
 from gembridge.agent.turn import Turn
 from gembridge.errors import CRASHED, GembridgeError
-from gembridge.foreign_json import is_shallow, section
+from gembridge.foreign_json import is_shallow, json_or_none, section
 from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.gemini.errors import classify
 from gembridge.models.http import TIMEOUT, transport_for
@@ -140,7 +140,7 @@ class Relay:
             assert isinstance(outcome, Failure)
             # The ledger has set that key or model aside, and may have another.
             if not (ticket.reservation and POLICIES[outcome.kind].seconds):
-                status, is_googles = outcome.http_status or 502, isinstance(_json_or_none(refusal), dict)
+                status, is_googles = outcome.http_status or 502, isinstance(json_or_none(refusal), dict)
                 await outgoing.whole(status, refusal if is_googles else _error(status, outcome.message))
                 return
 
@@ -156,7 +156,7 @@ class Relay:
                 async with _closing(await self._http.send(upstream, stream=True)) as response:
                     if response.status_code != 200:
                         refusal = await response.aread()
-                        outcome = classify(response.status_code, _json_or_none(refusal))
+                        outcome = classify(response.status_code, json_or_none(refusal))
                         return outcome, refusal
                     async for data in response.aiter_bytes():
                         refusal = None
@@ -253,16 +253,10 @@ def _with_output_limit(body: dict[str, object], tokens: int) -> bytes:
 
 
 def _parsed(content: bytes) -> dict[str, object]:
-    body = _json_or_none(content)
+    body = json_or_none(content)
     if not (isinstance(body, dict) and is_shallow(body, 64)):
         raise failures.explained("it sent a request that could not be screened")
     return body
-
-
-def _json_or_none(content: bytes) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(content)
-    return None
 
 
 def _error(status: int, message: str) -> bytes:

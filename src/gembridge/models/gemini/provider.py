@@ -1,4 +1,4 @@
-"""The Gemini API over plain HTTP. Google's SDK would add half a second and 20 MB to every process, for five routes."""
+"""The Gemini API over plain HTTP. Google's SDK would add half a second and 20 MB to every process, for six routes."""
 
 import json
 import time
@@ -12,7 +12,7 @@ import anyio
 import httpx2
 
 from gembridge.errors import JsonObject
-from gembridge.foreign_json import objects_in, section
+from gembridge.foreign_json import json_or_none, objects_in, section
 from gembridge.models.failures import Failure, FailureKind, short_line
 from gembridge.models.gemini.body import body_of, content_of
 from gembridge.models.gemini.errors import classify, foreign_reply
@@ -209,8 +209,4 @@ def _path_of(model_id: str) -> str:
 
 async def _raise_for_status(response: httpx2.Response) -> None:
     if response.status_code != 200:
-        try:
-            body = json.loads(await response.aread())
-        except (ValueError, RecursionError):
-            body = None
-        raise classify(response.status_code, body)
+        raise classify(response.status_code, json_or_none(await response.aread()))

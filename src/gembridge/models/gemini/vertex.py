@@ -88,18 +88,9 @@ class VertexProvider(GeminiProvider):
         return (await (await self._client()).models.count_tokens(model=model_id, contents=[content])).total_tokens
 
     async def _client(self) -> Any:
-        options = types.HttpOptions(
-            base_url=self._base_url,
-            api_version="v1beta1",
-            retry_options=types.HttpRetryOptions(attempts=1),
-            httpx_async_client=self._http,
-            # Unused, but the SDK would otherwise load the certificates again and parse the proxy variables.
-            httpx_client=httpx2.Client(transport=httpx2.BaseTransport()),
-            async_client_args={"ssl": tls_context()},
-        )
         if self._key.secret:
             self._signed_in = self._signed_in or genai.Client(
-                vertexai=True, api_key=self._key.secret, http_options=options
+                vertexai=True, api_key=self._key.secret, http_options=self._options()
             )
             return self._signed_in.aio
         token, quota_project = await self._tokens.current()
@@ -110,9 +101,20 @@ class VertexProvider(GeminiProvider):
                 project=self._vertex.project,
                 location=self._vertex.location,
                 credentials=Credentials(token, quota_project_id=quota_project),  # type: ignore[no-untyped-call]
-                http_options=options,
+                http_options=self._options(),
             )
         return self._signed_in.aio
+
+    def _options(self) -> types.HttpOptions:
+        return types.HttpOptions(
+            base_url=self._base_url,
+            api_version="v1beta1",
+            retry_options=types.HttpRetryOptions(attempts=1),
+            httpx_async_client=self._http,
+            # Unused, but the SDK would otherwise load the certificates again and parse the proxy variables.
+            httpx_client=httpx2.Client(transport=httpx2.BaseTransport()),
+            async_client_args={"ssl": tls_context()},
+        )
 
     def _secrets(self, key: ApiKey) -> tuple[str, ...]:
         return (*super()._secrets(key), *self._recent_tokens)
